@@ -1,3 +1,15 @@
 //! An embeddable scheduling library with a pure, I/O-free core.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod model;
+
+pub mod failure;
+
+pub mod transport;
+
+pub use model::{
+    Bytes, ClusterLimits, ContainerId, DeviceAddresses, Error, ErrorKind, Exit, ExitCause, HostId,
+    HostName, Locality, MAX_NAME_LEN, NodeId, OfferId, PolicyState, Profile, ProfileId, RackId,
+    RackName, Resources, Time, Topology, WorkerId, launch, message,
+};

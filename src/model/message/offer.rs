@@ -1,0 +1,72 @@
+//! Resources that a manager holds out.
+
+use crate::model::{DeviceAddresses, HostName, NodeId, OfferId, Resources};
+
+/// Free resources on one host, for one accept or decline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offer {
+    pub(crate) id: OfferId,
+    pub(crate) host: HostName,
+    pub(crate) resources: Resources,
+    pub(crate) node: Option<NodeId>,
+    pub(crate) labels: Vec<String>,
+    pub(crate) devices: Vec<DeviceAddresses>,
+}
+
+impl Offer {
+    /// An offer of `resources` on `host`.
+    pub fn new(id: impl Into<OfferId>, host: impl Into<HostName>, resources: Resources) -> Self {
+        let (node, labels, devices) = Default::default();
+        Self { id: id.into(), host: host.into(), resources, node, labels, devices }
+    }
+
+    /// Names the node on the host.
+    #[must_use]
+    pub fn with_node(self, node: impl Into<NodeId>) -> Self {
+        Self { node: Some(node.into()), ..self }
+    }
+
+    /// Adds labels that the node has.
+    #[must_use]
+    pub fn with_labels(mut self, labels: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.labels.extend(labels.into_iter().map(Into::into));
+        self
+    }
+
+    /// Gives the addresses of devices that the resources count. Each launch is told its own.
+    #[must_use]
+    pub fn with_devices(mut self, devices: impl IntoIterator<Item = DeviceAddresses>) -> Self {
+        self.devices.extend(devices);
+        self
+    }
+
+    /// The id.
+    pub fn id(&self) -> &OfferId {
+        &self.id
+    }
+
+    /// The host.
+    pub fn host(&self) -> &HostName {
+        &self.host
+    }
+
+    /// What is free.
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    /// The node on the host, if the manager names nodes.
+    pub fn node(&self) -> Option<&NodeId> {
+        self.node.as_ref()
+    }
+
+    /// The node's labels.
+    pub fn labels(&self) -> &[String] {
+        &self.labels
+    }
+
+    /// The addresses of the offered devices, if the manager names them.
+    pub fn devices(&self) -> &[DeviceAddresses] {
+        &self.devices
+    }
+}

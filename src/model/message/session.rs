@@ -1,0 +1,195 @@
+//! The beginning and the end of an application's session with its manager.
+
+use std::fmt;
+use std::time::Duration;
+
+/// How a manager hands out containers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum View {
+    /// It is told counts, and grants containers to launch in (YARN).
+    #[default]
+    Ask,
+    /// It is told to create each worker (Kubernetes, a cloud API).
+    Create,
+    /// It offers resources, to be accepted or declined (Mesos, workers that pull).
+    Offer,
+}
+
+/// Where an application can be reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+pub struct Registration {
+    host: String,
+    port: u16,
+    tracking_url: String,
+}
+
+impl Registration {
+    /// An application that listens at `host` and `port`. The default one listens nowhere.
+    pub fn new(host: impl Into<String>, port: u16) -> Self {
+        Self { host: host.into(), port, tracking_url: String::new() }
+    }
+
+    /// Sets the page that the manager links to.
+    #[must_use]
+    pub fn with_tracking_url(self, url: impl Into<String>) -> Self {
+        Self { tracking_url: url.into(), ..self }
+    }
+
+    /// The host, which may be empty.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The port, or 0.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The page that the manager links to, which may be empty.
+    pub fn tracking_url(&self) -> &str {
+        &self.tracking_url
+    }
+}
+
+/// The terms of a session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Session {
+    view: View,
+    expiry: Option<Duration>,
+    attempt: u32,
+    max_attempts: Option<u32>,
+}
+
+impl Session {
+    /// The first attempt's session with a manager of this `view`.
+    pub fn new(view: View) -> Self {
+        Self { view, expiry: None, attempt: 1, max_attempts: None }
+    }
+
+    /// Says after how much silence the manager gives the application up.
+    #[must_use]
+    pub fn with_expiry(self, expiry: Duration) -> Self {
+        Self { expiry: Some(expiry), ..self }
+    }
+
+    /// Says which attempt this is, from 1. Worker ids get an incarnation that is at least this.
+    #[must_use]
+    pub fn with_attempt(self, attempt: u32) -> Self {
+        Self { attempt, ..self }
+    }
+
+    /// Says how many attempts the manager will make.
+    #[must_use]
+    pub fn with_max_attempts(self, max_attempts: u32) -> Self {
+        Self { max_attempts: Some(max_attempts), ..self }
+    }
+
+    /// How the manager hands out containers.
+    pub fn view(&self) -> View {
+        self.view
+    }
+
+    /// After how much silence the manager gives the application up, if it does.
+    pub fn expiry(&self) -> Option<Duration> {
+        self.expiry
+    }
+
+    /// Which attempt this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// How many attempts the manager will make, if it is known.
+    pub fn max_attempts(&self) -> Option<u32> {
+        self.max_attempts
+    }
+}
+
+/// How an application ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum FinalStatus {
+    /// It did its work.
+    Succeeded,
+    /// It could not.
+    Failed,
+    /// It was told to stop.
+    Killed,
+}
+
+impl fmt::Display for FinalStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Killed => "killed",
+        })
+    }
+}
+
+/// An application's last word.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub struct FinalReport {
+    status: FinalStatus,
+    diagnostics: String,
+}
+
+impl FinalReport {
+    /// A report of `status`, and why.
+    pub fn new(status: FinalStatus, diagnostics: impl Into<String>) -> Self {
+        Self { status, diagnostics: diagnostics.into() }
+    }
+
+    /// How the application ended.
+    pub fn status(&self) -> FinalStatus {
+        self.status
+    }
+
+    /// Why.
+    pub fn diagnostics(&self) -> &str {
+        &self.diagnostics
+    }
+}
+
+impl fmt::Display for FinalReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.diagnostics.as_str() {
+            "" => write!(f, "{}", self.status),
+            why => write!(f, "{}: {why}", self.status),
+        }
+    }
+}
+
+/// A call to the manager that failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct TransportError {
+    message: String,
+    fatal: bool,
+}
+
+impl TransportError {
+    /// A failure that a later try may not meet.
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self { message: message.into(), fatal: false }
+    }
+
+    /// A failure that no retry will mend.
+    pub fn fatal(message: impl Into<String>) -> Self {
+        Self { message: message.into(), fatal: true }
+    }
+
+    /// Whether no retry will mend it.
+    pub fn is_fatal(&self) -> bool {
+        self.fatal
+    }
+}

@@ -1,0 +1,177 @@
+//! Hosts and racks, interned to integers.
+
+use std::fmt;
+
+use hashbrown::HashTable;
+
+use super::{Error, HostName, OrderedSet, RackName};
+
+/// How near to its data something is, or may be. Nearer levels sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Locality {
+    /// On a preferred host.
+    Host,
+    /// In the rack of a preferred host.
+    Rack,
+    /// Anywhere.
+    Anywhere,
+}
+
+impl Locality {
+    pub(crate) const ALL: [Self; 3] = [Self::Host, Self::Rack, Self::Anywhere];
+}
+
+impl fmt::Display for Locality {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Host => "host",
+            Self::Rack => "rack",
+            Self::Anywhere => "anywhere",
+        })
+    }
+}
+
+macro_rules! dense_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) u32);
+
+        impl $name {
+            /// The id as an index. Ids count up from 0, so a `Vec` serves as a map.
+            #[inline]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+dense_id!(
+    /// A host's number in one [`Topology`].
+    HostId
+);
+dense_id!(
+    /// A rack's number in one [`Topology`].
+    RackId
+);
+
+/// The hosts that have been named so far, and the racks of those whose rack is known.
+///
+/// Nothing is looked up: the topology is only what it was told.
+///
+/// ```
+/// use wharfinger::Topology;
+///
+/// let mut topology = Topology::new();
+/// let a = topology.add_host(&"a".into())?;
+/// let b = topology.add_host(&"b".into())?;
+/// topology.set_rack(a, Some(&"/rack1".into()))?;
+/// assert_eq!(topology.host_id(&"A.".into()), Some(a));
+/// assert!(topology.rack_of(a).is_some() && topology.rack_of(b).is_none());
+/// # Ok::<(), wharfinger::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Topology {
+    hosts: Vec<(HostName, Option<RackId>)>,
+    by_name: HashTable<HostId>,
+    racks: OrderedSet<RackName>,
+}
+
+impl Topology {
+    /// The most hosts, and the most racks, that one topology holds.
+    pub const MAX_HOSTS: usize = 1 << 24;
+
+    /// A topology with no hosts.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The id of `host`, which is added if it is new.
+    ///
+    /// # Errors
+    /// The name is empty, too long or `*`, or the topology is full.
+    #[inline]
+    pub fn add_host(&mut self, host: &HostName) -> Result<HostId, Error> {
+        self.host_id(host).map_or_else(|| self.insert(host), Ok)
+    }
+
+    fn insert(&mut self, host: &HostName) -> Result<HostId, Error> {
+        host.check()?;
+        let id = HostId(next_index("host", host, self.hosts.len())?);
+        self.hosts.push((host.clone(), None));
+        self.by_name.insert_unique(host.hash_code(), id, |id| self.hosts[id.index()].0.hash_code());
+        Ok(id)
+    }
+
+    /// Puts `host` in `rack`, or in none.
+    ///
+    /// # Errors
+    /// The host is not of this topology, or the rack's name is empty, too long or `*`.
+    pub fn set_rack(&mut self, host: HostId, rack: Option<&RackName>) -> Result<(), Error> {
+        if host.index() >= self.hosts.len() {
+            return Err(Error::unknown("host number", host.0));
+        }
+        self.hosts[host.index()].1 = rack.map(|rack| self.add_rack(rack)).transpose()?;
+        Ok(())
+    }
+
+    fn add_rack(&mut self, rack: &RackName) -> Result<RackId, Error> {
+        if let Some(index) = self.racks.get_index_of(rack) {
+            return Ok(RackId(index as u32));
+        }
+        rack.check()?;
+        let id = RackId(next_index("rack", rack, self.racks.len())?);
+        self.racks.insert(rack.clone());
+        Ok(id)
+    }
+
+    /// The id of `host`, if it has been added.
+    #[inline]
+    pub fn host_id(&self, host: &HostName) -> Option<HostId> {
+        self.by_name.find(host.hash_code(), |id| self.hosts[id.index()].0 == *host).copied()
+    }
+
+    /// The name of `host`, unless the id is of another topology.
+    #[inline]
+    pub fn host_name(&self, host: HostId) -> Option<&HostName> {
+        self.hosts.get(host.index()).map(|(name, _)| name)
+    }
+
+    /// The rack of `host`, if it is known.
+    #[inline]
+    pub fn rack_of(&self, host: HostId) -> Option<RackId> {
+        self.hosts.get(host.index())?.1
+    }
+
+    /// The name of `rack`, unless the id is of another topology.
+    #[inline]
+    pub fn rack_name(&self, rack: RackId) -> Option<&RackName> {
+        self.racks.get_index(rack.index())
+    }
+
+    /// Every host, in the order of its id.
+    pub fn hosts(&self) -> impl ExactSizeIterator<Item = (HostId, &HostName)> {
+        self.hosts.iter().enumerate().map(|(index, (name, _))| (HostId(index as u32), name))
+    }
+
+    /// The name of a host that this topology issued.
+    #[inline]
+    pub(crate) fn name(&self, host: HostId) -> &HostName {
+        &self.hosts[host.index()].0
+    }
+
+    pub(crate) fn respell(&mut self, host: HostId, name: &HostName) {
+        self.hosts[host.index()].0 = name.clone();
+    }
+}
+
+fn next_index(what: &str, name: impl fmt::Display, len: usize) -> Result<u32, Error> {
+    if len >= Topology::MAX_HOSTS {
+        return Err(Error::too_large(what, name, format_args!("{} names", Topology::MAX_HOSTS)));
+    }
+    Ok(len as u32)
+}
