@@ -8,6 +8,9 @@ pub mod failure;
 
 pub mod transport;
 
+#[cfg(feature = "sim")]
+pub mod sim;
+
 pub use model::{
     Bytes, ClusterLimits, ContainerId, DeviceAddresses, Error, ErrorKind, Exit, ExitCause, HostId,
     HostName, Locality, MAX_NAME_LEN, NodeId, OfferId, PolicyState, Profile, ProfileId, RackId,
