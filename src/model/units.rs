@@ -126,13 +126,14 @@ pub(crate) mod cores {
     }
 }
 
-/// For `#[serde(with)]` on a `Duration`, written as `30s` or `5min`. It loses nothing.
+/// For `#[serde(with)]` on a `Duration`, written as `30s`, `5min` or `never`. It loses nothing.
 #[cfg(feature = "serde")]
 pub(crate) mod duration {
     use std::time::Duration;
 
     use serde::{Deserializer, Serializer};
 
+    const NEVER: &str = "never";
     const SECOND: u64 = 1_000_000_000;
     const UNITS: [(u64, &[&str]); 7] = [
         (86_400 * SECOND, &["d", "day", "days"]),
@@ -146,6 +147,9 @@ pub(crate) mod duration {
 
     pub(crate) fn serialize<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {
         let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
+        if nanos == u64::MAX {
+            return to.serialize_str(NEVER);
+        }
         let (scale, names) =
             UNITS.iter().find(|(scale, _)| nanos % scale == 0).unwrap_or(&UNITS[6]);
         to.collect_str(&format_args!("{}{}", nanos / scale, names[0]))
@@ -154,6 +158,9 @@ pub(crate) mod duration {
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
         let scale = |unit: &str| Some(UNITS.iter().find(|(_, names)| names.contains(&unit))?.0);
         crate::model::stored::read_text(from, |text| {
+            if text.trim().eq_ignore_ascii_case(NEVER) {
+                return Ok(Duration::MAX);
+            }
             super::quantity("duration", text, "`200ms`, `30s` or `5min`", scale)
                 .map(Duration::from_nanos)
         })
