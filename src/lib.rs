@@ -6,6 +6,8 @@ mod model;
 
 pub mod failure;
 
+pub mod app;
+
 pub mod transport;
 
 #[cfg(feature = "sim")]

@@ -16,7 +16,7 @@
 //!
 //! // In a transport:
 //! # let profile = Profile::default().with_launch(spec);
-//! # let launch = Launch::new(WorkerId::new(1, 1), profile, Grant::new("c1", "node7"));
+//! # let launch = Launch::new(WorkerId::new(1, 1), profile, Grant::new("c1", wharfinger::ProfileId::DEFAULT, "node7"));
 //! let bindings = Bindings::from(&launch).with(Placeholder::LogDir, "/var/log/c1");
 //! let command = launch.spec().resolve(&bindings)?;
 //! assert_eq!(command.argv()[1], "--heap=1024m");
@@ -37,6 +37,7 @@ mod written;
 pub use bindings::Bindings;
 pub use command::Command;
 pub use file::{FileKind, LaunchFile, Visibility};
+pub(crate) use file::{Uri, file_name};
 pub use paths::PathList;
 pub use placeholder::Placeholder;
 pub use spec::LaunchSpec;
