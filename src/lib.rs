@@ -4,6 +4,8 @@
 
 mod model;
 
+pub mod device;
+
 pub mod failure;
 
 pub mod app;

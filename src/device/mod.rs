@@ -1,0 +1,17 @@
+//! GPUs and other devices: their addresses, exact shares of them, and who holds which.
+//!
+//! A [`DevicePool`] hands out one node's devices. A [`DeviceLedger`] keeps the pools of several
+//! processes on one host apart.
+
+mod ledger;
+mod pool;
+mod request;
+mod share;
+
+pub use ledger::{DeviceLedger, LedgerOwner};
+pub use pool::{Device, DeviceClaim, DevicePool};
+pub use request::DeviceRequest;
+pub use share::Share;
+
+/// The most devices in one pool, and the most addresses in one ledger.
+pub const MAX_DEVICES: usize = 4096;
