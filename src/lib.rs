@@ -4,6 +4,8 @@
 
 mod model;
 
+pub mod cluster;
+
 pub mod device;
 
 pub mod failure;

@@ -51,7 +51,12 @@ impl Device {
         self.model.as_deref()
     }
 
-    pub(super) fn check(&self) -> Result<(), Error> {
+    /// The name and the model, which devices that can stand in for each other share.
+    pub(crate) fn sort(&self) -> (&Arc<str>, &Option<Arc<str>>) {
+        (&self.name, &self.model)
+    }
+
+    fn check(&self) -> Result<(), Error> {
         check_name("device resource name", &self.name)?;
         check_name("device address", &self.address)?;
         if self.address.contains(|c: char| c == ',' || c.is_control()) {
@@ -165,10 +170,22 @@ impl DevicePool {
 
     /// Takes all that `request` asks for, or nothing.
     pub fn claim(&mut self, request: &DeviceRequest) -> Option<DeviceClaim> {
-        let count = request.count() as usize;
+        self.claim_with_room(request, 0)
+    }
+
+    /// Like `claim`, but a share prefers the devices that have at least `parts` free.
+    pub(crate) fn claim_with_room(
+        &mut self,
+        request: &DeviceRequest,
+        parts: u64,
+    ) -> Option<DeviceClaim> {
+        let (count, fitting) = (request.count() as usize, self.fitting(request));
         let positions: SmallVec<_> = match request.share() {
-            Share::WHOLE => self.fitting(request).take(count).map(|(_, at)| at).collect(),
-            _ => self.fitting(request).min().into_iter().map(|(_, at)| at).collect(),
+            Share::WHOLE => fitting.take(count).map(|(_, at)| at).collect(),
+            _ => {
+                let best = fitting.min_by_key(|&(free, _)| (free < parts, free));
+                best.into_iter().map(|(_, at)| at).collect()
+            }
         };
         (positions.len() == count).then(|| self.take(positions, request.share()))
     }

@@ -1,0 +1,229 @@
+//! Making and releasing claims.
+
+use std::fmt;
+
+use super::{Books, LiveNode};
+use crate::cluster::Request;
+use crate::cluster::node::without_devices;
+use crate::device::{DeviceClaim, Share};
+use crate::model::{DeviceAddresses, Error, Resources};
+
+/// Names one claim of one [`Inventory`](crate::cluster::Inventory), which never issues it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClaimId {
+    pub(in crate::cluster) index: u32,
+    generation: u32,
+}
+
+impl fmt::Display for ClaimId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "claim {}.{}", self.index, self.generation)
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::cluster) struct Claim {
+    pub(in crate::cluster) slot: u32,
+    /// Devices are not counted here.
+    pub(in crate::cluster) resources: Resources,
+    pub(in crate::cluster) devices: Box<[DeviceClaim]>,
+}
+
+/// A place for a claim. The claims of a node form a list, so that none needs an allocation.
+#[derive(Debug, Default)]
+struct Cell {
+    claim: Option<Claim>,
+    generation: u32,
+    earlier: Option<u32>,
+    later: Option<u32>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Claims {
+    cells: Vec<Cell>,
+    spare: Vec<u32>,
+}
+
+impl Claim {
+    /// What [`take_exact`](Books::take_exact) needs to make the same claim again.
+    pub(in crate::cluster) fn holdings(&self, live: &LiveNode) -> Vec<(DeviceAddresses, Share)> {
+        self.devices.iter().map(|held| (live.pool.addresses(held), held.share())).collect()
+    }
+}
+
+impl LiveNode {
+    /// Takes exactly these amounts and addresses, or nothing.
+    fn take_exact(
+        &mut self,
+        slot: u32,
+        resources: &Resources,
+        devices: &[(DeviceAddresses, Share)],
+    ) -> Result<Claim, Error> {
+        let resources = without_devices(resources, self.node.devices());
+        let free = self.free.checked_sub(&resources).ok_or_else(|| {
+            let rule = format_args!("has only {} free, and not {resources}", self.free);
+            Error::conflict("node", self.node.id(), rule)
+        })?;
+        let mut pool = self.pool.clone();
+        let wanted = devices.iter().filter(|(at, _)| !at.addresses().is_empty());
+        let devices = wanted.map(|(at, share)| pool.claim_addresses(at, *share));
+        let devices = devices.collect::<Result<_, _>>()?;
+        (self.free, self.pool) = (free, pool);
+        Ok(Claim { slot, resources, devices })
+    }
+
+    /// A share goes on a device that has at least `device_free` parts free, if there is one.
+    fn take_devices(&mut self, request: &Request, device_free: u64) -> Box<[DeviceClaim]> {
+        let mut taken = Vec::with_capacity(request.named.len() + request.devices().iter().len());
+        taken.extend(request.named.iter().filter_map(|named| self.pool.claim(named)));
+        taken.extend(
+            request.devices().and_then(|devices| self.pool.claim_with_room(devices, device_free)),
+        );
+        taken.into()
+    }
+}
+
+impl Books {
+    #[inline]
+    pub(in crate::cluster) fn claim(&self, id: ClaimId) -> Option<&Claim> {
+        let cell = self.claims.cells.get(id.index as usize)?;
+        cell.claim.as_ref().filter(|_| cell.generation == id.generation)
+    }
+
+    /// The claims on a node, newest first.
+    pub(in crate::cluster) fn claims_on(
+        &self,
+        slot: u32,
+    ) -> impl Iterator<Item = (ClaimId, &Claim)> {
+        let cell = |index: u32| &self.claims.cells[index as usize];
+        let list = std::iter::successors(self.live(slot).last_claim, move |&at| cell(at).earlier);
+        list.filter_map(move |index| {
+            let Cell { claim, generation, .. } = cell(index);
+            Some((ClaimId { index, generation: *generation }, claim.as_ref()?))
+        })
+    }
+
+    /// Takes one unit on a node that has room for it.
+    #[inline]
+    pub(in crate::cluster) fn take(
+        &mut self,
+        slot: u32,
+        request: &Request,
+        device_free: u64,
+    ) -> ClaimId {
+        let live = self.change(slot);
+        let (resources, devices) = match request.named.is_empty() && request.devices().is_none() {
+            true => (request.resources().clone(), Box::default()),
+            false => (
+                without_devices(request.resources(), live.node.devices()),
+                live.take_devices(request, device_free),
+            ),
+        };
+        live.free = live.free.checked_sub(&resources).expect("the caller checked for room");
+        self.enter(Claim { slot, resources, devices })
+    }
+
+    pub(in crate::cluster) fn take_exact(
+        &mut self,
+        slot: u32,
+        resources: &Resources,
+        devices: &[(DeviceAddresses, Share)],
+    ) -> Result<ClaimId, Error> {
+        let claim = self.change(slot).take_exact(slot, resources, devices)?;
+        Ok(self.enter(claim))
+    }
+
+    /// Adds cores, which its node has free, to a claim.
+    pub(in crate::cluster) fn grow(&mut self, id: ClaimId, millicores: u64) {
+        let Some(claim) = &mut self.claims.cells[id.index as usize].claim else { return };
+        let (slot, held) = (claim.slot, claim.resources.millicores());
+        claim.resources = std::mem::take(&mut claim.resources).with_millicores(held + millicores);
+        let live = self.change(slot);
+        let free = live.free.millicores() - millicores;
+        live.free = std::mem::take(&mut live.free).with_millicores(free);
+    }
+
+    #[inline]
+    fn enter(&mut self, claim: Claim) -> ClaimId {
+        let Claims { cells, spare } = &mut self.claims;
+        let index = spare.pop().unwrap_or_else(|| {
+            cells.push(Cell::default());
+            cells.len() as u32 - 1
+        });
+        let live = self.nodes[claim.slot as usize].as_mut().expect("claims are on live nodes");
+        let earlier = live.last_claim.replace(index);
+        if let Some(earlier) = earlier {
+            cells[earlier as usize].later = Some(index);
+        }
+        let cell = &mut cells[index as usize];
+        (cell.claim, cell.earlier, cell.later) = (Some(claim), earlier, None);
+        ClaimId { index, generation: cell.generation }
+    }
+
+    #[inline]
+    pub(in crate::cluster) fn release(&mut self, id: ClaimId) -> bool {
+        let Claims { cells, spare } = &mut self.claims;
+        let Some(cell) = cells.get_mut(id.index as usize) else { return false };
+        let Some(claim) = cell.claim.take_if(|_| cell.generation == id.generation) else {
+            return false;
+        };
+        // A cell that has been through every generation is retired, so that no id comes back.
+        if let Some(next) = cell.generation.checked_add(1) {
+            cell.generation = next;
+            spare.push(id.index);
+        }
+        let (earlier, later) = (cell.earlier, cell.later);
+        if let Some(earlier) = earlier {
+            cells[earlier as usize].later = later;
+        }
+        if let Some(later) = later {
+            cells[later as usize].earlier = earlier;
+        }
+        let live = self.change(claim.slot);
+        if later.is_none() {
+            live.last_claim = earlier;
+        }
+        live.free = live.free.checked_add(&claim.resources).expect("it came from this node");
+        claim.devices.into_iter().for_each(|held| live.pool.release(held));
+        true
+    }
+
+    /// Takes on `new` all that is claimed on the node in `slot`. The claims change only if all fit.
+    pub(super) fn move_claims(&mut self, slot: u32, new: &mut LiveNode) -> Result<(), Error> {
+        let mut moved = Vec::new();
+        for (id, claim) in self.claims_on(slot) {
+            let again = new.take_exact(slot, &claim.resources, &claim.holdings(self.live(slot)))?;
+            if again.resources != claim.resources {
+                let rule = "cannot turn a named resource into devices while it is claimed";
+                return Err(Error::conflict("node", new.node.id(), rule));
+            }
+            moved.push((id, again));
+        }
+        for (id, claim) in moved {
+            self.claims.cells[id.index as usize].claim = Some(claim);
+        }
+        Ok(())
+    }
+
+    /// Checks that each node's free amounts are its capacity less its claims.
+    pub(in crate::cluster) fn audit(&self) -> Result<(), Error> {
+        let mut listed = 0;
+        for slot in self.slots() {
+            let live = self.live(slot);
+            let mut again = LiveNode::new(live.node.clone())?;
+            for (_, claim) in self.claims_on(slot) {
+                again.take_exact(slot, &claim.resources, &claim.holdings(live))?;
+                listed += usize::from(claim.slot == slot);
+            }
+            if again.free != live.free || !again.pool.free_parts().eq(live.pool.free_parts()) {
+                let rule = "has free amounts that do not follow from its claims";
+                return Err(Error::conflict("node", live.node.id(), rule));
+            }
+        }
+        let held = self.claims.cells.iter().filter(|cell| cell.claim.is_some()).count();
+        match held == listed {
+            true => Ok(()),
+            false => Err(Error::conflict("claim count", held, "is not that of the nodes' lists")),
+        }
+    }
+}

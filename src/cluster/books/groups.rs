@@ -1,0 +1,122 @@
+//! The usable nodes, grouped by distinct state.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hashbrown::hash_map::Entry;
+use smallvec::SmallVec;
+
+use super::stale::{Stale, cell};
+use super::{Books, LiveNode};
+use crate::model::{Map, Resources};
+
+/// All that decides what fits on a node, apart from where it is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct State {
+    capacity: Resources,
+    free: Resources,
+    labels: BTreeSet<Arc<str>>,
+    /// Each sort of device, by name and model.
+    sorts: SmallVec<[(Arc<str>, Option<Arc<str>>); 1]>,
+    /// The sort and the free parts of each device. Sorted, since addresses make no difference.
+    devices: SmallVec<[(usize, u64); 8]>,
+}
+
+impl State {
+    fn of(live: &LiveNode) -> Self {
+        let mut sorts = SmallVec::<[_; 1]>::new();
+        let mut devices = SmallVec::new();
+        for (device, free) in live.pool.devices().iter().zip(live.pool.free_parts()) {
+            let (name, model) = device.sort();
+            let known = sorts.iter().position(|(n, m)| n == name && m == model);
+            let sort = known.unwrap_or_else(|| {
+                sorts.push((name.clone(), model.clone()));
+                sorts.len() - 1
+            });
+            devices.push((sort, free));
+        }
+        devices.sort_unstable();
+        let (capacity, labels) = (live.node.resources().clone(), live.node.labels.clone());
+        Self { capacity, free: live.free.clone(), labels, sorts, devices }
+    }
+}
+
+/// The nodes that are in one state. With no members it is a spare.
+#[derive(Debug, Default)]
+pub(in crate::cluster) struct Group {
+    pub(in crate::cluster) serial: u64,
+    pub(in crate::cluster) free: Resources,
+    /// When each node was added, and its slot.
+    pub(in crate::cluster) members: BTreeSet<(u64, u32)>,
+    state: Option<Arc<State>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Groups {
+    groups: Vec<Group>,
+    spare: Vec<usize>,
+    by_state: Map<Arc<State>, usize>,
+    /// Each slot's group, and when its node was added.
+    filed: Vec<Option<(usize, u64)>>,
+    serials: u64,
+    pub(super) stale: Stale,
+}
+
+impl Groups {
+    fn leave(&mut self, slot: u32) {
+        let Some((index, added)) = cell(&mut self.filed, slot).take() else { return };
+        let group = &mut self.groups[index];
+        group.members.remove(&(added, slot));
+        if let Some(state) = group.state.take_if(|_| group.members.is_empty()) {
+            self.by_state.remove(&state);
+            self.spare.push(index);
+        }
+    }
+
+    fn join(&mut self, slot: u32, live: &LiveNode) {
+        let index = match self.by_state.entry(Arc::new(State::of(live))) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let index = self.spare.pop().unwrap_or(self.groups.len());
+                let group = cell(&mut self.groups, index as u32);
+                self.serials += 1;
+                group.serial = self.serials;
+                group.free = live.free.clone();
+                group.state = Some(new.key().clone());
+                *new.insert(index)
+            }
+        };
+        self.groups[index].members.insert((live.added, slot));
+        self.filed[slot as usize] = Some((index, live.added));
+    }
+}
+
+impl Books {
+    /// Brings the groups up to date. Until then a change of a node costs them only a mark.
+    pub(in crate::cluster) fn regroup(&mut self) {
+        while let Some(slot) = self.groups.stale.pop() {
+            self.groups.leave(slot);
+            if let Some(live) = self.nodes[slot as usize].as_ref().filter(|live| !live.draining) {
+                self.groups.join(slot, live);
+            }
+        }
+    }
+
+    /// Each group and its index, as of the last [`regroup`](Self::regroup).
+    #[inline]
+    pub(in crate::cluster) fn groups(&self) -> impl Iterator<Item = (usize, &Group)> + Clone {
+        self.groups.groups.iter().enumerate().filter(|(_, group)| !group.members.is_empty())
+    }
+
+    pub(in crate::cluster) fn group_of(&self, slot: u32) -> Option<usize> {
+        self.groups.filed[slot as usize].map(|(index, _)| index)
+    }
+}
+
+impl Group {
+    /// When its earliest node was added, and that node's slot.
+    #[inline]
+    pub(in crate::cluster) fn earliest(&self) -> (u64, u32) {
+        *self.members.first().expect("only spares are empty")
+    }
+}

@@ -1,0 +1,98 @@
+//! A node in service, and how many units of a request it has room for.
+
+use super::room::tags_of;
+use crate::cluster::{Node, Obstacle, Request};
+use crate::device::{DevicePool, DeviceRequest, Share};
+use crate::model::{Error, Resources};
+
+#[derive(Debug)]
+pub(in crate::cluster) struct LiveNode {
+    pub(in crate::cluster) node: Node,
+    /// Devices are not counted here.
+    pub(in crate::cluster) free: Resources,
+    pub(in crate::cluster) pool: DevicePool,
+    pub(in crate::cluster) draining: bool,
+    /// Counts up as nodes are added.
+    pub(in crate::cluster) added: u64,
+    /// Sorts as the ids do.
+    pub(super) rank: u64,
+    pub(super) tags: u64,
+    /// The head of the list of its claims.
+    pub(super) last_claim: Option<u32>,
+}
+
+impl LiveNode {
+    pub(super) fn new(node: Node) -> Result<Self, Error> {
+        node.check()?;
+        Ok(Self {
+            pool: DevicePool::new(node.devices().iter().cloned())?,
+            free: node.resources().clone(),
+            tags: tags_of(&node),
+            node,
+            draining: false,
+            added: 0,
+            rank: 0,
+            last_claim: None,
+        })
+    }
+
+    /// How many units fit now, which is at least one, wherever the node is.
+    #[inline]
+    pub(in crate::cluster) fn room(&self, request: &Request) -> Result<u64, Obstacle> {
+        self.room_within(request, &self.free, |devices| self.pool.room_for(devices))
+    }
+
+    /// How many units would fit if nothing were claimed.
+    pub(in crate::cluster) fn idle_room(&self, request: &Request) -> Result<u64, Obstacle> {
+        self.room_within(request, self.node.resources(), |devices| {
+            let accepted = self.node.devices().iter().filter(|device| devices.accepts(device));
+            let shares = accepted.count() as u64 * (Share::PARTS / devices.share().parts());
+            shares / u64::from(devices.count())
+        })
+    }
+
+    #[inline]
+    fn room_within(
+        &self,
+        request: &Request,
+        free: &Resources,
+        device_room: impl Fn(&DeviceRequest) -> u64,
+    ) -> Result<u64, Obstacle> {
+        self.suits(request)?;
+        let some = |room: u64, obstacle| if room > 0 { Ok(room) } else { Err(obstacle) };
+        let times = |free: u64, need: u64| free.checked_div(need).unwrap_or(u64::MAX);
+        let need = request.resources();
+        let mut room = some(times(free.millicores(), need.millicores()), Obstacle::Cores)?;
+        room = room.min(some(times(free.memory().get(), need.memory().get()), Obstacle::Memory)?);
+        for named in &request.named {
+            let name = named.name();
+            room = room.min(match self.has_devices_for(named) {
+                true => some(device_room(named), Obstacle::Devices)?,
+                false => some(times(free.named(name), need.named(name)), Obstacle::Named)?,
+            });
+        }
+        match request.devices() {
+            Some(devices) => Ok(room.min(some(device_room(devices), Obstacle::Devices)?)),
+            None => Ok(room),
+        }
+    }
+
+    #[inline]
+    fn suits(&self, request: &Request) -> Result<(), Obstacle> {
+        let labels = &self.node.labels;
+        if (request.unlabelled_only && !labels.is_empty())
+            || !(request.labels.is_empty() || request.labels.is_subset(labels))
+        {
+            return Err(Obstacle::Labels);
+        }
+        match request.devices() {
+            Some(devices) if !self.has_devices_for(devices) => Err(Obstacle::DeviceModel),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_devices_for(&self, request: &DeviceRequest) -> bool {
+        self.node.devices().iter().any(|device| request.accepts(device))
+    }
+}

@@ -1,0 +1,102 @@
+//! The part of the cluster that a search covers.
+
+use super::{Books, LiveNode};
+use crate::cluster::{Obstacle, Request};
+use crate::model::{HostName, Locality, RackName};
+
+/// The nodes at one level of locality.
+#[derive(Clone, Debug)]
+pub(in crate::cluster) enum Scope {
+    Anywhere,
+    /// Sorted slots.
+    Nodes(Vec<u32>),
+    /// Sorted names.
+    Racks(Vec<RackName>),
+}
+
+impl Scope {
+    /// Whether `request` may use the node in `slot` at all, whatever the node has.
+    #[inline]
+    pub(in crate::cluster) fn admits(
+        &self,
+        slot: u32,
+        live: &LiveNode,
+        request: &Request,
+    ) -> Result<(), Obstacle> {
+        let rack = live.node.rack();
+        let within = match self {
+            Self::Anywhere => true,
+            Self::Nodes(slots) => slots.binary_search(&slot).is_ok(),
+            Self::Racks(racks) => rack.is_some_and(|rack| racks.binary_search(rack).is_ok()),
+        };
+        if live.draining {
+            Err(Obstacle::Draining)
+        } else if !within || (request.rack.is_some() && request.rack.as_ref() != rack) {
+            Err(Obstacle::Elsewhere)
+        } else if !request.avoided.is_empty() && request.avoided.contains(live.node.host()) {
+            Err(Obstacle::Avoided)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Books {
+    /// The nodes that `request` may use at `level`.
+    #[inline]
+    pub(in crate::cluster) fn scope(&self, request: &Request, level: Locality) -> Scope {
+        match level {
+            Locality::Anywhere => {
+                request.rack.clone().map_or(Scope::Anywhere, |rack| Scope::Racks(vec![rack]))
+            }
+            _ => self.around(&request.hosts, level),
+        }
+    }
+
+    /// The nodes on `hosts`, or in their racks.
+    pub(in crate::cluster) fn around<'a>(
+        &self,
+        hosts: impl IntoIterator<Item = &'a HostName>,
+        level: Locality,
+    ) -> Scope {
+        let mut slots: Vec<_> = self.on_hosts(hosts).collect();
+        if level == Locality::Rack {
+            let rack = |&slot: &u32| self.live(slot).node.rack().cloned();
+            match slots.iter().map(rack).collect::<Option<Vec<_>>>() {
+                Some(racks) => return Scope::Racks(sorted(racks)),
+                // A host with no rack is still near itself.
+                None => {
+                    let racks = sorted(slots.iter().filter_map(rack).collect());
+                    slots.extend(self.in_racks(&racks));
+                }
+            }
+        }
+        Scope::Nodes(sorted(slots))
+    }
+
+    pub(super) fn on_hosts<'a>(
+        &self,
+        hosts: impl IntoIterator<Item = &'a HostName>,
+    ) -> impl Iterator<Item = u32> {
+        hosts.into_iter().filter_map(|host| self.by_host.get(host)).flatten().copied()
+    }
+
+    fn in_racks(&self, racks: &[RackName]) -> impl Iterator<Item = u32> {
+        racks.iter().filter_map(|rack| self.by_rack.get(rack)).flatten().copied()
+    }
+
+    /// Every node of `scope`, unless that is the whole cluster.
+    pub(in crate::cluster) fn members(&self, scope: &Scope) -> Option<Vec<u32>> {
+        match scope {
+            Scope::Anywhere => None,
+            Scope::Nodes(slots) => Some(slots.clone()),
+            Scope::Racks(racks) => Some(self.in_racks(racks).collect()),
+        }
+    }
+}
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort_unstable();
+    items.dedup();
+    items
+}

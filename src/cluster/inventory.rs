@@ -1,0 +1,228 @@
+//! The nodes of a cluster, and the claims on them.
+
+use super::books::{Books, MAX_UNITS};
+use super::placing::Terms;
+use super::{ClaimId, ClaimView, Node, NodeView, Placement, Placing, Refusal, Request, Spread};
+use crate::device::Share;
+use crate::model::{DeviceAddresses, Error, Locality, NodeId, Resources};
+
+/// Keeps count of what each node has free, and finds room for requests.
+///
+/// It needs no clock and nothing else of this library. No claim scans the nodes.
+///
+/// ```
+/// use wharfinger::Resources;
+/// use wharfinger::cluster::{Inventory, Node, Request};
+///
+/// let mut inventory = Inventory::new();
+/// inventory.add_node(Node::new("n1", Resources::new().with_cores(8)))?;
+///
+/// let six_cores = Request::new(Resources::new().with_cores(6));
+/// let claim = inventory.claim(&six_cores)?;
+/// let refusal = inventory.claim(&six_cores).unwrap_err();
+/// assert_eq!(refusal.to_string(), "busy: room for 0 of 1; nodes: 1 short of cores");
+///
+/// inventory.release(claim);
+/// assert!(inventory.claim(&six_cores).is_ok());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Inventory {
+    pub(super) books: Books,
+    placement: Box<dyn Placement + Send + Sync>,
+    /// Spares a single claim an allocation.
+    single: Vec<ClaimId>,
+}
+
+impl Default for Inventory {
+    fn default() -> Self {
+        Self::with_placement(Box::new(Spread::new()))
+    }
+}
+
+impl Inventory {
+    /// The most units that one call claims, and that a [`Refusal`] counts room for.
+    pub const MAX_UNITS: u32 = MAX_UNITS;
+
+    /// An empty inventory that places by [`Spread`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// An empty inventory that places by `placement`.
+    pub fn with_placement(placement: Box<dyn Placement + Send + Sync>) -> Self {
+        Self { books: Books::default(), placement, single: Vec::new() }
+    }
+
+    /// Adds a node. Adding the same node again changes nothing.
+    ///
+    /// # Errors
+    /// The description is malformed, or a different node has its id.
+    pub fn add_node(&mut self, node: Node) -> Result<(), Error> {
+        match self.node(node.id()) {
+            None => self.books.add(node),
+            Some(known) if *known.node() == node => Ok(()),
+            Some(_) => Err(Error::conflict("node id", node.id(), "is that of a different node")),
+        }
+    }
+
+    /// Replaces the description of the node with the same id, and keeps its claims.
+    ///
+    /// # Errors
+    /// The node is unknown, the description is malformed, or its claims would no longer fit.
+    pub fn resize_node(&mut self, node: Node) -> Result<(), Error> {
+        self.books.replace(self.slot(node.id())?, node)
+    }
+
+    /// Makes a node keep its claims and take no new ones.
+    ///
+    /// # Errors
+    /// The node is unknown.
+    pub fn drain_node(&mut self, node: &NodeId) -> Result<(), Error> {
+        self.slot(node).map(|slot| self.books.set_draining(slot, true))
+    }
+
+    /// Makes a draining node take claims again.
+    ///
+    /// # Errors
+    /// The node is unknown.
+    pub fn resume_node(&mut self, node: &NodeId) -> Result<(), Error> {
+        self.slot(node).map(|slot| self.books.set_draining(slot, false))
+    }
+
+    /// Removes a node, if it is there, and returns the claims that ended with it, oldest first.
+    pub fn remove_node(&mut self, node: &NodeId) -> Vec<ClaimId> {
+        self.books.slot(node).map(|slot| self.books.remove(slot)).unwrap_or_default()
+    }
+
+    /// Claims one unit.
+    ///
+    /// # Errors
+    /// No node took it. Saying why looks at each distinct node state, so a host that expects many
+    /// refusals and reads none should use [`claim_up_to`](Self::claim_up_to).
+    pub fn claim(&mut self, request: &Request) -> Result<ClaimId, Refusal> {
+        let mut single = std::mem::take(&mut self.single);
+        self.place(request, 1, Terms::default(), &mut single);
+        let claim = single.pop();
+        self.single = single;
+        claim.ok_or_else(|| self.explain(request, 1))
+    }
+
+    /// Claims all of `units` units, or none.
+    ///
+    /// # Errors
+    /// They did not all find a node.
+    pub fn claim_all(&mut self, request: &Request, units: u32) -> Result<Vec<ClaimId>, Refusal> {
+        let claims = if units <= MAX_UNITS { self.claim_up_to(request, units) } else { Vec::new() };
+        if claims.len() == units as usize {
+            return Ok(claims);
+        }
+        self.release_all(claims);
+        Err(self.explain(request, units))
+    }
+
+    /// Claims as many of `units` units as find a node.
+    #[must_use = "the claims stay until they are released"]
+    pub fn claim_up_to(&mut self, request: &Request, units: u32) -> Vec<ClaimId> {
+        let mut claims = Vec::new();
+        self.place(request, units, Terms::default(), &mut claims);
+        claims
+    }
+
+    /// Claims as many of `units` units as `node` has room for. An unknown node has none.
+    /// The request's constraints hold, and the placement policy is not asked.
+    #[must_use = "the claims stay until they are released"]
+    pub fn claim_on(&mut self, node: &NodeId, request: &Request, units: u32) -> Vec<ClaimId> {
+        let mut claims = Vec::new();
+        if let Some(slot) = self.books.slot(node) {
+            let (units, terms) = (units.min(MAX_UNITS), Terms::default());
+            let mut placing = Placing::new(&mut self.books, request, units, terms, &mut claims);
+            placing.set_level(request.relax);
+            placing.fill(slot);
+        }
+        claims
+    }
+
+    /// Records a claim whose node and device addresses are already decided, even on a draining
+    /// node. Named resources that are devices on that node count only through `devices`.
+    ///
+    /// # Errors
+    /// The node or an address is unknown, or has no room.
+    pub fn claim_exact(
+        &mut self,
+        node: &NodeId,
+        resources: &Resources,
+        devices: &[(DeviceAddresses, Share)],
+    ) -> Result<ClaimId, Error> {
+        resources.check()?;
+        self.books.take_exact(self.slot(node)?, resources, devices)
+    }
+
+    /// Gives a claim back, and says whether it was still held. A second release does nothing.
+    pub fn release(&mut self, claim: ClaimId) -> bool {
+        self.books.release(claim)
+    }
+
+    /// How `units` units of `request` stand against the nodes. It claims nothing.
+    pub fn explain(&mut self, request: &Request, units: u32) -> Refusal {
+        self.books.census(request, units)
+    }
+
+    /// What `claim` holds, unless it has ended.
+    #[inline]
+    pub fn claimed(&self, claim: ClaimId) -> Option<ClaimView<'_>> {
+        let claim = self.books.claim(claim)?;
+        Some(ClaimView { live: self.books.live(claim.slot), claim })
+    }
+
+    /// The node with this id.
+    pub fn node(&self, id: &NodeId) -> Option<NodeView<'_>> {
+        self.books.slot(id).map(|slot| NodeView::new(&self.books, slot))
+    }
+
+    /// Every node, in the order of its id.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = NodeView<'_>> {
+        self.books.slots().map(|slot| NodeView::new(&self.books, slot))
+    }
+
+    /// Recounts every node from its claims. It is meant for tests.
+    ///
+    /// # Errors
+    /// The books disagree, which is a bug in this library.
+    pub fn audit(&self) -> Result<(), Error> {
+        self.books.audit()
+    }
+
+    /// Fills `claims`, which is empty, and says how many units they hold.
+    pub(super) fn place(
+        &mut self,
+        request: &Request,
+        units: u32,
+        terms: Terms<'_>,
+        claims: &mut Vec<ClaimId>,
+    ) -> u32 {
+        let units = units.min(MAX_UNITS);
+        let mut placing = Placing::new(&mut self.books, request, units, terms, claims);
+        let nearest = if request.hosts.is_empty() { Locality::Anywhere } else { Locality::Host };
+        for level in Locality::ALL {
+            if (nearest..=request.relax).contains(&level) && placing.remaining() > 0 {
+                placing.set_level(level);
+                self.placement.place(&mut placing);
+                placing.top_up();
+            }
+        }
+        let placed = units - placing.remaining();
+        self.books.settle();
+        placed
+    }
+
+    pub(super) fn release_all(&mut self, claims: impl IntoIterator<Item = ClaimId>) {
+        for claim in claims {
+            self.books.release(claim);
+        }
+    }
+
+    fn slot(&self, node: &NodeId) -> Result<u32, Error> {
+        self.books.slot(node).ok_or_else(|| Error::unknown("node", node))
+    }
+}

@@ -1,0 +1,24 @@
+//! The other side, for hosts that own their nodes.
+//!
+//! An [`Inventory`] keeps the nodes and what is claimed on them, and asks a [`Placement`] where
+//! claims should go.
+
+mod books;
+mod inventory;
+mod node;
+mod order;
+mod placement;
+mod placing;
+mod refusal;
+mod request;
+mod views;
+
+pub use books::ClaimId;
+pub use inventory::Inventory;
+pub use node::Node;
+pub use order::NodeOrder;
+pub use placement::{Pack, Placement, Spread};
+pub use placing::{NodeGroup, NodeKey, Placing};
+pub use refusal::{Obstacle, Refusal};
+pub use request::Request;
+pub use views::{ClaimView, NodeView};

@@ -1,0 +1,91 @@
+//! The placement trait, and the two policies that follow an order of nodes.
+
+use std::fmt;
+
+use super::{NodeKey, NodeOrder, Placing};
+
+/// Decides which nodes the units of a request go on.
+///
+/// A policy cannot overfill a node or break a request's constraints: [`Placing`] checks each pick.
+///
+/// ```
+/// use wharfinger::cluster::{Inventory, Placement, Placing};
+///
+/// /// Puts each unit on the fullest node that still has room.
+/// #[derive(Debug)]
+/// struct BestFit;
+///
+/// impl Placement for BestFit {
+///     fn place(&mut self, placing: &mut Placing<'_>) {
+///         while let Some(node) = placing.tightest() {
+///             placing.pick(node, 1);
+///         }
+///     }
+/// }
+///
+/// let inventory = Inventory::with_placement(Box::new(BestFit));
+/// ```
+pub trait Placement: fmt::Debug {
+    /// Picks nodes for up to [`remaining`](Placing::remaining) units.
+    ///
+    /// It is called for every request, also one that fits nowhere. For a request that names hosts
+    /// it is called once for each level of locality, nearest first, until all units are placed.
+    fn place(&mut self, placing: &mut Placing<'_>);
+}
+
+/// Gives each node one unit a lap, so that losing a node costs a request little.
+#[derive(Clone, Debug, Default)]
+pub struct Spread {
+    order: NodeOrder,
+    lap: Vec<NodeKey>,
+}
+
+impl Spread {
+    /// Spreads in the default order.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the order of a lap, which is fixed when the request arrives. Default: most free cores.
+    #[must_use]
+    pub fn with_order(self, order: NodeOrder) -> Self {
+        Self { order, ..self }
+    }
+}
+
+impl Placement for Spread {
+    fn place(&mut self, placing: &mut Placing<'_>) {
+        placing.list(self.order, placing.remaining() as usize, &mut self.lap);
+        while placing.remaining() > 0 && !self.lap.is_empty() {
+            self.lap.retain(|&node| placing.pick(node, 1) == 1);
+        }
+    }
+}
+
+/// Fills one node before the next, which keeps the others whole for large requests.
+#[derive(Clone, Debug, Default)]
+pub struct Pack {
+    order: NodeOrder,
+}
+
+impl Pack {
+    /// Packs in the default order.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the order in which nodes are filled. Default: most free cores, which puts one request
+    /// on the fewest nodes. [`NodeOrder::FewestFreeCores`] packs many requests tightly.
+    #[must_use]
+    pub fn with_order(self, order: NodeOrder) -> Self {
+        Self { order }
+    }
+}
+
+impl Placement for Pack {
+    fn place(&mut self, placing: &mut Placing<'_>) {
+        while let Some(node) = placing.first(self.order) {
+            placing.pick(node, placing.remaining());
+        }
+    }
+}

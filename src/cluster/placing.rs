@@ -1,0 +1,313 @@
+//! What a placement policy sees, and how it answers.
+
+use std::fmt;
+
+use super::books::{Books, Group, LiveNode, Scope};
+use super::{ClaimId, NodeOrder, NodeView, Request};
+use crate::device::Device;
+use crate::model::{HostName, Locality, Map, Resources};
+
+/// Names a node for the length of one call to [`Placement::place`](super::Placement::place).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeKey(u32);
+
+/// The nodes that are kept for a request which has waited too long: all that could serve it.
+#[derive(Debug)]
+pub(super) struct Reservation {
+    pub(super) request: Request,
+    pub(super) scope: Scope,
+}
+
+/// What the job master asks beyond the request.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Terms<'a> {
+    /// If set, a node's units merge into one claim, on at most this many nodes. Each unit after
+    /// a node's first takes only cores.
+    pub(super) merge: Option<u32>,
+    pub(super) reserved: &'a [Reservation],
+}
+
+/// Decides how many units a node may be given.
+#[derive(Debug)]
+struct Rules<'a> {
+    request: &'a Request,
+    scope: Scope,
+    terms: Terms<'a>,
+    /// The claim on each slot that further units merge into.
+    merged: Map<u32, ClaimId>,
+}
+
+impl Rules<'_> {
+    #[inline]
+    fn room(&self, slot: u32, live: &LiveNode) -> u64 {
+        let is_reserved = |Reservation { request, scope }: &Reservation| {
+            scope.admits(slot, live, request).is_ok() && live.idle_room(request).is_ok()
+        };
+        if self.scope.admits(slot, live, self.request).is_err()
+            || self.terms.reserved.iter().any(is_reserved)
+        {
+            return 0;
+        }
+        let room = live.room(self.request).unwrap_or(0);
+        if self.terms.merge.is_none() {
+            return room;
+        }
+        match self.merged.contains_key(&slot) || (room > 0 && self.openings() > 0) {
+            true => live.free.millicores() / self.request.resources().millicores().max(1),
+            false => 0,
+        }
+    }
+
+    /// How many more nodes may be used.
+    #[inline]
+    fn openings(&self) -> usize {
+        self.terms.merge.map_or(usize::MAX, |most| most as usize - self.merged.len())
+    }
+}
+
+/// One request that is being placed.
+///
+/// Every query is indexed, reflects the picks so far, and yields only nodes that would take a
+/// unit. Once no unit remains, no node would.
+pub struct Placing<'a> {
+    books: &'a mut Books,
+    rules: Rules<'a>,
+    remaining: u32,
+    claims: &'a mut Vec<ClaimId>,
+}
+
+impl<'a> Placing<'a> {
+    #[inline]
+    pub(super) fn new(
+        books: &'a mut Books,
+        request: &'a Request,
+        units: u32,
+        terms: Terms<'a>,
+        claims: &'a mut Vec<ClaimId>,
+    ) -> Self {
+        let rules = Rules { request, scope: Scope::Anywhere, terms, merged: Map::default() };
+        Self { books, rules, remaining: units, claims }
+    }
+
+    #[inline]
+    pub(super) fn set_level(&mut self, level: Locality) {
+        self.rules.scope = self.books.scope(self.rules.request, level);
+    }
+
+    /// Gives merged claims the units that the policy left, since its queries look for a whole unit.
+    #[inline]
+    pub(super) fn top_up(&mut self) {
+        for at in (0..self.claims.len()).take(self.rules.merged.len()) {
+            if let Some(claim) = self.books.claim(self.claims[at]) {
+                self.pick(NodeKey(claim.slot), self.remaining);
+            }
+        }
+    }
+
+    pub(super) fn fill(&mut self, slot: u32) {
+        self.pick(NodeKey(slot), self.remaining);
+    }
+
+    /// What each unit needs.
+    #[inline]
+    pub fn request(&self) -> &'a Request {
+        self.rules.request
+    }
+
+    /// How many units have no node yet.
+    #[inline]
+    pub fn remaining(&self) -> u32 {
+        self.remaining
+    }
+
+    /// The first node in `order`.
+    pub fn first(&mut self, order: NodeOrder) -> Option<NodeKey> {
+        self.search(None, order, 1).next()
+    }
+
+    /// Replaces the contents of `nodes` with the first `limit` nodes in `order`.
+    pub fn list(&mut self, order: NodeOrder, limit: usize, nodes: &mut Vec<NodeKey>) {
+        nodes.clear();
+        nodes.extend(self.search(None, order, limit));
+    }
+
+    /// The node with the fewest free cores.
+    pub fn tightest(&mut self) -> Option<NodeKey> {
+        self.first(NodeOrder::FewestFreeCores)
+    }
+
+    /// The node with the most free cores.
+    pub fn emptiest(&mut self) -> Option<NodeKey> {
+        self.first(NodeOrder::MostFreeCores)
+    }
+
+    /// The first node in `order` on `host`, or else in its rack, or else anywhere.
+    pub fn nearest(&mut self, host: &HostName, order: NodeOrder) -> Option<NodeKey> {
+        let near = [Locality::Host, Locality::Rack].into_iter().find_map(|level| {
+            let scope = self.books.around([host], level);
+            self.search(Some(&scope), order, 1).next()
+        });
+        near.or_else(|| self.first(order))
+    }
+
+    #[inline]
+    fn search<'s>(
+        &'s mut self,
+        within: Option<&'s Scope>,
+        order: NodeOrder,
+        limit: usize,
+    ) -> impl Iterator<Item = NodeKey> {
+        let Self { books, rules, remaining, .. } = self;
+        let rules = &*rules;
+        let limit = limit.min(rules.openings().saturating_add(rules.merged.len()));
+        // With no opening left, only nodes that are in use have room, and `top_up` fills those.
+        let found = (*remaining > 0 && limit > 0 && rules.openings() > 0).then(|| {
+            let fits = |slot, live: &LiveNode| rules.room(slot, live) > 0;
+            books.search(within.unwrap_or(&rules.scope), order, rules.request, limit, fits)
+        });
+        found.into_iter().flatten().map(NodeKey)
+    }
+
+    /// The nodes that are not draining, in groups that have the same capacity, labels and device
+    /// models and the same amounts free. A policy that scores nodes need only score each group.
+    ///
+    /// Unlike the other queries it includes nodes that would take no unit, so that a policy can
+    /// see the whole cluster.
+    pub fn groups(&mut self) -> impl Iterator<Item = NodeGroup<'_>> + Clone {
+        self.books.regroup();
+        let placing = &*self;
+        self.books.groups().map(move |(index, group)| NodeGroup { placing, index, group })
+    }
+
+    /// The node that `key` names.
+    pub fn node(&self, key: NodeKey) -> Option<NodeView<'_>> {
+        self.books.get(key.0).map(|_| NodeView::new(self.books, key.0))
+    }
+
+    /// How many of the remaining units `node` would take.
+    #[inline]
+    pub fn room(&self, NodeKey(slot): NodeKey) -> u32 {
+        let room = self.books.get(slot).map_or(0, |live| self.rules.room(slot, live));
+        room.min(self.remaining.into()) as u32
+    }
+
+    /// Puts up to `units` units on `node`, and says how many it took.
+    #[inline]
+    pub fn pick(&mut self, node: NodeKey, units: u32) -> u32 {
+        let units = units.min(self.room(node));
+        self.take(node.0, units, 0);
+        units
+    }
+
+    /// Puts one unit on `node`, and says whether it took it. A share goes on the fullest acceptable
+    /// device that has at least `free_parts` free, or failing that on the fullest with room.
+    pub fn pick_device(&mut self, node: NodeKey, free_parts: u64) -> bool {
+        let units = self.room(node).min(1);
+        self.take(node.0, units, free_parts);
+        units == 1
+    }
+
+    #[inline]
+    fn take(&mut self, slot: u32, mut units: u32, device_free: u64) {
+        let Rules { request, terms, merged, .. } = &mut self.rules;
+        self.remaining -= units;
+        if terms.merge.is_none() || units == 0 {
+            return self
+                .claims
+                .extend((0..units).map(|_| self.books.take(slot, request, device_free)));
+        }
+        let claim = *merged.entry(slot).or_insert_with(|| {
+            let claim = self.books.take(slot, request, device_free);
+            self.claims.push(claim);
+            units -= 1;
+            claim
+        });
+        self.books.grow(claim, request.resources().millicores() * u64::from(units));
+    }
+}
+
+impl fmt::Debug for Placing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Placing");
+        fields.field("request", self.request()).field("remaining", &self.remaining);
+        fields.finish_non_exhaustive()
+    }
+}
+
+/// The nodes that are in one state.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeGroup<'a> {
+    placing: &'a Placing<'a>,
+    index: usize,
+    group: &'a Group,
+}
+
+impl<'a> NodeGroup<'a> {
+    /// A small number that no other group has at present, so a `Vec` serves as a cache.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// A number above zero that no other state ever has. It tells whether a cached value is current.
+    #[inline]
+    pub fn serial(&self) -> u64 {
+        self.group.serial
+    }
+
+    /// How many nodes are in this state.
+    #[inline]
+    pub fn nodes(&self) -> usize {
+        self.group.members.len()
+    }
+
+    /// How many nodes were added to the inventory before the earliest of these.
+    #[inline]
+    pub fn added(&self) -> u64 {
+        self.group.earliest().0
+    }
+
+    /// What each node has free, devices aside.
+    #[inline]
+    pub fn free(&self) -> &'a Resources {
+        &self.group.free
+    }
+
+    /// What each node has in all, devices aside.
+    #[inline]
+    pub fn capacity(&self) -> &'a Resources {
+        self.example().node.resources()
+    }
+
+    /// The devices of one of the nodes, with the [parts](crate::device::Share::PARTS) that each
+    /// has free. On the others, only the addresses and the order differ.
+    #[inline]
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = (&'a Device, u64)> + use<'a> {
+        let pool = &self.example().pool;
+        pool.devices().iter().zip(pool.free_parts())
+    }
+
+    /// The earliest added of the nodes that would take a unit.
+    pub fn first_fit(&self) -> Option<NodeKey> {
+        let Placing { books, rules, remaining, .. } = self.placing;
+        if *remaining == 0 || self.example().room(rules.request).is_err() {
+            return None;
+        }
+        let mut nodes = self.group.members.iter().map(|&(_, slot)| slot);
+        let fits = |&slot: &u32| rules.room(slot, books.live(slot)) > 0;
+        let slot = match &rules.scope {
+            Scope::Nodes(slots) if slots.len() < self.nodes() => {
+                let here =
+                    slots.iter().copied().filter(|&at| books.group_of(at) == Some(self.index));
+                here.filter(fits).min_by_key(|&slot| books.live(slot).added)
+            }
+            _ => nodes.find(fits),
+        };
+        slot.map(NodeKey)
+    }
+
+    #[inline]
+    fn example(&self) -> &'a LiveNode {
+        self.placing.books.live(self.group.earliest().1)
+    }
+}

@@ -1,0 +1,183 @@
+//! What one claim needs, and where it may go.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use super::node::check_labels;
+use crate::device::DeviceRequest;
+use crate::model::{Error, HostName, Locality, OrderedSet, RackName, Resources};
+
+/// One unit of work: its size, and the nodes that it may run on. Build it once and claim it often.
+///
+/// ```
+/// use wharfinger::cluster::Request;
+/// use wharfinger::device::{DeviceRequest, Share};
+/// use wharfinger::{Bytes, Locality, Resources};
+///
+/// let request = Request::new(Resources::new().with_cores(2).with_memory(Bytes::gib(8)))
+///     .with_devices(DeviceRequest::shared("gpu", Share::new(1, 4)?))
+///     .with_hosts(["n1", "n7"], Locality::Rack);
+/// assert_eq!(request.to_string(), "2 cores, 8 GiB, 1/4 gpu");
+/// # Ok::<(), wharfinger::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(from = "Written", into = "Written"))]
+pub struct Request {
+    resources: Resources,
+    devices: Option<DeviceRequest>,
+    /// The named resources again, for nodes on which they are devices.
+    pub(super) named: Vec<DeviceRequest>,
+    pub(super) labels: BTreeSet<Arc<str>>,
+    pub(super) unlabelled_only: bool,
+    pub(super) hosts: OrderedSet<HostName>,
+    pub(super) relax: Locality,
+    pub(super) rack: Option<RackName>,
+    pub(super) avoided: OrderedSet<HostName>,
+}
+
+impl Request {
+    /// A unit of `resources`, on any node. Where a node has devices by the name of a named
+    /// resource, the unit takes that many whole devices.
+    pub fn new(resources: Resources) -> Self {
+        Self {
+            named: named_as_devices(&resources),
+            resources,
+            devices: None,
+            labels: BTreeSet::new(),
+            unlabelled_only: false,
+            hosts: OrderedSet::default(),
+            relax: Locality::Anywhere,
+            rack: None,
+            avoided: OrderedSet::default(),
+        }
+    }
+
+    /// Asks for devices, in place of a named resource of the same name. Default: none.
+    #[must_use]
+    pub fn with_devices(self, devices: DeviceRequest) -> Self {
+        let resources = self.resources.with_named(devices.name(), 0);
+        let devices = (devices.count() > 0).then_some(devices);
+        Self { named: named_as_devices(&resources), resources, devices, ..self }
+    }
+
+    /// Adds a label that the node must have.
+    #[must_use]
+    pub fn with_label(mut self, label: &str) -> Self {
+        self.labels.insert(label.into());
+        self
+    }
+
+    /// Keeps off nodes that have any label. Default: labels keep nothing out.
+    #[must_use]
+    pub fn with_unlabelled_only(self) -> Self {
+        Self { unlabelled_only: true, ..self }
+    }
+
+    /// Tries `hosts` first, then their racks, then anywhere, but goes no further than `relax`.
+    /// An empty list has no effect.
+    #[must_use]
+    pub fn with_hosts(
+        self,
+        hosts: impl IntoIterator<Item = impl Into<HostName>>,
+        relax: Locality,
+    ) -> Self {
+        let hosts: OrderedSet<_> = hosts.into_iter().map(Into::into).collect();
+        Self { relax: if hosts.is_empty() { Locality::Anywhere } else { relax }, hosts, ..self }
+    }
+
+    /// Keeps within one rack. Default: any rack.
+    #[must_use]
+    pub fn with_rack(self, rack: impl Into<RackName>) -> Self {
+        Self { rack: Some(rack.into()), ..self }
+    }
+
+    /// Adds hosts to keep off, such as those of a blacklist.
+    #[must_use]
+    pub fn with_avoided(mut self, hosts: impl IntoIterator<Item = impl Into<HostName>>) -> Self {
+        self.avoided.extend(hosts.into_iter().map(Into::into));
+        self
+    }
+
+    /// The cores, memory and named resources of one unit.
+    #[inline]
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    /// The devices that [`with_devices`](Self::with_devices) asked for.
+    #[inline]
+    pub fn devices(&self) -> Option<&DeviceRequest> {
+        self.devices.as_ref()
+    }
+
+    /// For callers that keep the request. The inventory does not, and finds no node for a bad one.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        self.resources.check()?;
+        self.devices.iter().try_for_each(DeviceRequest::check)?;
+        self.hosts.iter().chain(&self.avoided).try_for_each(HostName::check)?;
+        self.rack.iter().try_for_each(RackName::check)?;
+        check_labels(&self.labels)
+    }
+}
+
+fn named_as_devices(resources: &Resources) -> Vec<DeviceRequest> {
+    let whole =
+        |(name, count): (_, u64)| DeviceRequest::whole(name, count.try_into().unwrap_or(u32::MAX));
+    resources.all_named().map(whole).collect()
+}
+
+impl From<Resources> for Request {
+    fn from(resources: Resources) -> Self {
+        Self::new(resources)
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.resources)?;
+        self.devices.iter().try_for_each(|devices| write!(f, ", {devices}"))
+    }
+}
+
+#[cfg(feature = "serde")]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    resources: Resources,
+    devices: Option<DeviceRequest>,
+    labels: BTreeSet<Arc<str>>,
+    unlabelled_only: bool,
+    hosts: Vec<HostName>,
+    relax: Option<Locality>,
+    rack: Option<RackName>,
+    avoided: Vec<HostName>,
+}
+
+#[cfg(feature = "serde")]
+impl From<Written> for Request {
+    fn from(written: Written) -> Self {
+        let Written { labels, unlabelled_only, rack, .. } = written;
+        let request = Self { labels, unlabelled_only, rack, ..Self::new(written.resources) }
+            .with_hosts(written.hosts, written.relax.unwrap_or(Locality::Anywhere))
+            .with_avoided(written.avoided);
+        written.devices.into_iter().fold(request, Self::with_devices)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl From<Request> for Written {
+    fn from(request: Request) -> Self {
+        Self {
+            resources: request.resources,
+            devices: request.devices,
+            labels: request.labels,
+            unlabelled_only: request.unlabelled_only,
+            hosts: request.hosts.into_iter().collect(),
+            relax: Some(request.relax),
+            rack: request.rack,
+            avoided: request.avoided.into_iter().collect(),
+        }
+    }
+}
