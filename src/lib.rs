@@ -8,7 +8,10 @@ pub mod cluster;
 
 pub mod device;
 
+pub mod allocator;
 pub mod failure;
+pub mod locality;
+pub mod request;
 
 pub mod app;
 

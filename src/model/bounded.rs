@@ -1,4 +1,4 @@
-//! Bounds on text that the library keeps or quotes.
+//! Small helpers that keep text and indexes within bounds.
 
 /// The longest prefix of `text` that fits in `max` bytes and ends between characters.
 pub(crate) fn clip(text: &str, max: usize) -> &str {
@@ -7,4 +7,13 @@ pub(crate) fn clip(text: &str, max: usize) -> &str {
         end -= 1;
     }
     &text[..end]
+}
+
+/// The element at `index` of a table by dense id, which grows to hold it.
+#[inline]
+pub(crate) fn grown<T: Clone + Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= table.len() {
+        table.resize(index + 1, T::default());
+    }
+    &mut table[index]
 }

@@ -16,7 +16,7 @@ mod time;
 mod topology;
 pub(crate) mod units;
 
-pub(crate) use bounded::clip;
+pub(crate) use bounded::{clip, grown};
 pub use devices::DeviceAddresses;
 pub use error::{Error, ErrorKind};
 pub use exit::{Exit, ExitCause};

@@ -46,6 +46,11 @@ impl Time {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 
+    #[inline]
+    pub(crate) fn nanos(self) -> u64 {
+        self.0
+    }
+
     /// Moves a layer's own clock up to `now`, never back, and returns it.
     #[inline]
     pub(crate) fn advance(&mut self, now: Self) -> Self {

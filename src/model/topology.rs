@@ -79,6 +79,7 @@ pub struct Topology {
     hosts: Vec<(HostName, Option<RackId>)>,
     by_name: HashTable<HostId>,
     racks: OrderedSet<RackName>,
+    moves: u64,
 }
 
 impl Topology {
@@ -115,7 +116,8 @@ impl Topology {
         if host.index() >= self.hosts.len() {
             return Err(Error::unknown("host number", host.0));
         }
-        self.hosts[host.index()].1 = rack.map(|rack| self.add_rack(rack)).transpose()?;
+        let rack = rack.map(|rack| self.add_rack(rack)).transpose()?;
+        self.moves += u64::from(std::mem::replace(&mut self.hosts[host.index()].1, rack) != rack);
         Ok(())
     }
 
@@ -162,6 +164,11 @@ impl Topology {
     #[inline]
     pub(crate) fn name(&self, host: HostId) -> &HostName {
         &self.hosts[host.index()].0
+    }
+
+    /// How often a host has changed its rack.
+    pub(crate) fn moves(&self) -> u64 {
+        self.moves
     }
 
     pub(crate) fn respell(&mut self, host: HostId, name: &HostName) {

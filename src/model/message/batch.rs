@@ -143,6 +143,10 @@ impl Batch {
         self
     }
 
+    pub(crate) fn body(&self) -> BatchBody {
+        self.body.as_deref().cloned().unwrap_or_default()
+    }
+
     fn body_mut(&mut self) -> &mut BatchBody {
         Arc::make_mut(self.body.get_or_insert_default())
     }
@@ -202,7 +206,7 @@ pub enum BatchOutcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BatchItem {
-    /// The asks of a profile. It counts as impossible until it or the cluster's limits change,
+    /// The asks of a profile. It counts as impossible until the cluster's limits change,
     /// and its rows go again as zeros, which a transport must not reject.
     Profile(ProfileId),
     /// A release, which is dropped.

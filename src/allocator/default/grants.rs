@@ -1,0 +1,185 @@
+//! What becomes of a grant: it is launched, or it is given back.
+
+use super::DefaultAllocator;
+use super::ledger::{Slot, State};
+use crate::allocator::Notice;
+use crate::locality::{Candidate, MatchContext};
+use crate::model::message::{Grant, StopReason, View};
+use crate::model::{Error, HostId, Locality, Resources};
+
+impl DefaultAllocator {
+    #[inline]
+    pub(super) fn granted(&mut self, grant: Grant) -> Result<(), Error> {
+        let host = self.check_grant(&grant)?;
+        if self.view == View::Ask {
+            self.table.record_grant(&self.demand, grant.profile, host);
+        }
+        match self.ledger.find(&grant.container) {
+            Some(slot) if self.ledger[slot].worker().is_some() => self.bound(slot, host, grant),
+            Some(slot) => self.seen_again(slot),
+            None => {
+                let slot = self.enter(grant, host);
+                if self.view != View::Ask || self.ledger[slot].class.is_none() {
+                    self.give_back(slot, StopReason::Unrecognised);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks all of a grant before anything changes, and returns its host.
+    #[inline]
+    pub(super) fn check_grant(&mut self, grant: &Grant) -> Result<HostId, Error> {
+        grant.container.check()?;
+        grant.resources.iter().try_for_each(Resources::check)?;
+        grant.node().iter().try_for_each(|node| node.check())?;
+        self.meet_host(&grant.host)
+    }
+
+    #[inline]
+    pub(super) fn enter(&mut self, grant: Grant, host: HostId) -> Slot {
+        let class = self.demand.find(grant.profile);
+        let slot = self.ledger.insert(grant.container, class, self.lists_requested);
+        self.ledger.place(slot, host);
+        let unusual = grant.resources.filter(|size| class.is_none_or(|class| *size != self.classes[class].size));
+        let entry = &mut self.ledger[slot];
+        entry.describe(unusual, grant.details);
+        entry.flags.accounted_for = true;
+        slot
+    }
+
+    /// Gives each grant that has come since the last decision its fate.
+    pub(super) fn match_grants(&mut self) {
+        if self.ledger.count(State::Granted) == 0 {
+            return;
+        }
+        let mut grants = Vec::with_capacity(self.ledger.count(State::Granted) as usize);
+        grants.extend(self.ledger.in_state(State::Granted).map(|slot| (self.class_of(slot) as u32, slot)));
+        grants.retain(|&(_, slot)| self.screen(slot));
+        if self.classes.len() > 1 {
+            let priority = |class: u32| self.demand.at(class as usize).profile().priority();
+            grants.sort_by_key(|&(class, _)| (std::cmp::Reverse(priority(class)), class));
+        }
+        self.ledger.reserve_workers(grants.len());
+        for batch in grants.chunk_by(|a, b| a.0 == b.0) {
+            self.match_class(batch[0].0 as usize, batch);
+        }
+    }
+
+    /// Gives a grant back if it is of no use whatever else has come, and says whether it is kept.
+    #[inline]
+    fn screen(&mut self, slot: Slot) -> bool {
+        let entry = &self.ledger[slot];
+        let reason = if self.shut_down {
+            StopReason::ShuttingDown
+        } else if entry.host().is_some_and(|host| self.hosts.refuses(host, entry.node())) {
+            StopReason::AvoidedHost
+        } else if let Some(size) = entry.resources().filter(|size| !self.holds(self.class_of(slot), size)) {
+            let complaint = format!("the manager granted only {size}");
+            self.consume_ask(self.class_of(slot));
+            self.pause_class(self.class_of(slot), complaint);
+            StopReason::TooSmall
+        } else {
+            return true;
+        };
+        self.give_back(slot, reason);
+        false
+    }
+
+    /// Whether a container of `size` holds a worker of a class. Some managers report one core
+    /// whatever they gave, so cores are compared only where the manager is known to count them.
+    pub(super) fn holds(&self, class: usize, size: &Resources) -> bool {
+        let needed = &self.classes[class].size;
+        match self.limits.as_ref().is_some_and(|limits| limits.counts_cores()) {
+            true => needed.fits_within(size),
+            false => needed.clone().with_millicores(0).fits_within(size),
+        }
+    }
+
+    fn match_class(&mut self, class: usize, grants: &[(u32, Slot)]) {
+        let part = self.demand.at(class);
+        let (wanted, relax) = (part.target().saturating_sub(part.held()), part.relax());
+        let mut candidates = std::mem::take(&mut self.candidates);
+        candidates.clear();
+        candidates.reserve(grants.len());
+        let hosts = grants.iter().filter_map(|&(_, slot)| self.ledger[slot].host());
+        self.describe_candidates(class, hosts, &mut candidates);
+        self.launches.reserve(grants.len().min(wanted as usize));
+        self.consult_matcher(class, &candidates, (wanted, relax), |this, index, level| {
+            let slot = grants[index].1;
+            let unused = this.ledger[slot].state() == State::Granted;
+            if unused {
+                let worker = this.issue_worker();
+                this.begin_worker(slot, worker, level);
+                this.launches.push_back(slot);
+            }
+            unused
+        });
+        self.candidates = candidates;
+
+        for &(_, slot) in grants {
+            if self.ledger[slot].state() == State::Granted {
+                let part = self.demand.at(class);
+                let reason = match self.ledger[slot].host() {
+                    _ if part.held() >= part.target() => StopReason::Surplus,
+                    Some(host) if self.is_at_cap(host) => StopReason::AvoidedHost,
+                    _ => StopReason::Misplaced,
+                };
+                self.give_back(slot, reason);
+            }
+        }
+    }
+
+    /// Appends what the matcher needs to know of a container of `class` on each of `hosts`.
+    pub(super) fn describe_candidates(&self, class: usize, hosts: impl Iterator<Item = HostId>, into: &mut Vec<Candidate>) {
+        let located: smallvec::SmallVec<[_; 3]> =
+            self.table.lanes(self.classes[class].id).iter().filter(|rows| rows.located() > 0).collect();
+        into.extend(hosts.map(|host| {
+            let (mut on_host, mut in_rack) = (0, 0);
+            for rows in &located {
+                on_host += rows.on_host(host);
+                in_rack += self.demand.topology().rack_of(host).map_or(0, |rack| rows.in_rack(rack));
+            }
+            Candidate::new(host).with_host_wishes(on_host).with_rack_wishes(in_rack).with_held(self.hosts.held_on(host))
+        }));
+    }
+
+    /// Calls `take` for each candidate that the matcher accepts within the limits. `take` says
+    /// whether the candidate was still unused.
+    pub(super) fn consult_matcher(
+        &mut self,
+        class: usize,
+        candidates: &[Candidate],
+        (mut wanted, relax): (u32, Locality),
+        mut take: impl FnMut(&mut Self, usize, Locality) -> bool,
+    ) {
+        let context = MatchContext::new(self.demand.topology(), candidates, wanted)
+            .with_profile(self.classes[class].id)
+            .with_relax(relax)
+            .with_max_per_host(self.config.max_per_host());
+        let mut matches = std::mem::take(&mut self.matches);
+        matches.clear();
+        self.policies.matcher.assign(self.now, &context, &mut matches);
+
+        let mut ignored = 0;
+        for &(index, level) in matches.accepted() {
+            let allowed = |candidate: &Candidate| {
+                let wished = match relax {
+                    Locality::Host => candidate.host_wishes() > 0,
+                    Locality::Rack => candidate.host_wishes() > 0 || candidate.rack_wishes() > 0,
+                    Locality::Anywhere => true,
+                };
+                wanted > 0 && level <= relax && wished && !self.is_at_cap(candidate.host())
+            };
+            match candidates.get(index).is_some_and(allowed) && take(self, index, level) {
+                true => wanted -= 1,
+                false => ignored += 1,
+            }
+        }
+        if ignored > 0 {
+            let fault = format!("the locality matcher accepted {ignored} containers that it may not");
+            self.notices.push_back(Notice::PolicyFault(fault));
+        }
+        self.matches = matches;
+    }
+}

@@ -1,0 +1,46 @@
+//! What an allocator is told.
+
+use crate::model::message::Event;
+use crate::model::{ContainerId, Exit, HostName, Profile, ProfileId, RackName, WorkerId};
+use crate::request::Preferences;
+
+/// A wish of the host, or a report. An allocator that wraps another passes on those that it does
+/// not know.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Input {
+    /// News from the transport. [`Event::Registered`] sets the view, ends a [`Pause`](Self::Pause)
+    /// and makes everything go out again.
+    Event(Event),
+    /// Adds a profile with a target of 0, or gives a known one a new launch spec.
+    Define(Box<Profile>),
+    /// Sets how many workers of a profile are wanted in all. Lowering it cancels asks and stops nothing.
+    SetTarget(ProfileId, u32),
+    /// Replaces where a profile's workers should be.
+    SetPreferences(ProfileId, Box<Preferences>),
+    /// Puts a host in a rack, or in none.
+    SetRack(HostName, Option<RackName>),
+    /// Replaces the hosts that the application itself excludes. Workers there keep running.
+    SetExcluded(Vec<HostName>),
+    /// Ends a worker, which is nobody's fault. It is replaced unless the target is lowered too.
+    StopWorker(WorkerId),
+    /// As [`StopWorker`](Self::StopWorker), by the container's id.
+    StopContainer(ContainerId),
+    /// A worker is ready, or has sent a heartbeat.
+    WorkerAlive(WorkerId),
+    /// The host has found a worker dead. It is judged by this exit, and its container is given up.
+    WorkerLost(WorkerId, Exit),
+    /// A task attempt succeeded on a host.
+    TaskSucceeded(HostName),
+    /// A task attempt failed on a host. It may count against the host, never against the budget.
+    TaskFailed(HostName),
+    /// Sends a batch with this progress, even if nothing has changed. If one is out, this does
+    /// nothing but note the progress.
+    Heartbeat(f32),
+    /// Asks the manager now for its list of containers, to find those that vanished or leaked.
+    Reconcile,
+    /// Holds back every request to the manager until the next [`Event::Registered`].
+    Pause,
+    /// Cancels every ask and gives up every container, for good.
+    ShutDown,
+}

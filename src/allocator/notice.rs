@@ -1,0 +1,80 @@
+//! What a host may want to know.
+
+use std::fmt;
+
+use super::Worker;
+use crate::failure::Verdict;
+use crate::model::message::{Preemption, StopReason};
+use crate::model::{ContainerId, Exit, HostName, ProfileId, Time, WorkerId};
+
+/// Something that happened. A host may ignore every notice.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// A worker is running: it was launched, reported ready or adopted.
+    Started(Worker),
+    /// A worker no longer counts. It comes once for each worker, started or not, with the state
+    /// that the worker had until then.
+    Ended(Worker, Exit, Verdict),
+    /// A container was given back without being used.
+    Returned(ContainerId, StopReason),
+    /// A worker will be taken away, by the given time if that is known, because its node drains or
+    /// it is to be preempted. It counts until it ends, so finish its work and stop it.
+    Draining(WorkerId, Option<Time>),
+    /// The manager's own warning, for a host that wants to give up other workers instead.
+    Preemption(Preemption),
+    /// A host joined the blacklist. Its workers keep running.
+    Blacklisted(HostName),
+    /// A host left the blacklist.
+    Unblacklisted(HostName),
+    /// The cluster cannot give containers of a profile, for the given reason. None is asked for.
+    Impossible(ProfileId, String),
+    /// A profile that was impossible is asked for again.
+    Possible(ProfileId),
+    /// Too many containers failed, and the allocator has shut down. The text says how.
+    BudgetSpent(String),
+    /// A policy gave an answer that was corrected.
+    PolicyFault(String),
+    /// So many notices were dropped because nobody read them.
+    Missed(u64),
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let on =
+            |worker: &Worker| worker.host().map(|host| format!(" on {host}")).unwrap_or_default();
+        match self {
+            Self::Started(worker) => {
+                write!(
+                    f,
+                    "worker {} started{} (locality: {})",
+                    worker.id(),
+                    on(worker),
+                    worker.locality()
+                )
+            }
+            Self::Ended(worker, exit, _) => {
+                write!(f, "worker {}{} {exit}", worker.id(), on(worker))
+            }
+            Self::Returned(container, reason) => {
+                write!(f, "container {container} was given back: {reason}")
+            }
+            Self::Draining(worker, None) => write!(f, "worker {worker} will be taken away"),
+            Self::Draining(worker, Some(by)) => {
+                write!(f, "worker {worker} will be taken away by {by}")
+            }
+            Self::Preemption(warning) => {
+                write!(f, "the manager wants {} containers back", warning.containers().len())
+            }
+            Self::Blacklisted(host) => write!(f, "{host} is blacklisted"),
+            Self::Unblacklisted(host) => write!(f, "{host} is no longer blacklisted"),
+            Self::Impossible(profile, why) => {
+                write!(f, "profile {profile} cannot be served: {why}")
+            }
+            Self::Possible(profile) => write!(f, "profile {profile} can be served again"),
+            Self::BudgetSpent(how) => f.write_str(how),
+            Self::PolicyFault(what) => f.write_str(what),
+            Self::Missed(count) => write!(f, "{count} notices were not read in time"),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What is known of one worker.
+
+use std::sync::Arc;
+
+use crate::model::message::{Create, Details, Launch};
+use crate::model::{
+    ContainerId, DeviceAddresses, HostName, Locality, NodeId, ProfileId, Resources, WorkerId,
+};
+
+/// How far a worker has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WorkerState {
+    /// Create view: it has been asked for and has no host yet.
+    Pending,
+    /// It has a container, and has not started or is not ready.
+    Starting,
+    /// It is running.
+    Running,
+}
+
+/// A worker as it was at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Worker {
+    pub(super) id: WorkerId,
+    pub(super) container: ContainerId,
+    pub(super) profile: ProfileId,
+    pub(super) state: WorkerState,
+    pub(super) host: Option<HostName>,
+    pub(super) locality: Locality,
+    pub(super) resources: Resources,
+    pub(super) details: Option<Arc<Details>>,
+}
+
+impl Worker {
+    /// The same worker in another state.
+    #[must_use]
+    pub fn with_state(self, state: WorkerState) -> Self {
+        Self { state, ..self }
+    }
+
+    /// The id.
+    pub fn id(&self) -> WorkerId {
+        self.id
+    }
+
+    /// Its container.
+    pub fn container(&self) -> &ContainerId {
+        &self.container
+    }
+
+    /// Its profile.
+    pub fn profile(&self) -> ProfileId {
+        self.profile
+    }
+
+    /// How far it has come.
+    pub fn state(&self) -> WorkerState {
+        self.state
+    }
+
+    /// Its host, if the manager has named one.
+    pub fn host(&self) -> Option<&HostName> {
+        self.host.as_ref()
+    }
+
+    /// How near to the preferred hosts it was placed.
+    pub fn locality(&self) -> Locality {
+        self.locality
+    }
+
+    /// Its container's size, overhead included.
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    /// Its node, if the manager names nodes.
+    pub fn node(&self) -> Option<&NodeId> {
+        self.details.as_ref()?.node.as_ref()
+    }
+
+    /// The devices that it may use, if the manager names them.
+    pub fn devices(&self) -> &[DeviceAddresses] {
+        self.details.as_ref().map_or(&[], |details| &details.devices)
+    }
+}
+
+impl From<&Launch> for Worker {
+    /// The starting worker that `launch` orders.
+    fn from(launch: &Launch) -> Self {
+        Self {
+            id: launch.worker,
+            container: launch.container.clone(),
+            profile: launch.profile.id(),
+            state: WorkerState::Starting,
+            host: Some(launch.host.clone()),
+            locality: launch.locality,
+            resources: launch.resources.clone(),
+            details: launch.details.clone(),
+        }
+    }
+}
+
+impl From<&Create> for Worker {
+    /// The pending worker that `create` orders.
+    fn from(create: &Create) -> Self {
+        Self {
+            id: create.worker,
+            container: create.container(),
+            profile: create.profile.id(),
+            state: WorkerState::Pending,
+            host: None,
+            locality: Locality::Anywhere,
+            resources: create.profile.container_size(),
+            details: None,
+        }
+    }
+}

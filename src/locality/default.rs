@@ -1,0 +1,109 @@
+//! Host first, then rack, then anywhere.
+
+use super::{Candidate, LocalityMatcher, MatchContext, Matches};
+use crate::model::{Locality, Time, grown};
+
+/// Serves wishes for hosts first, then for racks, then the rest. Within a level it takes one
+/// container from each host in laps, starting with the hosts that have the most.
+#[derive(Clone, Debug, Default)]
+pub struct DefaultLocalityMatcher {
+    /// By host id. Every tally is zero between batches.
+    hosts: Vec<HostTally>,
+    /// By rack id: how many containers were accepted there.
+    racks: Vec<u32>,
+    /// The candidates that are still unused, in lap order.
+    unused: Vec<u32>,
+    /// By lap: where its containers start in `unused`, and the next rank for hosts whose last lap it is.
+    laps: Vec<(u32, u32)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct HostTally {
+    offered: u32,
+    ordered: u32,
+    rank: u32,
+    accepted: u32,
+}
+
+impl DefaultLocalityMatcher {
+    /// A matcher. It has no settings of its own: the limits come with each batch.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Orders the batch by a counting sort. Hosts are ranked by how many containers they have, so
+    /// the hosts of any lap are those of the first ranks.
+    fn interleave(&mut self, candidates: &[Candidate]) {
+        self.laps.clear();
+        for candidate in candidates {
+            let tally = grown(&mut self.hosts, candidate.host().index());
+            grown(&mut self.laps, tally.offered as usize).0 += 1;
+            tally.offered += 1;
+        }
+        let mut start = 0;
+        for lap in 0..self.laps.len() {
+            let hosts_with_more = self.laps.get(lap + 1).map_or(0, |next| next.0);
+            let hosts = std::mem::replace(&mut self.laps[lap], (start, hosts_with_more)).0;
+            start += hosts;
+        }
+        self.unused.clear();
+        self.unused.resize(candidates.len(), 0);
+        for (index, candidate) in candidates.iter().enumerate() {
+            let tally = &mut self.hosts[candidate.host().index()];
+            if tally.ordered == 0 {
+                let next_rank = &mut self.laps[tally.offered as usize - 1].1;
+                tally.rank = *next_rank;
+                *next_rank += 1;
+            }
+            self.unused[(self.laps[tally.ordered as usize].0 + tally.rank) as usize] = index as u32;
+            tally.ordered += 1;
+        }
+    }
+}
+
+impl LocalityMatcher for DefaultLocalityMatcher {
+    fn assign(&mut self, _now: Time, context: &MatchContext<'_>, matches: &mut Matches) {
+        let candidates = context.candidates();
+        self.interleave(candidates);
+        let cap = context.max_per_host().unwrap_or(u32::MAX);
+        let mut wanted = context.wanted();
+        let wished = candidates.iter().any(|one| one.host_wishes() > 0 || one.rack_wishes() > 0);
+        let first = if wished { Locality::Host } else { Locality::Anywhere };
+
+        for level in
+            Locality::ALL.into_iter().filter(|level| (first..=context.relax()).contains(level))
+        {
+            self.unused.retain(|&index| {
+                let candidate = &candidates[index as usize];
+                let on_host = &mut self.hosts[candidate.host().index()].accepted;
+                let rack = context.rack_of(candidate).filter(|_| level < Locality::Anywhere);
+                let in_rack = rack.map(|rack| grown(&mut self.racks, rack.index()));
+                let serves = match level {
+                    Locality::Host => *on_host < candidate.host_wishes(),
+                    Locality::Rack => {
+                        in_rack.as_deref().is_some_and(|n| *n < candidate.rack_wishes())
+                    }
+                    Locality::Anywhere => true,
+                };
+                let usable =
+                    serves && wanted > 0 && candidate.held().saturating_add(*on_host) < cap;
+                if usable {
+                    wanted -= 1;
+                    *on_host += 1;
+                    in_rack.into_iter().for_each(|accepted| *accepted += 1);
+                    matches.accept(index as usize, level);
+                }
+                !usable
+            });
+        }
+
+        for candidate in candidates {
+            self.hosts[candidate.host().index()] = HostTally::default();
+            if let Some(accepted) =
+                context.rack_of(candidate).and_then(|rack| self.racks.get_mut(rack.index()))
+            {
+                *accepted = 0;
+            }
+        }
+    }
+}

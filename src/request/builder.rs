@@ -1,0 +1,54 @@
+//! The trait.
+
+use std::fmt;
+
+use super::{AskTable, Demand};
+use crate::model::{Error, PolicyState, Time};
+
+/// Turns targets, preferences and what is held into asks.
+///
+/// A builder says how many containers it wants and on which hosts. The [`AskTable`] derives the
+/// rack rows, holds the counts to what is missing, and works out what has to be sent.
+///
+/// ```
+/// use wharfinger::message::Location;
+/// use wharfinger::request::{AskTable, DefaultRequestBuilder, Demand, Preferences, RequestBuilder};
+/// use wharfinger::{Profile, ProfileId, Time};
+///
+/// let mut demand = Demand::new();
+/// demand.define(Profile::default())?;
+/// demand.set_target(ProfileId::DEFAULT, 3)?;
+/// demand.set_preferences(ProfileId::DEFAULT, &Preferences::weights([("a", 2), ("b", 1)]))?;
+///
+/// let mut table = AskTable::new();
+/// DefaultRequestBuilder::default().plan(Time::ZERO, &demand, &mut table);
+/// let asks = table.take_changes(&mut demand);
+/// let count = |at| asks.iter().find(|ask| *ask.location() == at).map(|ask| ask.count());
+/// assert_eq!(count(Location::Host("a".into())), Some(2));
+/// assert_eq!(count(Location::Anywhere), Some(3));
+/// # Ok::<(), wharfinger::Error>(())
+/// ```
+pub trait RequestBuilder: fmt::Debug {
+    /// Brings `table` up to date. It is called when [`Demand::changed`] has something, and at
+    /// [`poll_timeout`](Self::poll_timeout). Rows that are not set keep their counts.
+    fn plan(&mut self, now: Time, demand: &Demand, table: &mut AskTable);
+
+    /// When to plan again even if nothing changes.
+    fn poll_timeout(&self) -> Option<Time> {
+        None
+    }
+
+    /// The state to keep across a restart. By default there is none. After a restore the table is
+    /// empty and every profile counts as changed.
+    fn save(&self, _now: Time) -> PolicyState {
+        PolicyState::default()
+    }
+
+    /// Takes up what [`save`](Self::save) returned.
+    ///
+    /// # Errors
+    /// The state is damaged, or is another policy's.
+    fn restore(&mut self, _now: Time, state: &PolicyState) -> Result<(), Error> {
+        state.expect("", 0)
+    }
+}
