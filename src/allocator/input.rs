@@ -30,6 +30,9 @@ pub enum Input {
     WorkerAlive(WorkerId),
     /// The host has found a worker dead. It is judged by this exit, and its container is given up.
     WorkerLost(WorkerId, Exit),
+    /// A container whose process is one task has ended, or has failed to launch. The failure is
+    /// the task's, so it costs no budget and causes no back-off.
+    TaskExited(ContainerId, Exit),
     /// A task attempt succeeded on a host.
     TaskSucceeded(HostName),
     /// A task attempt failed on a host. It may count against the host, never against the budget.

@@ -25,19 +25,28 @@ impl Default for Policies {
 impl Policies {
     /// Replaces the policy that decides what to ask for.
     #[must_use]
-    pub fn with_request_builder(self, builder: impl RequestBuilder + Send + Sync + 'static) -> Self {
+    pub fn with_request_builder(
+        self,
+        builder: impl RequestBuilder + Send + Sync + 'static,
+    ) -> Self {
         Self { builder: Box::new(builder), ..self }
     }
 
     /// Replaces the policy that decides which grants and offers to use.
     #[must_use]
-    pub fn with_locality_matcher(self, matcher: impl LocalityMatcher + Send + Sync + 'static) -> Self {
+    pub fn with_locality_matcher(
+        self,
+        matcher: impl LocalityMatcher + Send + Sync + 'static,
+    ) -> Self {
         Self { matcher: Box::new(matcher), ..self }
     }
 
     /// Replaces the policy that judges exits and keeps the blacklist.
     #[must_use]
-    pub fn with_failure_tracker(self, tracker: impl FailureTracker + Send + Sync + 'static) -> Self {
+    pub fn with_failure_tracker(
+        self,
+        tracker: impl FailureTracker + Send + Sync + 'static,
+    ) -> Self {
         Self { tracker: Box::new(tracker), ..self }
     }
 }

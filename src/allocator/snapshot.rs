@@ -3,8 +3,8 @@
 use crate::model::message::View;
 use crate::model::stored::Version;
 use crate::model::{
-    ContainerId, DeviceAddresses, HostName, Locality, NodeId, PolicyState, Profile, ProfileId, RackName, Resources,
-    WorkerId,
+    ContainerId, DeviceAddresses, HostName, Locality, NodeId, PolicyState, Profile, ProfileId,
+    RackName, Resources, WorkerId,
 };
 
 /// An allocator's state at one moment. Write it with any serde format, and give it to

@@ -154,7 +154,7 @@ impl ReplicaMatching {
             let host = &mut self.hosts[index as usize];
             if host.load < host.capacity {
                 // An open container, else one that will fill, else the host that others need least.
-                let opens = group == 1 || host.load % group == 0;
+                let opens = group == 1 || host.load.is_multiple_of(group);
                 let key = (opens, Reverse(host.waiting.min(group)), host.load, host.waiting, index);
                 best = Some(best.map_or(key, |best| key.min(best)));
             }

@@ -42,7 +42,11 @@ impl DefaultAllocator {
             agree("a profile's releases", class.releasing, releasing)?;
         }
         for (host, _) in self.demand.topology().hosts() {
-            agree("a host's workers", self.hosts.held_on(host), by_host.get(&host).copied().unwrap_or(0))?;
+            agree(
+                "a host's workers",
+                self.hosts.held_on(host),
+                by_host.get(&host).copied().unwrap_or(0),
+            )?;
         }
         let asked = self.classes.iter().map(|class| u64::from(class.asked)).sum();
         agree("the sum of the asks", self.metrics.counts.pending, asked)?;
@@ -53,6 +57,9 @@ impl DefaultAllocator {
 fn agree<T: PartialEq + std::fmt::Debug>(what: &str, kept: T, counted: T) -> Result<(), Error> {
     match kept == counted {
         true => Ok(()),
-        false => Err(Error::new(ErrorKind::Conflict, format!("{what} is kept as {kept:?} and counts as {counted:?}"))),
+        false => Err(Error::new(
+            ErrorKind::Conflict,
+            format!("{what} is kept as {kept:?} and counts as {counted:?}"),
+        )),
     }
 }

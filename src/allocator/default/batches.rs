@@ -58,7 +58,8 @@ impl Batches {
     /// Ids start above those of any earlier incarnation.
     #[inline]
     fn next_batch(&mut self, incarnation: u32) -> Batch {
-        self.last_id = self.last_id.max(u64::from(incarnation.saturating_sub(1)) << 32).saturating_add(1);
+        self.last_id =
+            self.last_id.max(u64::from(incarnation.saturating_sub(1)) << 32).saturating_add(1);
         Batch::new(BatchId(self.last_id)).with_progress(self.progress)
     }
 }
@@ -107,12 +108,16 @@ impl DefaultAllocator {
             }
             body.asks = self.table.take_unsent(self.demand.topology());
             let named = body.asks.chunk_by(|a, b| a.profile() == b.profile());
-            body.profiles.extend(named.filter_map(|asks| Some(self.demand.profile(asks[0].profile())?.shared_profile().clone())));
+            body.profiles.extend(named.filter_map(|asks| {
+                Some(self.demand.profile(asks[0].profile())?.shared_profile().clone())
+            }));
             body.profiles.sort_unstable_by_key(|profile| profile.id());
             body.profiles.dedup_by_key(|profile| profile.id());
         }
         body.releases = std::mem::take(&mut self.batches.releases);
-        body.releases.retain(|id| self.ledger.find(id).is_some_and(|slot| self.ledger[slot].state() == State::Releasing));
+        body.releases.retain(|id| {
+            self.ledger.find(id).is_some_and(|slot| self.ledger[slot].state() == State::Releasing)
+        });
 
         let in_doubt = std::mem::take(&mut self.batches.blacklist_in_doubt);
         for host in self.batches.changed_hosts.drain(..) {
@@ -120,7 +125,8 @@ impl DefaultAllocator {
                 body.removals.extend(self.batches.listed.remove(&host).into_iter().flatten());
                 continue;
             }
-            let (name, spellings) = (self.demand.topology().name(host), self.batches.listed.entry(host).or_default());
+            let (name, spellings) =
+                (self.demand.topology().name(host), self.batches.listed.entry(host).or_default());
             let known = spellings.iter().any(|spelling| spelling.is_spelt_like(name));
             if !known {
                 spellings.push(name.clone());
@@ -131,7 +137,10 @@ impl DefaultAllocator {
         }
         body.additions.sort();
         body.removals.sort();
-        let empty = body.asks.is_empty() && body.releases.is_empty() && body.additions.is_empty() && body.removals.is_empty();
+        let empty = body.asks.is_empty()
+            && body.releases.is_empty()
+            && body.additions.is_empty()
+            && body.removals.is_empty();
         (!empty).then_some(body)
     }
 
@@ -143,7 +152,10 @@ impl DefaultAllocator {
         match outcome {
             BatchOutcome::Applied => {
                 if let Some(batch) = self.thaw() {
-                    batch.releases().iter().for_each(|container| self.release_is_settled(container));
+                    batch
+                        .releases()
+                        .iter()
+                        .for_each(|container| self.release_is_settled(container));
                 }
             }
             BatchOutcome::Unknown(why) => self.retry_batch(&why),
@@ -182,7 +194,10 @@ impl DefaultAllocator {
         match item {
             BatchItem::Profile(id) => {
                 let cancelled = |ask: &Ask| Ask::new(*id, ask.relax(), ask.location().clone(), 0);
-                body.asks.iter_mut().filter(|ask| ask.profile() == *id).for_each(|ask| *ask = cancelled(ask));
+                body.asks
+                    .iter_mut()
+                    .filter(|ask| ask.profile() == *id)
+                    .for_each(|ask| *ask = cancelled(ask));
                 if body == before {
                     body.asks.retain(|ask| ask.profile() != *id);
                 } else if let Some(class) = self.demand.find(*id) {

@@ -8,7 +8,9 @@ use super::creates::PendingWorker;
 use super::ledger::{Slot, State};
 use crate::allocator::Notice;
 use crate::failure::ExitContext;
-use crate::model::{ClusterLimits, Error, Exit, Profile, ProfileId, Resources, Time, WorkerId, earliest};
+use crate::model::{
+    ClusterLimits, Error, Exit, Profile, ProfileId, Resources, Time, WorkerId, earliest,
+};
 
 /// How long to ask for nothing more after the manager gave something unusable, which it may well
 /// do again at once.
@@ -51,10 +53,15 @@ impl DefaultAllocator {
         Ok(())
     }
 
-    pub(super) fn set_class_target(&mut self, profile: ProfileId, target: u32) -> Result<(), Error> {
+    pub(super) fn set_class_target(
+        &mut self,
+        profile: ProfileId,
+        target: u32,
+    ) -> Result<(), Error> {
         let before = self.demand.at(self.demand.index_of(profile)?).target();
         self.demand.set_target(profile, target)?;
-        self.metrics.counts.target = self.metrics.counts.target - u64::from(before) + u64::from(target);
+        self.metrics.counts.target =
+            self.metrics.counts.target - u64::from(before) + u64::from(target);
         self.scale_changed |= target != before;
         Ok(())
     }
@@ -67,15 +74,21 @@ impl DefaultAllocator {
     }
 
     fn check_possible(&mut self, index: usize) {
-        let problems = self.limits.as_ref().map(|limits| limits.problems(&self.classes[index].size));
-        self.set_impossible(index, problems.filter(|all| !all.is_empty()).map(|all| all.join("; ")));
+        let problems =
+            self.limits.as_ref().map(|limits| limits.problems(&self.classes[index].size));
+        self.set_impossible(
+            index,
+            problems.filter(|all| !all.is_empty()).map(|all| all.join("; ")),
+        );
     }
 
     pub(super) fn set_impossible(&mut self, index: usize, why: Option<String>) {
         let class = &mut self.classes[index];
         if class.impossible != why {
             class.impossible.clone_from(&why);
-            self.notices.push_back(why.map_or(Notice::Possible(class.id), |why| Notice::Impossible(class.id, why)));
+            self.notices.push_back(
+                why.map_or(Notice::Possible(class.id), |why| Notice::Impossible(class.id, why)),
+            );
             self.update_limit(index);
         }
     }
@@ -83,7 +96,8 @@ impl DefaultAllocator {
     #[inline]
     pub(super) fn set_asked(&mut self, index: usize, asked: u32) {
         let before = std::mem::replace(&mut self.classes[index].asked, asked);
-        self.metrics.counts.pending = self.metrics.counts.pending - u64::from(before) + u64::from(asked);
+        self.metrics.counts.pending =
+            self.metrics.counts.pending - u64::from(before) + u64::from(asked);
     }
 
     /// Counts one asked-for container as having come, or as having failed before it came.
@@ -114,7 +128,11 @@ impl DefaultAllocator {
     /// Follows the tracker's back-off, after an exit or a proven start.
     #[inline]
     pub(super) fn follow_backoff(&mut self, index: usize) {
-        let until = self.policies.tracker.backoff_until(self.classes[index].id).filter(|until| *until > self.now);
+        let until = self
+            .policies
+            .tracker
+            .backoff_until(self.classes[index].id)
+            .filter(|until| *until > self.now);
         if until != self.classes[index].held_back_until {
             self.hold_back(index, until);
         }
@@ -153,7 +171,10 @@ impl DefaultAllocator {
     pub(super) fn review_troubled(&mut self) {
         for index in std::mem::take(&mut self.troubled).into_iter().map(|index| index as usize) {
             while let Some(&(at, worker)) = self.classes[index].proving.front() {
-                let up = self.ledger.find_worker(worker).is_some_and(|slot| self.ledger[slot].state() == State::Running);
+                let up = self
+                    .ledger
+                    .find_worker(worker)
+                    .is_some_and(|slot| self.ledger[slot].state() == State::Running);
                 match up {
                     true if at > self.now => break,
                     true => self.clear_failing(index),

@@ -7,7 +7,10 @@ use std::time::Duration;
 use super::DefaultAllocator;
 use super::ledger::{Slot, State};
 use crate::model::message::{Create, Grant, Request, StopReason, View};
-use crate::model::{ContainerId, Error, Exit, ExitCause, HostId, HostName, Locality, Map, OrderedSet, ProfileId, clip};
+use crate::model::{
+    ContainerId, Error, Exit, ExitCause, HostId, HostName, Locality, Map, OrderedSet, ProfileId,
+    clip,
+};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// How many hosts a create names when it may land elsewhere, and when it may not.
@@ -46,10 +49,13 @@ impl DefaultAllocator {
             return;
         }
         let mut classes = std::mem::take(&mut self.unsynced);
-        classes.sort_by_key(|&class| (Reverse(self.demand.at(class as usize).profile().priority()), class));
+        classes.sort_by_key(|&class| {
+            (Reverse(self.demand.at(class as usize).profile().priority()), class)
+        });
         classes.dedup();
         // All deletes go before any create, so that the live workers never pass the target.
-        let room: Vec<_> = classes.iter().map(|&class| self.withdraw_unwanted(class as usize)).collect();
+        let room: Vec<_> =
+            classes.iter().map(|&class| self.withdraw_unwanted(class as usize)).collect();
         for (&class, room) in classes.iter().zip(room) {
             for relax in Locality::ALL {
                 self.create_workers(class as usize, relax, room[relax as usize]);
@@ -83,7 +89,9 @@ impl DefaultAllocator {
                     let (relax, rows) = (order.create.relax, &lanes[order.create.relax as usize]);
                     let strict = relax < Locality::Anywhere;
                     let outdated = order.create.avoid != avoid
-                        || (self.has_choice(class, relax) && strict && order.hosts_named != rows.hosts_named());
+                        || (self.has_choice(class, relax)
+                            && strict
+                            && order.hosts_named != rows.hosts_named());
                     let unclaimed = order.first_choice.filter(|_| strict).is_some_and(|host| {
                         let claims = claims.entry((relax, host)).or_default();
                         *claims += 1;
@@ -118,12 +126,17 @@ impl DefaultAllocator {
         let rows = &self.table.lanes(self.classes[class].id)[relax as usize];
         let (hosts, hosts_named): (Vec<_>, _) = (rows.hosts().collect(), rows.hosts_named());
         let mut claims = Map::<HostId, u32>::default();
-        let orders = self.classes[class].pending_workers.values().filter_map(|worker| worker.order.as_ref());
-        for host in orders.filter(|order| order.create.relax == relax).filter_map(|order| order.first_choice) {
+        let orders =
+            self.classes[class].pending_workers.values().filter_map(|worker| worker.order.as_ref());
+        for host in orders
+            .filter(|order| order.create.relax == relax)
+            .filter_map(|order| order.first_choice)
+        {
             *claims.entry(host).or_default() += 1;
         }
         // Hosts take turns, each for as many workers as it is wished for.
-        let unclaimed = |at: usize| hosts[at].1.saturating_sub(claims.get(&hosts[at].0).copied().unwrap_or(0));
+        let unclaimed =
+            |at: usize| hosts[at].1.saturating_sub(claims.get(&hosts[at].0).copied().unwrap_or(0));
         let mut turns: std::collections::VecDeque<_> =
             (0..hosts.len()).map(|at| (at, unclaimed(at))).filter(|(_, left)| *left > 0).collect();
         let breadth = match relax {
@@ -137,8 +150,15 @@ impl DefaultAllocator {
                 return;
             }
             turns.extend(turn.filter(|(_, left)| *left > 1).map(|(at, left)| (at, left - 1)));
-            let named = turn.map(|(at, _)| hosts[at..].iter().chain(&hosts[..at]).take(breadth).map(|(host, _)| *host));
-            self.create_worker(class, relax, &named.into_iter().flatten().collect::<Vec<_>>(), hosts_named);
+            let named = turn.map(|(at, _)| {
+                hosts[at..].iter().chain(&hosts[..at]).take(breadth).map(|(host, _)| *host)
+            });
+            self.create_worker(
+                class,
+                relax,
+                &named.into_iter().flatten().collect::<Vec<_>>(),
+                hosts_named,
+            );
         }
     }
 
@@ -146,7 +166,8 @@ impl DefaultAllocator {
         let (worker, slot) = self.issue_container(class);
         let avoid = self.avoided_names();
         let topology = self.demand.topology();
-        let racks: OrderedSet<_> = hosts.iter().filter_map(|host| topology.rack_of(*host)).collect();
+        let racks: OrderedSet<_> =
+            hosts.iter().filter_map(|host| topology.rack_of(*host)).collect();
         let create = Create {
             worker,
             profile: self.demand.at(class).shared_profile().clone(),
@@ -159,7 +180,8 @@ impl DefaultAllocator {
         self.ledger.assign(slot, worker, State::Pending, self.now + self.config.create_timeout());
         self.note_pending(slot);
         if let Some(pending) = self.pending_mut(slot) {
-            pending.order = Some(Order { create, first_choice: hosts.first().copied(), hosts_named });
+            pending.order =
+                Some(Order { create, first_choice: hosts.first().copied(), hosts_named });
         }
     }
 
@@ -168,13 +190,20 @@ impl DefaultAllocator {
         let class = self.class_of(slot);
         self.ledger[slot].flags.launched = true;
         let pending = PendingWorker { slot, order: None, waiting: None, retry_queued: false };
-        self.classes[class].pending_workers.extend(self.ledger[slot].worker().map(|worker| (worker, pending)));
+        self.classes[class]
+            .pending_workers
+            .extend(self.ledger[slot].worker().map(|worker| (worker, pending)));
         self.unsynced.push(class as u32);
     }
 
     fn avoided_names(&mut self) -> Arc<[HostName]> {
         let names = self.hosts.avoided_names.get_or_insert_with(|| {
-            let mut names: Vec<_> = self.hosts.avoided.iter().map(|host| self.demand.topology().name(*host).clone()).collect();
+            let mut names: Vec<_> = self
+                .hosts
+                .avoided
+                .iter()
+                .map(|host| self.demand.topology().name(*host).clone())
+                .collect();
             names.sort();
             names.into()
         });
@@ -206,7 +235,10 @@ impl DefaultAllocator {
         }
         let refused = self.hosts.refuses(host, grant.node()) || self.is_at_cap(host);
         self.ledger.place(slot, host);
-        self.ledger[slot].describe(grant.resources.filter(|size| *size != self.classes[class].size), grant.details);
+        self.ledger[slot].describe(
+            grant.resources.filter(|size| *size != self.classes[class].size),
+            grant.details,
+        );
         if state != State::Pending {
             self.count_in(slot);
             if state == State::Running {
@@ -215,7 +247,10 @@ impl DefaultAllocator {
         } else if refused {
             self.give_up(slot, Exit::new(ExitCause::Released), StopReason::AvoidedHost);
             self.steer_away_from(host);
-            self.pause_class(class, format!("the manager placed a worker on {}, which is avoided", grant.host));
+            self.pause_class(
+                class,
+                format!("the manager placed a worker on {}, which is avoided", grant.host),
+            );
         } else {
             self.start_pending(slot);
         }
@@ -232,20 +267,25 @@ impl DefaultAllocator {
     fn start_pending(&mut self, slot: Slot) {
         let create = self.take_pending(slot);
         let topology = self.demand.topology();
-        let level = create.zip(self.ledger[slot].host()).map_or(Locality::Anywhere, |(create, host)| {
-            match topology.rack_of(host).and_then(|rack| topology.rack_name(rack)) {
-                _ if create.hosts.contains(topology.name(host)) => Locality::Host,
-                Some(rack) if create.racks.contains(rack) => Locality::Rack,
-                _ => Locality::Anywhere,
-            }
-        });
+        let level =
+            create.zip(self.ledger[slot].host()).map_or(Locality::Anywhere, |(create, host)| {
+                match topology.rack_of(host).and_then(|rack| topology.rack_name(rack)) {
+                    _ if create.hosts.contains(topology.name(host)) => Locality::Host,
+                    Some(rack) if create.racks.contains(rack) => Locality::Rack,
+                    _ => Locality::Anywhere,
+                }
+            });
         self.ledger[slot].locality = level;
         self.metrics.placed[level as usize] += 1;
         self.ledger.advance(slot, State::Starting, self.now + self.config.launch_timeout());
         self.count_in(slot);
     }
 
-    pub(super) fn adopt_pending(&mut self, container: ContainerId, profile: ProfileId) -> Result<(), Error> {
+    pub(super) fn adopt_pending(
+        &mut self,
+        container: ContainerId,
+        profile: ProfileId,
+    ) -> Result<(), Error> {
         container.check()?;
         if let Some(slot) = self.ledger.find(&container) {
             self.seen_again(slot);
@@ -255,7 +295,8 @@ impl DefaultAllocator {
             self.release_stranger(container);
             return Ok(());
         };
-        let known = container.as_worker().filter(|worker| self.ledger.find_worker(*worker).is_none());
+        let known =
+            container.as_worker().filter(|worker| self.ledger.find_worker(*worker).is_none());
         let worker = known.unwrap_or_else(|| self.issue_worker());
         self.reserve_worker(worker);
         let slot = self.ledger.insert(container, Some(class), self.lists_requested);
@@ -281,8 +322,12 @@ impl DefaultAllocator {
     }
 
     pub(super) fn retry_create(&mut self, slot: Slot) {
-        if self.pending_mut(slot).is_some_and(|pending| !std::mem::replace(&mut pending.retry_queued, true)) {
-            self.create_retries.extend(self.ledger[slot].worker().map(|worker| (self.now + RETRY, worker)));
+        if self
+            .pending_mut(slot)
+            .is_some_and(|pending| !std::mem::replace(&mut pending.retry_queued, true))
+        {
+            self.create_retries
+                .extend(self.ledger[slot].worker().map(|worker| (self.now + RETRY, worker)));
         }
     }
 
@@ -291,7 +336,9 @@ impl DefaultAllocator {
             && at <= self.now
         {
             self.create_retries.pop_front();
-            if let Some(pending) = self.ledger.find_worker(worker).and_then(|slot| self.pending_mut(slot)) {
+            if let Some(pending) =
+                self.ledger.find_worker(worker).and_then(|slot| self.pending_mut(slot))
+            {
                 pending.retry_queued = false;
                 let create = pending.order.as_ref().map(|order| order.create.clone());
                 self.requests.extend(create.map(Request::Create));

@@ -4,8 +4,8 @@ use super::DefaultAllocator;
 use super::ledger::State;
 use crate::allocator::Notice;
 use crate::failure::Scale;
-use crate::model::message::View;
 use crate::model::earliest;
+use crate::model::message::View;
 
 impl DefaultAllocator {
     pub(super) fn decide(&mut self) {
@@ -45,7 +45,9 @@ impl DefaultAllocator {
         ]);
         // A policy that names a time in the past must not make the host spin.
         let soon = self.now + std::time::Duration::from_millis(1);
-        self.next_decision = deadline.filter(|at| *at < crate::Time::MAX).map(|at| if at > self.now { at } else { soon });
+        self.next_decision = deadline
+            .filter(|at| *at < crate::Time::MAX)
+            .map(|at| if at > self.now { at } else { soon });
     }
 
     /// Has the builder bring the table up to date. Its waits start only once the manager can hear of them.
@@ -60,7 +62,9 @@ impl DefaultAllocator {
         self.table.settle(&mut self.demand, |profile, broken| settled.push((profile, broken)));
         for (profile, broken) in settled {
             if let Some(rule) = broken {
-                self.notices.push_back(Notice::PolicyFault(format!("for profile {profile} the request builder {rule}")));
+                self.notices.push_back(Notice::PolicyFault(format!(
+                    "for profile {profile} the request builder {rule}"
+                )));
             }
             let Ok(index) = self.demand.index_of(profile) else { continue };
             let asked = self.table.pending(profile);

@@ -31,6 +31,22 @@ impl DefaultAllocator {
         Ok(())
     }
 
+    pub(super) fn task_exited(&mut self, container: ContainerId, exit: Exit) -> Result<(), Error> {
+        let Some(slot) = self.ledger.find(&container) else { return self.exited(container, exit) };
+        self.ledger[slot].flags.task_to_blame = !matches!(
+            exit.cause(),
+            ExitCause::Succeeded | ExitCause::NodeLost | ExitCause::NodeFault
+        );
+        // After a failed launch the container may still be held.
+        if matches!(exit.cause(), ExitCause::LaunchFailed | ExitCause::BadLaunchSpec)
+            && self.ledger[slot].worker().is_some()
+        {
+            self.give_up(slot, exit, StopReason::Failed);
+            return Ok(());
+        }
+        self.exited(container, exit)
+    }
+
     /// Ends an entry on this side, and tells the manager to end it too.
     pub(super) fn give_up(&mut self, slot: Slot, exit: Exit, reason: StopReason) {
         match self.ledger[slot].state() {
@@ -51,7 +67,9 @@ impl DefaultAllocator {
     pub(super) fn give_back(&mut self, slot: Slot, reason: StopReason) {
         self.metrics.returned += 1;
         self.notices.push_back(Notice::Returned(self.ledger[slot].container.clone(), reason));
-        if reason == StopReason::AvoidedHost && let Some(host) = self.ledger[slot].host() {
+        if reason == StopReason::AvoidedHost
+            && let Some(host) = self.ledger[slot].host()
+        {
             self.steer_away_from(host);
         }
         self.release(slot, reason);
@@ -68,7 +86,8 @@ impl DefaultAllocator {
     pub(super) fn seen_again(&mut self, slot: Slot) {
         let entry = &self.ledger[slot];
         // A create or an accept can arrive after the delete that was meant to undo it.
-        let may_be_live = !entry.flags.exit_reported || (self.view != View::Ask && entry.releases_sent > 0);
+        let may_be_live =
+            !entry.flags.exit_reported || (self.view != View::Ask && entry.releases_sent > 0);
         if entry.state() == State::Ended && may_be_live {
             self.release(slot, entry.reason);
         }
@@ -80,13 +99,16 @@ impl DefaultAllocator {
         let Some(worker) = self.worker(slot) else { return };
         let class = self.class_of(slot);
         let entry = &self.ledger[slot];
-        let ran_for = (entry.state() == State::Running).then(|| self.now.nanos().wrapping_sub(entry.started));
+        let ran_for =
+            (entry.state() == State::Running).then(|| self.now.nanos().wrapping_sub(entry.started));
         match entry.state() {
             State::Pending => _ = self.take_pending(slot),
             _ => self.count_out(slot),
         }
 
-        let mut context = ExitContext::new(&exit).with_profile(worker.profile());
+        let excused = self.ledger[slot].flags.task_to_blame.then(|| Exit::new(ExitCause::Released));
+        let mut context =
+            ExitContext::new(excused.as_ref().unwrap_or(&exit)).with_profile(worker.profile());
         if let Some(host) = worker.host() {
             context = context.with_host(host);
         }
@@ -128,7 +150,8 @@ impl DefaultAllocator {
     }
 
     fn await_exit(&mut self, slot: Slot) {
-        let pause = (self.config.release_timeout() / RELEASE_TRIES.into()).max(Duration::from_nanos(1));
+        let pause =
+            (self.config.release_timeout() / RELEASE_TRIES.into()).max(Duration::from_nanos(1));
         self.ledger.advance(slot, State::Releasing, self.now + pause);
     }
 
@@ -160,16 +183,28 @@ impl DefaultAllocator {
             Exit::new(cause).with_diagnostics(format!("it {what} {after:?}"))
         };
         while let Some(slot) = self.first_due(State::Pending) {
-            let exit = timed_out(ExitCause::Aborted, "was not placed within", self.config.create_timeout());
+            let exit = timed_out(
+                ExitCause::Aborted,
+                "was not placed within",
+                self.config.create_timeout(),
+            );
             self.give_up(slot, exit, StopReason::Failed);
         }
         while let Some(slot) = self.first_due(State::Starting) {
-            let exit = timed_out(ExitCause::LaunchFailed, "did not start within", self.config.launch_timeout());
+            let exit = timed_out(
+                ExitCause::LaunchFailed,
+                "did not start within",
+                self.config.launch_timeout(),
+            );
             self.give_up(slot, exit, StopReason::Failed);
         }
         while let Some(slot) = self.first_due(State::Running) {
             let silence = self.config.heartbeat_timeout().unwrap_or_default();
-            self.give_up(slot, timed_out(ExitCause::Unresponsive, "was silent for", silence), StopReason::Failed);
+            self.give_up(
+                slot,
+                timed_out(ExitCause::Unresponsive, "was silent for", silence),
+                StopReason::Failed,
+            );
         }
         while let Some(slot) = self.first_due(State::Releasing) {
             let entry = &self.ledger[slot];
@@ -196,7 +231,9 @@ impl DefaultAllocator {
         let failures = self.policies.tracker.failures(self.now);
         let last = self.classes.iter().filter_map(|class| class.last_exit.as_ref());
         let causes: String = last.take(3).map(|exit| format!("; a worker {exit}")).collect();
-        self.notices.push_back(Notice::BudgetSpent(format!("{failures} container failures spent the budget{causes}")));
+        self.notices.push_back(Notice::BudgetSpent(format!(
+            "{failures} container failures spent the budget{causes}"
+        )));
         self.shut_down();
     }
 

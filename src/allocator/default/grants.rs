@@ -41,7 +41,9 @@ impl DefaultAllocator {
         let class = self.demand.find(grant.profile);
         let slot = self.ledger.insert(grant.container, class, self.lists_requested);
         self.ledger.place(slot, host);
-        let unusual = grant.resources.filter(|size| class.is_none_or(|class| *size != self.classes[class].size));
+        let unusual = grant
+            .resources
+            .filter(|size| class.is_none_or(|class| *size != self.classes[class].size));
         let entry = &mut self.ledger[slot];
         entry.describe(unusual, grant.details);
         entry.flags.accounted_for = true;
@@ -54,7 +56,9 @@ impl DefaultAllocator {
             return;
         }
         let mut grants = Vec::with_capacity(self.ledger.count(State::Granted) as usize);
-        grants.extend(self.ledger.in_state(State::Granted).map(|slot| (self.class_of(slot) as u32, slot)));
+        grants.extend(
+            self.ledger.in_state(State::Granted).map(|slot| (self.class_of(slot) as u32, slot)),
+        );
         grants.retain(|&(_, slot)| self.screen(slot));
         if self.classes.len() > 1 {
             let priority = |class: u32| self.demand.at(class as usize).profile().priority();
@@ -74,7 +78,9 @@ impl DefaultAllocator {
             StopReason::ShuttingDown
         } else if entry.host().is_some_and(|host| self.hosts.refuses(host, entry.node())) {
             StopReason::AvoidedHost
-        } else if let Some(size) = entry.resources().filter(|size| !self.holds(self.class_of(slot), size)) {
+        } else if let Some(size) =
+            entry.resources().filter(|size| !self.holds(self.class_of(slot), size))
+        {
             let complaint = format!("the manager granted only {size}");
             self.consume_ask(self.class_of(slot));
             self.pause_class(self.class_of(slot), complaint);
@@ -131,16 +137,29 @@ impl DefaultAllocator {
     }
 
     /// Appends what the matcher needs to know of a container of `class` on each of `hosts`.
-    pub(super) fn describe_candidates(&self, class: usize, hosts: impl Iterator<Item = HostId>, into: &mut Vec<Candidate>) {
-        let located: smallvec::SmallVec<[_; 3]> =
-            self.table.lanes(self.classes[class].id).iter().filter(|rows| rows.located() > 0).collect();
+    pub(super) fn describe_candidates(
+        &self,
+        class: usize,
+        hosts: impl Iterator<Item = HostId>,
+        into: &mut Vec<Candidate>,
+    ) {
+        let located: smallvec::SmallVec<[_; 3]> = self
+            .table
+            .lanes(self.classes[class].id)
+            .iter()
+            .filter(|rows| rows.located() > 0)
+            .collect();
         into.extend(hosts.map(|host| {
             let (mut on_host, mut in_rack) = (0, 0);
             for rows in &located {
                 on_host += rows.on_host(host);
-                in_rack += self.demand.topology().rack_of(host).map_or(0, |rack| rows.in_rack(rack));
+                in_rack +=
+                    self.demand.topology().rack_of(host).map_or(0, |rack| rows.in_rack(rack));
             }
-            Candidate::new(host).with_host_wishes(on_host).with_rack_wishes(in_rack).with_held(self.hosts.held_on(host))
+            Candidate::new(host)
+                .with_host_wishes(on_host)
+                .with_rack_wishes(in_rack)
+                .with_held(self.hosts.held_on(host))
         }));
     }
 
@@ -177,7 +196,8 @@ impl DefaultAllocator {
             }
         }
         if ignored > 0 {
-            let fault = format!("the locality matcher accepted {ignored} containers that it may not");
+            let fault =
+                format!("the locality matcher accepted {ignored} containers that it may not");
             self.notices.push_back(Notice::PolicyFault(fault));
         }
         self.matches = matches;

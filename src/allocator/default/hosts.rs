@@ -63,7 +63,8 @@ impl Hosts {
     }
 
     pub(super) fn all_blacklisted(&self) -> bool {
-        self.cluster_size > 0 && self.blacklisted.len() as u32 - self.strangers() >= self.cluster_size
+        self.cluster_size > 0
+            && self.blacklisted.len() as u32 - self.strangers() >= self.cluster_size
     }
 
     pub(super) fn next_drain_end(&self) -> Option<Time> {

@@ -30,7 +30,9 @@ impl DefaultAllocator {
         match input {
             Input::Define(profile) => self.define_class(*profile)?,
             Input::SetTarget(profile, target) => self.set_class_target(profile, target)?,
-            Input::SetPreferences(profile, preferences) => self.demand.set_preferences(profile, &preferences)?,
+            Input::SetPreferences(profile, preferences) => {
+                self.demand.set_preferences(profile, &preferences)?
+            }
             Input::SetRack(host, rack) => {
                 rack.iter().try_for_each(|rack| rack.check())?;
                 let host = self.demand.add_host(&host)?;
@@ -53,6 +55,7 @@ impl DefaultAllocator {
                     self.give_up(slot, exit, StopReason::Failed);
                 }
             }
+            Input::TaskExited(container, exit) => self.task_exited(container, exit)?,
             Input::TaskSucceeded(host) => self.record_task(&TaskContext::success(&host))?,
             Input::TaskFailed(host) => self.record_task(&TaskContext::failure(&host))?,
             Input::Reconcile => self.next_list = Some(self.now),
@@ -101,7 +104,11 @@ impl DefaultAllocator {
     fn registered(&mut self, session: &Session) -> Result<(), Error> {
         if session.view() != self.view && self.batches.has_begun() && self.ledger.live() > 0 {
             let view = format_args!("{:?}", session.view());
-            return Err(Error::conflict("view", view, "is not the one under which containers are held"));
+            return Err(Error::conflict(
+                "view",
+                view,
+                "is not the one under which containers are held",
+            ));
         }
         self.view = session.view();
         self.incarnation = self.incarnation.max(session.attempt());

@@ -69,6 +69,8 @@ pub(super) struct Flags {
     /// Whether its release is waiting to reach the manager.
     pub(super) release_queued: bool,
     pub(super) exit_reported: bool,
+    /// Whether its exit is that of its one task, and not the container's own.
+    pub(super) task_to_blame: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -89,7 +91,8 @@ impl Entry {
 
     #[inline]
     pub(super) fn worker(&self) -> Option<WorkerId> {
-        matches!(self.state, State::Pending | State::Starting | State::Running).then_some(self.worker)
+        matches!(self.state, State::Pending | State::Starting | State::Running)
+            .then_some(self.worker)
     }
 
     #[inline]
@@ -113,7 +116,8 @@ impl Entry {
 
     #[inline]
     pub(super) fn describe(&mut self, resources: Option<Resources>, details: Option<Arc<Details>>) {
-        self.extra = (resources.is_some() || details.is_some()).then(|| Box::new(Extra { resources, details }));
+        self.extra = (resources.is_some() || details.is_some())
+            .then(|| Box::new(Extra { resources, details }));
     }
 }
 
@@ -138,7 +142,12 @@ impl Default for List {
 
 impl List {
     #[inline]
-    fn push(&mut self, entries: &mut [Entry], slot: Slot, links: impl Fn(&mut Entry) -> &mut Links) {
+    fn push(
+        &mut self,
+        entries: &mut [Entry],
+        slot: Slot,
+        links: impl Fn(&mut Entry) -> &mut Links,
+    ) {
         *links(&mut entries[slot as usize]) = Links { previous: self.last, next: NONE };
         match entries.get_mut(self.last as usize) {
             Some(last) => links(last).next = slot,
@@ -149,7 +158,12 @@ impl List {
     }
 
     #[inline]
-    fn remove(&mut self, entries: &mut [Entry], slot: Slot, links: impl Fn(&mut Entry) -> &mut Links) {
+    fn remove(
+        &mut self,
+        entries: &mut [Entry],
+        slot: Slot,
+        links: impl Fn(&mut Entry) -> &mut Links,
+    ) {
         let Links { previous, next } = *links(&mut entries[slot as usize]);
         match entries.get_mut(previous as usize) {
             Some(entry) => links(entry).next = next,
@@ -194,7 +208,12 @@ impl Ledger {
 
     /// Enters a container that is not in the ledger, as granted.
     #[inline]
-    pub(super) fn insert(&mut self, container: ContainerId, class: Option<usize>, lists_before: u32) -> Slot {
+    pub(super) fn insert(
+        &mut self,
+        container: ContainerId,
+        class: Option<usize>,
+        lists_before: u32,
+    ) -> Slot {
         let code = hash(&container);
         let unlinked = Links { previous: NONE, next: NONE };
         let entry = Entry {
@@ -219,8 +238,10 @@ impl Ledger {
             Some(vacant) => *vacant = entry,
             None => self.entries.push(entry),
         }
-        self.by_container.insert_unique(code, slot, |&slot| hash(&self.entries[slot as usize].container));
-        self.by_state[State::Granted as usize].push(&mut self.entries, slot, |entry| &mut entry.by_state);
+        self.by_container
+            .insert_unique(code, slot, |&slot| hash(&self.entries[slot as usize].container));
+        self.by_state[State::Granted as usize]
+            .push(&mut self.entries, slot, |entry| &mut entry.by_state);
         self.most_live = self.most_live.max(self.live());
         slot
     }
@@ -229,14 +250,16 @@ impl Ledger {
     #[inline]
     pub(super) fn place(&mut self, slot: Slot, host: HostId) {
         self[slot].host = Some(host);
-        grown(&mut self.by_host, host.index()).push(&mut self.entries, slot, |entry| &mut entry.by_host);
+        grown(&mut self.by_host, host.index())
+            .push(&mut self.entries, slot, |entry| &mut entry.by_host);
     }
 
     /// Gives a granted entry its worker, and moves it to `state`.
     #[inline]
     pub(super) fn assign(&mut self, slot: Slot, worker: WorkerId, state: State, deadline: Time) {
         self[slot].worker = worker;
-        self.by_worker.insert_unique(hash(&worker), slot, |&slot| hash(&self.entries[slot as usize].worker));
+        self.by_worker
+            .insert_unique(hash(&worker), slot, |&slot| hash(&self.entries[slot as usize].worker));
         self.advance(slot, state, deadline);
     }
 
@@ -271,10 +294,14 @@ impl Ledger {
     #[inline]
     pub(super) fn forget_ended(&mut self, now: Time) {
         while let Some(slot) = self.first(State::Ended)
-            && (self[slot].deadline <= now || self.count(State::Ended) > self.most_live.max(1 << 16))
+            && (self[slot].deadline <= now
+                || self.count(State::Ended) > self.most_live.max(1 << 16))
         {
-            self.by_state[State::Ended as usize].remove(&mut self.entries, slot, |entry| &mut entry.by_state);
-            if let Ok(found) = self.by_container.find_entry(hash(&self[slot].container), |&other| other == slot) {
+            self.by_state[State::Ended as usize]
+                .remove(&mut self.entries, slot, |entry| &mut entry.by_state);
+            if let Ok(found) =
+                self.by_container.find_entry(hash(&self[slot].container), |&other| other == slot)
+            {
                 found.remove();
             }
             self.vacant.push(slot);
@@ -307,11 +334,15 @@ impl Ledger {
     }
 
     pub(super) fn workers(&self) -> impl Iterator<Item = Slot> {
-        [State::Pending, State::Starting, State::Running].into_iter().flat_map(|state| self.in_state(state))
+        [State::Pending, State::Starting, State::Running]
+            .into_iter()
+            .flat_map(|state| self.in_state(state))
     }
 
     pub(super) fn on_host(&self, host: HostId) -> impl Iterator<Item = Slot> {
-        self.walk(self.by_host.get(host.index()).map_or(NONE, |list| list.first), |entry| entry.by_host.next)
+        self.walk(self.by_host.get(host.index()).map_or(NONE, |list| list.first), |entry| {
+            entry.by_host.next
+        })
     }
 
     fn walk(&self, first: Slot, next: impl Fn(&Entry) -> Slot) -> impl Iterator<Item = Slot> {

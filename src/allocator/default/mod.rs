@@ -26,7 +26,10 @@ use hosts::Hosts;
 use ledger::{Ledger, Slot};
 use offers::Offers;
 
-use super::{Allocator, AllocatorConfig, AllocatorSnapshot, Explanation, Input, Metrics, Notice, Policies, Worker};
+use super::{
+    Allocator, AllocatorConfig, AllocatorSnapshot, Explanation, Input, Metrics, Notice, Policies,
+    Worker,
+};
 use crate::locality::{Candidate, Matches};
 use crate::model::message::{Action, ListId, Request, Stop, View};
 use crate::model::{ClusterLimits, Error, ProfileId, Time, WorkerId, earliest};
@@ -186,7 +189,9 @@ impl Allocator for DefaultAllocator {
         }
         if !self.paused {
             // The batch goes first: a create must not overtake the blacklist, nor a launch delay the asks.
-            if self.batch_is_due() && let Some(batch) = self.next_batch() {
+            if self.batch_is_due()
+                && let Some(batch) = self.next_batch()
+            {
                 return Some(Action::Request(Request::Update(batch)));
             }
             if let Some(request) = self.requests.pop_front() {
@@ -229,7 +234,8 @@ impl Allocator for DefaultAllocator {
     }
 
     fn workers(&self) -> Vec<Worker> {
-        let mut workers: Vec<_> = self.ledger.workers().filter_map(|slot| self.worker(slot)).collect();
+        let mut workers: Vec<_> =
+            self.ledger.workers().filter_map(|slot| self.worker(slot)).collect();
         workers.sort_by_key(Worker::id);
         workers
     }

@@ -54,7 +54,9 @@ impl DefaultAllocator {
         }
         let node = update.node();
         let on_node = |this: &Self| -> Vec<Slot> {
-            let here = |slot: &Slot| node.is_none() || this.ledger[*slot].node().is_none_or(|own| Some(own) == node);
+            let here = |slot: &Slot| {
+                node.is_none() || this.ledger[*slot].node().is_none_or(|own| Some(own) == node)
+            };
             this.ledger.on_host(host).filter(here).collect()
         };
         match update.state() {
@@ -63,7 +65,11 @@ impl DefaultAllocator {
                 self.set_lost(host, false);
             }
             NodeState::Draining => {
-                self.begin_drain(host, node.cloned(), self.now + update.grace().unwrap_or(LONGEST_DRAIN));
+                self.begin_drain(
+                    host,
+                    node.cloned(),
+                    self.now + update.grace().unwrap_or(LONGEST_DRAIN),
+                );
                 for slot in on_node(self) {
                     self.warn(slot, update.grace());
                 }
@@ -158,7 +164,8 @@ impl DefaultAllocator {
             let host = match self.demand.add_host(&name) {
                 Ok(host) => host,
                 Err(error) => {
-                    self.notices.push_back(Notice::PolicyFault(format!("the failure tracker's {error}")));
+                    self.notices
+                        .push_back(Notice::PolicyFault(format!("the failure tracker's {error}")));
                     continue;
                 }
             };
@@ -197,7 +204,11 @@ impl DefaultAllocator {
         let state = self.hosts.get(host);
         self.demand.set_avoided(host, state.blacklisted || state.lost || state.drains > 0);
         let avoid = state.blacklisted || state.shut_out || self.is_at_cap(host);
-        let changed = if avoid { self.hosts.avoided.insert(host) } else { self.hosts.avoided.swap_remove(&host) };
+        let changed = if avoid {
+            self.hosts.avoided.insert(host)
+        } else {
+            self.hosts.avoided.swap_remove(&host)
+        };
         if changed {
             self.hosts.avoided_names = None;
             self.batches.blacklist_changed(host);

@@ -8,7 +8,9 @@ use std::time::Duration;
 use super::DefaultAllocator;
 use super::ledger::Slot;
 use crate::model::message::{Details, Offer, Request, View};
-use crate::model::{DeviceAddresses, Error, HostId, Locality, OfferId, OrderedSet, Resources, Set, Time, earliest};
+use crate::model::{
+    DeviceAddresses, Error, HostId, Locality, OfferId, OrderedSet, Resources, Set, Time, earliest,
+};
 
 const MAX_WORKERS_PER_OFFER: u32 = 4096;
 const REMEMBERED_OFFERS: usize = 4096;
@@ -85,15 +87,22 @@ impl DefaultAllocator {
         offer.node.iter().try_for_each(|node| node.check())?;
         let host = self.meet_host(&offer.host)?;
         if self.offers.remember(&offer.id) {
-            self.offers.unanswered.push(Held { offer, host, workers: Vec::new(), of_interest: false });
+            self.offers.unanswered.push(Held {
+                offer,
+                host,
+                workers: Vec::new(),
+                of_interest: false,
+            });
         }
         Ok(())
     }
 
     pub(super) fn offer_demand_changed(&mut self, index: usize, asked: u32) {
-        let hosts_named = self.table.lanes(self.classes[index].id).iter().map(|rows| rows.hosts_named()).sum();
+        let hosts_named =
+            self.table.lanes(self.classes[index].id).iter().map(|rows| rows.hosts_named()).sum();
         let class = &mut self.classes[index];
-        self.offers.revive_wanted |= asked > class.asked || std::mem::replace(&mut class.hosts_named, hosts_named) != hosts_named;
+        self.offers.revive_wanted |= asked > class.asked
+            || std::mem::replace(&mut class.hosts_named, hosts_named) != hosts_named;
         if asked == 0 {
             self.offers.short.swap_remove(&(index as u32));
             class.local_until = None;
@@ -116,10 +125,12 @@ impl DefaultAllocator {
 
         let short = self.is_short();
         for Held { offer, workers, of_interest, .. } in offers {
-            let launches: Vec<_> = workers.into_iter().filter_map(|slot| self.launch(slot)).collect();
+            let launches: Vec<_> =
+                workers.into_iter().filter_map(|slot| self.launch(slot)).collect();
             if launches.is_empty() {
                 let soon = short && of_interest;
-                let duration = if soon { self.config.short_decline() } else { self.config.long_decline() };
+                let duration =
+                    if soon { self.config.short_decline() } else { self.config.long_decline() };
                 self.offers.filtered = true;
                 self.requests.push_back(Request::decline(offer.id, duration));
             } else {
@@ -140,13 +151,21 @@ impl DefaultAllocator {
             let wanted = most.min(self.classes[class].asked).min(self.room_under_cap(class));
             let mut sources = Vec::new();
             for (index, held) in offers.iter_mut().enumerate() {
-                sources.extend(std::iter::repeat_n(index, self.fits_in(class, held).min(wanted) as usize));
+                sources.extend(std::iter::repeat_n(
+                    index,
+                    self.fits_in(class, held).min(wanted) as usize,
+                ));
             }
             let mut candidates = Vec::with_capacity(sources.len());
-            self.describe_candidates(class, sources.iter().map(|&index| offers[index].host), &mut candidates);
+            self.describe_candidates(
+                class,
+                sources.iter().map(|&index| offers[index].host),
+                &mut candidates,
+            );
             for candidate in &mut candidates {
                 let served = served.get(&candidate.host()).copied().unwrap_or(0);
-                *candidate = candidate.with_host_wishes(candidate.host_wishes().saturating_sub(served));
+                *candidate =
+                    candidate.with_host_wishes(candidate.host_wishes().saturating_sub(served));
             }
             self.consult_matcher(class, &candidates, (wanted, relax), |this, index, level| {
                 let held = &mut offers[sources[index]];
@@ -195,9 +214,12 @@ impl DefaultAllocator {
 
     /// Gives elastic workers the cores that are left in their offers, sharing the cap evenly.
     fn stretch_elastic_workers(&mut self, offers: &mut [Held]) {
-        let elastic = |slot: &&Slot| self.demand.at(self.class_of(**slot)).profile().elastic_cores();
+        let elastic =
+            |slot: &&Slot| self.demand.at(self.class_of(**slot)).profile().elastic_cores();
         let mut workers: Vec<_> = (offers.iter())
-            .filter_map(|held| Some((held.offer.resources.millicores(), *held.workers.iter().find(elastic)?)))
+            .filter_map(|held| {
+                Some((held.offer.resources.millicores(), *held.workers.iter().find(elastic)?))
+            })
             .collect();
         workers.sort_unstable();
         for (done, &(offered, slot)) in workers.iter().enumerate() {
@@ -235,7 +257,8 @@ impl DefaultAllocator {
         let waits = self.offers.short.iter().map(|&class| self.classes[class as usize].local_until);
         let next_relaxation = earliest(waits.map(|until| until.filter(|until| *until > self.now)));
         let offers = &mut self.offers;
-        let relaxed = std::mem::replace(&mut offers.next_relaxation, next_relaxation).is_some_and(|at| at <= self.now);
+        let relaxed = std::mem::replace(&mut offers.next_relaxation, next_relaxation)
+            .is_some_and(|at| at <= self.now);
         let wanted = std::mem::take(&mut offers.revive_wanted) || relaxed || offers.suppressed;
         if !short {
             offers.revive_at = None;
@@ -244,7 +267,8 @@ impl DefaultAllocator {
                 self.requests.push_back(Request::Suppress);
             }
         } else if (wanted && offers.filtered) || offers.revive_at.is_some_and(|at| at <= self.now) {
-            (offers.suppressed, offers.filtered, offers.revive_at) = (false, false, Some(self.now + REVIVE_AGAIN));
+            (offers.suppressed, offers.filtered, offers.revive_at) =
+                (false, false, Some(self.now + REVIVE_AGAIN));
             self.requests.push_back(Request::Revive);
         }
     }
@@ -254,8 +278,13 @@ impl DefaultAllocator {
 fn take_devices(offered: &mut [DeviceAddresses], size: &Resources) -> Vec<DeviceAddresses> {
     let mut taken: Vec<DeviceAddresses> = Vec::new();
     for devices in offered {
-        let have: usize = taken.iter().filter(|own| own.name() == devices.name()).map(|own| own.addresses().len()).sum();
-        let count = (size.named(devices.name()) - have as u64).min(devices.addresses().len() as u64);
+        let have: usize = taken
+            .iter()
+            .filter(|own| own.name() == devices.name())
+            .map(|own| own.addresses().len())
+            .sum();
+        let count =
+            (size.named(devices.name()) - have as u64).min(devices.addresses().len() as u64);
         let (own, rest) = devices.addresses().split_at(count as usize);
         taken.extend((count > 0).then(|| DeviceAddresses::new(devices.name(), own)));
         *devices = DeviceAddresses::new(devices.name(), rest);

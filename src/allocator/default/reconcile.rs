@@ -35,15 +35,18 @@ impl DefaultAllocator {
         }
         self.awaited_list = (request < self.lists_requested).then_some(ListId(id.0 + 1));
 
-        let listed: Set<_> = containers.iter().filter_map(|container| self.ledger.find(container)).collect();
+        let listed: Set<_> =
+            containers.iter().filter_map(|container| self.ledger.find(container)).collect();
         let expected = self.ledger.workers().chain(self.ledger.in_state(State::Releasing));
-        let missing = expected.filter(|slot| !listed.contains(slot) && self.ledger[*slot].lists_before < request);
+        let missing = expected
+            .filter(|slot| !listed.contains(slot) && self.ledger[*slot].lists_before < request);
         for slot in missing.collect::<Vec<_>>() {
             let entry = &mut self.ledger[slot];
             if entry.state() == State::Releasing {
                 self.close(slot);
             } else if std::mem::replace(&mut entry.flags.accounted_for, true) {
-                let exit = Exit::new(ExitCause::Vanished).with_diagnostics("the manager does not list it");
+                let exit =
+                    Exit::new(ExitCause::Vanished).with_diagnostics("the manager does not list it");
                 self.give_up(slot, exit, StopReason::Failed);
             } else {
                 entry.lists_before = self.lists_requested;

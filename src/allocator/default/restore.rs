@@ -32,7 +32,10 @@ impl DefaultAllocator {
             let rule = format_args!("must be above the saved one, {}", snapshot.incarnation);
             return Err(Error::invalid("incarnation", incarnation, rule));
         }
-        let mut this = Self::with_policies(config.with_incarnation(incarnation).with_view(snapshot.view), policies)?;
+        let mut this = Self::with_policies(
+            config.with_incarnation(incarnation).with_view(snapshot.view),
+            policies,
+        )?;
         let now = this.now.advance(now);
         this.policies.builder.restore(now, &snapshot.request_builder)?;
         this.policies.matcher.restore(now, &snapshot.locality_matcher)?;
@@ -53,7 +56,8 @@ impl DefaultAllocator {
             let host = self.demand.add_host(&stored.name)?;
             self.demand.set_rack(host, stored.rack.as_ref())?;
             let state = self.hosts.get_mut(host);
-            (state.named_by_manager, state.lost) = (stored.named_by_manager || stored.lost, stored.lost);
+            (state.named_by_manager, state.lost) =
+                (stored.named_by_manager || stored.lost, stored.lost);
             self.hosts.present += u32::from(stored.named_by_manager && !stored.lost);
             self.update_avoidance(host);
         }
@@ -74,7 +78,8 @@ impl DefaultAllocator {
             return Err(Error::too_large("counter", count, "63 bits"));
         }
         self.metrics.placed = counted;
-        [self.metrics.returned, self.metrics.ended, self.metrics.failed, self.metrics.preempted] = others;
+        [self.metrics.returned, self.metrics.ended, self.metrics.failed, self.metrics.preempted] =
+            others;
 
         self.scale_changed = true;
         self.follow_blacklist();
@@ -123,17 +128,24 @@ impl DefaultAllocator {
         let slot = self.ledger.insert(stored.id.clone(), class, 0);
         host.inspect(|host| self.ledger.place(slot, *host));
         let entry = &mut self.ledger[slot];
-        let details = (stored.node.is_some() || !stored.devices.is_empty())
-            .then(|| Arc::new(Details { node: stored.node, devices: stored.devices, ..Details::default() }));
+        let details = (stored.node.is_some() || !stored.devices.is_empty()).then(|| {
+            Arc::new(Details { node: stored.node, devices: stored.devices, ..Details::default() })
+        });
         entry.describe(stored.resources, details);
         (entry.locality, entry.flags.draining) = (stored.locality, stored.draining);
         (entry.flags.launched, entry.flags.accounted_for) = (true, true);
 
         let left = Duration::from_nanos(stored.nanos_left);
         let (state, deadline) = match stored.state {
-            StoredState::Pending if self.view != View::Create || host.is_some() => return Err(broken("cannot be pending")),
-            StoredState::Pending => (State::Pending, self.now + left.min(self.config.create_timeout())),
-            StoredState::Starting => (State::Starting, self.now + left.min(self.config.launch_timeout())),
+            StoredState::Pending if self.view != View::Create || host.is_some() => {
+                return Err(broken("cannot be pending"));
+            }
+            StoredState::Pending => {
+                (State::Pending, self.now + left.min(self.config.create_timeout()))
+            }
+            StoredState::Starting => {
+                (State::Starting, self.now + left.min(self.config.launch_timeout()))
+            }
             // Workers need time to find the restarted host, so their silence starts anew.
             StoredState::Running { .. } => (State::Running, self.heartbeat_deadline()),
             StoredState::Releasing => {
@@ -142,12 +154,20 @@ impl DefaultAllocator {
             }
             StoredState::Ended { confirmed } => {
                 entry.flags.exit_reported = confirmed;
-                self.ledger.advance(slot, State::Ended, self.now + left.min(self.config.remember_ended()));
+                self.ledger.advance(
+                    slot,
+                    State::Ended,
+                    self.now + left.min(self.config.remember_ended()),
+                );
                 return Ok(());
             }
         };
-        let worker = stored.worker.filter(|worker| class.is_some() && self.ledger.find_worker(*worker).is_none());
-        let worker = worker.filter(|_| !self.shut_down).ok_or_else(|| broken("has no profile or worker of its own"))?;
+        let worker = stored
+            .worker
+            .filter(|worker| class.is_some() && self.ledger.find_worker(*worker).is_none());
+        let worker = worker
+            .filter(|_| !self.shut_down)
+            .ok_or_else(|| broken("has no profile or worker of its own"))?;
         self.reserve_worker(worker);
         self.ledger.assign(slot, worker, state, deadline);
         match state {

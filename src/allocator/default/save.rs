@@ -3,7 +3,9 @@
 use super::DefaultAllocator;
 use super::ledger::{Slot, State};
 use crate::allocator::AllocatorSnapshot;
-use crate::allocator::snapshot::{StoredContainer, StoredCounters, StoredDrain, StoredHost, StoredProfile, StoredState};
+use crate::allocator::snapshot::{
+    StoredContainer, StoredCounters, StoredDrain, StoredHost, StoredProfile, StoredState,
+};
 use crate::model::stored::Version;
 use crate::model::{HostId, Time};
 
@@ -34,7 +36,15 @@ impl DefaultAllocator {
             drains: drains.collect(),
             profiles: (0..self.classes.len()).map(|class| self.stored_profile(class)).collect(),
             containers: slots.map(|slot| self.stored_container(slot, now)).collect(),
-            counters: StoredCounters { host_local, rack_local, anywhere, returned, ended, failed, preempted },
+            counters: StoredCounters {
+                host_local,
+                rack_local,
+                anywhere,
+                returned,
+                ended,
+                failed,
+                preempted,
+            },
             request_builder: self.policies.builder.save(now),
             locality_matcher: self.policies.matcher.save(now),
             failure_tracker: self.policies.tracker.save(now),
@@ -44,7 +54,9 @@ impl DefaultAllocator {
     fn stored_profile(&self, class: usize) -> StoredProfile {
         let part = self.demand.at(class);
         let name = |host: &HostId| self.demand.topology().name(*host).clone();
-        let named = |pairs: &[(HostId, u32)]| pairs.iter().map(|(host, count)| (name(host), *count)).collect();
+        let named = |pairs: &[(HostId, u32)]| {
+            pairs.iter().map(|(host, count)| (name(host), *count)).collect()
+        };
         StoredProfile {
             profile: part.profile().clone(),
             target: part.target(),
@@ -62,7 +74,9 @@ impl DefaultAllocator {
         let state = match entry.state() {
             State::Pending => StoredState::Pending,
             State::Starting if entry.flags.launched => StoredState::Starting,
-            State::Running => StoredState::Running { nanos_run: now.nanos().wrapping_sub(entry.started) },
+            State::Running => {
+                StoredState::Running { nanos_run: now.nanos().wrapping_sub(entry.started) }
+            }
             // A grant cannot be launched later, since its secret is not saved.
             State::Granted | State::Starting | State::Releasing => StoredState::Releasing,
             State::Ended => StoredState::Ended { confirmed: entry.flags.exit_reported },

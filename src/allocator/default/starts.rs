@@ -136,7 +136,11 @@ impl DefaultAllocator {
     }
 
     pub(super) fn worker_is_alive(&mut self, worker: WorkerId) {
-        let Some(slot) = self.ledger.find_worker(worker).filter(|&slot| self.ledger[slot].flags.launched) else { return };
+        let Some(slot) =
+            self.ledger.find_worker(worker).filter(|&slot| self.ledger[slot].flags.launched)
+        else {
+            return;
+        };
         if self.ledger[slot].state() == State::Running {
             self.ledger.advance(slot, State::Running, self.heartbeat_deadline());
         } else {
@@ -177,13 +181,19 @@ impl DefaultAllocator {
         }
         if self.demand.find(grant.profile).is_none() {
             let held = |size| (0..self.classes.len()).find(|&class| self.holds(class, size));
-            grant.profile = grant.resources().and_then(held).map_or(grant.profile, |class| self.classes[class].id);
+            grant.profile = grant
+                .resources()
+                .and_then(held)
+                .map_or(grant.profile, |class| self.classes[class].id);
         }
         let known = grant.worker().filter(|worker| self.ledger.find_worker(*worker).is_none());
         let slot = self.enter(grant, host);
         self.ledger[slot].flags.launched = true;
         if self.shut_down || self.ledger[slot].class.is_none() {
-            self.give_back(slot, if self.shut_down { StopReason::ShuttingDown } else { StopReason::Unrecognised });
+            self.give_back(
+                slot,
+                if self.shut_down { StopReason::ShuttingDown } else { StopReason::Unrecognised },
+            );
             return Ok(());
         }
         let worker = known.unwrap_or_else(|| self.issue_worker());
