@@ -1,0 +1,397 @@
+//! The rules that need a lost reply or a rare one, shown against a scripted daemon.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use prost::Message;
+use wharfinger::message::{
+    Batch, BatchId, BatchItem, BatchOutcome, Event, FinalReport, FinalStatus, LaunchResult, ListId,
+    Location, Registration, Request, Session, View,
+};
+use wharfinger::{Bytes, ExitCause, Locality, Profile, ProfileId, Resources};
+
+use super::conversation::Conversation;
+use super::nodes::{self, Nodes};
+use super::{asks, news};
+use crate::config::YarnConfig;
+use crate::credentials::Credentials;
+use crate::ipc::stub::{Step, Stub};
+use crate::ipc::{Channel, Identity, MASTER_PROTOCOL};
+use crate::launch::Manifest;
+use crate::proto;
+use crate::sizes::Sizes;
+use crate::testing::{PATIENCE, busy_heartbeat, container, container_id, damaged, seeded, size};
+
+fn channel(stub: &Stub) -> Channel {
+    Channel::new(
+        vec![stub.address.clone()],
+        MASTER_PROTOCOL,
+        Identity::User("ada".into()),
+        PATIENCE,
+    )
+}
+
+fn config(client: &Stub) -> YarnConfig {
+    YarnConfig::from_properties([("yarn.resourcemanager.address", &client.address)]).unwrap()
+}
+
+struct Script {
+    conversation: Conversation,
+    scheduler: Stub,
+}
+
+impl Script {
+    /// A first attempt that has registered. The scheduler takes `steps` from then on.
+    fn registered(steps: impl IntoIterator<Item = Step>) -> Self {
+        let mut script =
+            Self::new(1, [registered()].into_iter().chain(steps), [one_node()], PATIENCE);
+        script.register();
+        script
+    }
+
+    fn new(
+        attempt: i32,
+        scheduler: impl IntoIterator<Item = Step>,
+        client: impl IntoIterator<Item = Step>,
+        node_expiry: Duration,
+    ) -> Self {
+        let scheduler = Stub::start(scheduler);
+        let mut config = config(&Stub::start(client));
+        config.node_expiry = node_expiry;
+        let nodes =
+            Arc::new(Nodes::new(&config, Manifest::default(), Credentials::new(), Arc::default()));
+        let (attempt, session) = (container_id(attempt, 1).attempt, Session::new(View::Ask));
+        Self {
+            conversation: Conversation::new(config, attempt, session, channel(&scheduler), nodes),
+            scheduler,
+        }
+    }
+
+    fn register(&mut self) -> Vec<Event> {
+        self.conversation.serve(Request::Register(Registration::default()))
+    }
+
+    fn events(&mut self, batch: &Batch) -> Vec<Event> {
+        self.conversation.serve(Request::Update(batch.clone()))
+    }
+
+    fn update(&mut self, batch: &Batch) -> BatchOutcome {
+        match self.events(batch).pop() {
+            Some(Event::Answered(id, outcome)) if id == batch.id() => outcome,
+            other => panic!("the last event is {other:?}"),
+        }
+    }
+
+    fn finish(&mut self) -> Vec<Event> {
+        self.conversation.serve(Request::Finish(FinalReport::new(FinalStatus::Succeeded, "")))
+    }
+
+    fn sent(&self, call: usize) -> proto::AllocateRequest {
+        self.scheduler.request(call)
+    }
+
+    /// The priority and count of each row.
+    fn rows(&self, call: usize) -> Vec<(i32, i32)> {
+        self.sent(call).asks.iter().map(|row| (row.priority.priority, row.containers)).collect()
+    }
+}
+
+fn registered() -> Step {
+    Step::reply(proto::RegisterResponse { maximum: size(8192, 4), ..Default::default() })
+}
+
+fn already_registered() -> Step {
+    Step::throw(
+        "InvalidApplicationMasterRequestException",
+        "Application Master is already registered : x",
+    )
+}
+
+fn one_node() -> Step {
+    let report = proto::NodeReport {
+        node: container(2).node,
+        state: proto::NODE_RUNNING,
+        ..Default::default()
+    };
+    Step::reply(proto::NodesResponse { nodes: vec![report] })
+}
+
+fn answer(response_id: i32) -> Step {
+    Step::reply(proto::AllocateResponse { response_id, ..Default::default() })
+}
+
+fn beat(id: u64) -> Batch {
+    Batch::new(BatchId::new(id))
+}
+
+fn wanting(batch: Batch, profile: &Profile, count: u32) -> Batch {
+    batch.with_asks(profile, [(Locality::Anywhere, Location::Anywhere, count)])
+}
+
+fn small() -> Profile {
+    Profile::new(Resources::new().with_cores(1).with_memory(Bytes::mib(512)))
+}
+
+#[test]
+fn each_call_carries_the_id_of_the_last_reply() {
+    let mut script = Script::registered([answer(i32::MAX), answer(0), answer(1)]);
+    for id in 1..=3 {
+        assert_eq!(script.update(&beat(id)), BatchOutcome::Applied);
+    }
+    assert_eq!([1, 2, 3].map(|call| script.sent(call).response_id), [0, i32::MAX, 0]);
+}
+
+#[test]
+fn a_call_whose_reply_is_lost_goes_again_unchanged() {
+    let mut script = Script::registered([Step::HangUp, answer(1)]);
+    let batch = wanting(beat(1), &small(), 3);
+    assert!(matches!(script.update(&batch), BatchOutcome::Unknown(_)));
+    assert_eq!(script.update(&batch), BatchOutcome::Applied);
+    assert_eq!(script.sent(1), script.sent(2));
+    assert_eq!(script.scheduler.methods().len(), 3);
+}
+
+#[test]
+fn a_new_batch_is_never_merged_into_a_retry() {
+    let mut script = Script::registered([Step::HangUp, answer(1), answer(2)]);
+    script.update(&wanting(beat(1), &small(), 3));
+    assert_eq!(script.update(&wanting(beat(2), &small(), 5)), BatchOutcome::Applied);
+    assert_eq!((script.rows(2), script.rows(3)), (vec![(1, 3)], vec![(1, 5)]));
+    assert_eq!(script.sent(3).response_id, 1);
+}
+
+#[test]
+fn a_batch_that_was_applied_is_not_applied_again() {
+    let mut script = Script::registered([answer(1), answer(2)]);
+    let batch = wanting(beat(1), &small(), 3);
+    script.update(&batch);
+    assert_eq!(script.update(&batch), BatchOutcome::Applied);
+    assert_eq!(script.rows(2), []);
+}
+
+#[test]
+fn a_restarted_manager_starts_the_ids_over() {
+    let forgotten = Step::throw("ApplicationMasterNotRegisteredException", "");
+    let mut script = Script::registered([answer(9), forgotten, registered(), answer(1)]);
+    script.update(&beat(1));
+    assert_eq!(script.update(&beat(2)), BatchOutcome::RegistrationLost);
+    script.register();
+    script.update(&beat(3));
+    assert_eq!(script.sent(4).response_id, 0);
+}
+
+#[test]
+fn a_lost_registration_reply_still_leads_to_a_session_with_limits() {
+    let limits =
+        Step::reply(proto::NewApplicationResponse { maximum: size(2048, 2), ..Default::default() });
+    let mut script =
+        Script::new(1, [Step::HangUp, already_registered()], [limits, one_node()], PATIENCE);
+    assert!(matches!(&script.register()[..], [Event::Failed(error)] if !error.is_fatal()));
+    let events = script.register();
+    let [Event::Limits(limits), .., Event::Registered(_)] = &events[..] else {
+        panic!("{events:?}")
+    };
+    assert_eq!(limits.maximum().memory(), Bytes::gib(2));
+}
+
+#[test]
+fn registering_twice_cancels_what_the_first_session_asked() {
+    let mut script = Script::registered([answer(1), already_registered(), answer(2)]);
+    script.update(&wanting(beat(1), &small(), 3).with_blacklist(["bad".into()], []));
+    script.register();
+    script.update(&beat(2));
+    assert_eq!((script.rows(3), script.sent(3).response_id), (vec![(1, 0)], 1));
+    assert_eq!(script.sent(3).blacklist.removals, ["bad"]);
+}
+
+#[test]
+fn a_later_attempt_lifts_the_blacklist_that_it_cannot_see() {
+    let mut script = Script::new(2, [registered(), answer(1), answer(2)], [one_node()], PATIENCE);
+    script.register();
+    script.update(&beat(1));
+    script.update(&beat(2));
+    assert_eq!([1, 2].map(|call| script.sent(call).blacklist.removals), [vec!["h1"], vec![]]);
+}
+
+#[test]
+fn a_changed_priority_cancels_the_row_under_the_old_one() {
+    let mut script = Script::registered([answer(1), answer(2)]);
+    script.update(&wanting(beat(1), &small(), 3));
+    script.update(&wanting(beat(2), &small().with_priority(5), 3));
+    assert_eq!(script.rows(2), [(1, 0), (-4, 3)]);
+}
+
+#[test]
+fn a_rejection_names_the_profile_that_caused_it() {
+    let refuse = || Step::throw("InvalidResourceRequestException", "too large");
+    let mut script = Script::registered([refuse(), answer(1), refuse()]);
+    let batch = wanting(wanting(beat(1), &small(), 1), &small().with_id(ProfileId::new(4)), 1);
+    let outcome = script.update(&batch);
+    assert!(
+        matches!(outcome, BatchOutcome::Rejected(BatchItem::Profile(id), _) if id.get() == 4),
+        "{outcome:?}"
+    );
+    assert_eq!((script.rows(2), script.rows(3)), (vec![(1, 0)], vec![(1, 0)]));
+}
+
+#[test]
+fn a_gpu_is_asked_for_by_yarns_name_and_sizes_round_up() {
+    let sizes = Sizes::new(&config(&Stub::start([])), size(8192, 4));
+    let wish = Resources::new()
+        .with_millicores(1001)
+        .with_memory(Bytes::new((1 << 20) + 1))
+        .with_named("gpu", 2);
+    assert_eq!(sizes.to_yarn(&wish), Ok(size(2, 2)));
+    assert!(wish.fits_within(&sizes.to_core(&size(2, 2))));
+}
+
+#[test]
+fn a_short_list_is_held_back_until_the_nodes_have_had_their_time() {
+    for (node_expiry, answered) in
+        [(PATIENCE, None), (Duration::ZERO, Some(vec![container_id(1, 2).to_core()]))]
+    {
+        let granted = proto::AllocateResponse {
+            allocated: vec![container(2), container(3)],
+            ..Default::default()
+        };
+        let containers = [1, 2].map(|id| proto::ContainerReport { id: container_id(1, id) }).into();
+        let client = [one_node(), Step::reply(proto::ListResponse { containers })];
+        let mut script =
+            Script::new(1, [registered(), Step::reply(granted), answer(2)], client, node_expiry);
+        script.register();
+        script.update(&beat(1));
+        script.conversation.serve(Request::List(ListId::new(1)));
+        let listed = script.events(&beat(2)).into_iter().find_map(|event| match event {
+            Event::Listed(_, containers) => Some(containers),
+            _ => None,
+        });
+        assert_eq!(listed, answered);
+    }
+}
+
+#[test]
+fn finishing_registers_again_if_it_must_and_repeats_until_confirmed() {
+    let stored = |unregistered| Step::reply(proto::FinishResponse { unregistered });
+    let forgotten = Step::throw("ApplicationMasterNotRegisteredException", "");
+    let mut script = Script::registered([forgotten, registered(), stored(false), stored(true)]);
+    assert_eq!(script.finish(), [Event::Finished]);
+    assert_eq!(script.scheduler.methods().len(), 5);
+}
+
+#[test]
+fn a_finish_is_not_confirmed_by_an_attempt_that_was_already_gone() {
+    let mut script = Script::registered([Step::throw("SecretManager$InvalidToken", "gone")]);
+    assert!(matches!(&script.finish()[..], [Event::Failed(error)] if error.is_fatal()));
+}
+
+fn launch(steps: impl IntoIterator<Item = Step>) -> (LaunchResult, usize) {
+    let node = Stub::start(steps);
+    let result = nodes::start(&mut channel(&node), container_id(1, 2), proto::Start::default());
+    (result, node.methods().iter().filter(|method| *method == "startContainers").count())
+}
+
+fn status(known: bool) -> Step {
+    let status = proto::ContainerStatus { id: container_id(1, 2), ..Default::default() };
+    Step::reply(proto::StatusResponse { statuses: Vec::from_iter(known.then_some(status)) })
+}
+
+#[test]
+fn after_a_lost_launch_reply_the_nodes_own_record_decides() {
+    let started = Step::reply(proto::StartResponse::default());
+    assert_eq!(launch([Step::HangUp, status(true)]), (LaunchResult::Accepted, 1));
+    assert_eq!(launch([Step::HangUp, status(false), started]), (LaunchResult::Accepted, 2));
+    assert_eq!(launch([Step::HangUp, Step::HangUp]), (LaunchResult::Unknown, 1));
+}
+
+#[test]
+fn a_stale_grant_is_nobodys_fault_and_another_refusal_is_the_launchs() {
+    for (class, cause) in [
+        ("InvalidContainerException", ExitCause::Aborted),
+        ("IOException", ExitCause::LaunchFailed),
+    ] {
+        let exception = proto::SerializedException { class: class.into(), message: "no".into() };
+        let refusal = proto::StartResponse { failed: vec![proto::ContainerFailure { exception }] };
+        let (result, _) = launch([Step::reply(refusal), status(false)]);
+        assert!(
+            matches!(&result, LaunchResult::Refused(exit) if exit.cause() == cause),
+            "{result:?}"
+        );
+    }
+}
+
+#[test]
+fn each_exit_status_has_its_cause() {
+    use ExitCause::*;
+    for (exit_status, diagnostics, cause) in [
+        (0, "", Succeeded),
+        (137, "", Failed),
+        (-1, "", LaunchFailed),
+        (-100, "Container released on a *lost* node", NodeLost),
+        (-100, "Container released by application", Released),
+        (-100, "Container expired since it was unused", Aborted),
+        (-101, "", NodeFault),
+        (-102, "", Preempted),
+        (-103, "", LimitExceeded),
+        (-104, "", LimitExceeded),
+        (-105, "", Released),
+        (-106, "", Aborted),
+        (-107, "", Aborted),
+        (-108, "", Preempted),
+        (-109, "", LimitExceeded),
+        (-110, "", Failed),
+        (154, "", NodeFault),
+        (154, "Exception from container-launch.", Failed),
+    ] {
+        let exit = news::exit(&proto::ContainerStatus {
+            exit_status,
+            diagnostics: diagnostics.into(),
+            ..Default::default()
+        });
+        assert_eq!((exit.cause(), exit.code()), (cause, Some(exit_status)));
+    }
+}
+
+#[test]
+fn an_absent_exit_status_is_not_success() {
+    let exit = news::exit(&proto::ContainerStatus::decode(&[][..]).unwrap());
+    assert_eq!((exit.cause(), exit.code()), (ExitCause::LaunchFailed, None));
+}
+
+#[test]
+fn a_reply_is_reported_whole_with_lost_nodes_after_exits() {
+    let events = Script::registered([Step::reply(busy_heartbeat())]).events(&beat(1));
+    let [
+        Event::ClusterSize(3),
+        Event::Adopted(_),
+        Event::Granted(grant),
+        Event::Exited(..),
+        Event::Node(_),
+        Event::Preemption(warning),
+        Event::Answered(..),
+    ] = &events[..]
+    else {
+        panic!("{events:?}");
+    };
+    assert_eq!((grant.profile(), grant.secret().is_some()), (ProfileId::DEFAULT, true));
+    assert_eq!(warning.alternative().map(Resources::memory), Some(Bytes::gib(3)));
+}
+
+#[test]
+fn a_damaged_heartbeat_that_still_decodes_gives_sound_events() {
+    let sizes = Sizes::new(&config(&Stub::start([])), size(8192, 4));
+    proptest!(seeded(), |(bytes in damaged(busy_heartbeat().encode_to_vec()))| {
+        let response = proto::AllocateResponse::decode(bytes.as_slice()).unwrap_or_default();
+        for container in response.allocated.iter().chain(&response.inherited) {
+            let grant = news::grant(container, &sizes);
+            prop_assert_eq!(proto::ContainerId::from_core(grant.container()), Some(container.id));
+            prop_assert_eq!(grant.profile(), asks::profile_of(container.allocation_request_id));
+        }
+        for status in &response.completed {
+            prop_assert_eq!(news::exit(status).cause() == ExitCause::Succeeded, status.exit_status == 0);
+        }
+        for warning in news::preemptions(&response.preemption.unwrap_or_default(), &sizes) {
+            prop_assert!(!warning.containers().is_empty());
+        }
+    });
+}

@@ -1,0 +1,3 @@
+//! What can be shown through the public API with no cluster.
+
+mod configuration;
