@@ -52,3 +52,25 @@ pub trait NodeManager {
         None
     }
 }
+
+impl<R: ResourceManager + ?Sized> ResourceManager for Box<R> {
+    fn submit(&mut self, now: Time, request: Request) {
+        (**self).submit(now, request);
+    }
+
+    fn poll_event(&mut self, now: Time) -> Option<Event> {
+        (**self).poll_event(now)
+    }
+
+    fn set_waker(&mut self, waker: Waker) {
+        (**self).set_waker(waker);
+    }
+
+    fn poll_timeout(&self) -> Option<Time> {
+        (**self).poll_timeout()
+    }
+
+    fn node_manager(&mut self) -> Option<&mut dyn NodeManager> {
+        (**self).node_manager()
+    }
+}

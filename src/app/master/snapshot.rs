@@ -1,0 +1,68 @@
+//! A master's state across a restart.
+
+use super::{ApplicationMaster, MasterConfig};
+use crate::allocator::{Allocator, AllocatorSnapshot};
+use crate::model::message::FinalReport;
+use crate::model::stored::Version;
+use crate::model::{Error, ProfileId, Time};
+
+const MILLION: u32 = 1_000_000;
+
+/// What an [`ApplicationMaster`] needs in order to go on after a restart.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub struct MasterSnapshot {
+    version: Version<1>,
+    progress_millionths: u32,
+    ready: bool,
+    held_targets: Option<Vec<(ProfileId, u32)>>,
+    finish: Option<FinalReport>,
+    allocator: AllocatorSnapshot,
+}
+
+impl ApplicationMaster {
+    /// The state to [`restore`](Self::restore) after a restart.
+    ///
+    /// # Errors
+    /// The allocator cannot be saved.
+    pub fn save(&self, now: Time) -> Result<MasterSnapshot, Error> {
+        Ok(MasterSnapshot {
+            version: Version,
+            progress_millionths: (f64::from(self.progress) * f64::from(MILLION)).round() as u32,
+            ready: self.start_up.ready,
+            held_targets: self.start_up.held_targets.clone().map(Vec::from_iter),
+            finish: self.verdict().cloned(),
+            allocator: self.allocator.save(now)?,
+        })
+    }
+
+    /// A master that registers again and goes on from `snapshot`, with the allocator that
+    /// `restore_allocator` makes of its part. One that was finishing finishes with the same
+    /// report. The waits for the driver and the manager begin anew.
+    ///
+    /// # Errors
+    /// A setting is out of range, or the snapshot is damaged.
+    pub fn restore<A: Allocator + Send + Sync + 'static>(
+        snapshot: MasterSnapshot,
+        config: MasterConfig,
+        now: Time,
+        restore_allocator: impl FnOnce(AllocatorSnapshot) -> Result<A, Error>,
+    ) -> Result<Self, Error> {
+        if snapshot.progress_millionths > MILLION {
+            return Err(Error::damaged("the progress is above 1"));
+        }
+        let mut master = Self::new(config, restore_allocator(snapshot.allocator)?)?;
+        master.advance(now);
+        master.set_progress(snapshot.progress_millionths.into(), MILLION.into());
+        master.start_up.ready = snapshot.ready;
+        master.start_up.held_targets = snapshot.held_targets.as_ref().map(|_| Default::default());
+        for (profile, target) in snapshot.held_targets.into_iter().flatten() {
+            master.set_target(now, profile, target).map_err(Error::damaged)?;
+        }
+        if let Some(report) = snapshot.finish {
+            master.begin_ending(report);
+        }
+        Ok(master)
+    }
+}

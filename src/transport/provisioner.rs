@@ -1,0 +1,153 @@
+//! A whole transport from a host that can only create and stop workers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::task::Waker;
+
+use super::ResourceManager;
+use crate::model::message::{
+    BatchOutcome, Create, Event, Grant, LaunchResult, Request, Session, View,
+};
+use crate::model::{Exit, ExitCause, HostName, ProfileId, Time, WorkerId};
+
+/// Something that can create and stop workers: a cloud API, a process pool, an actor system.
+/// [`Provisioned`] makes a transport of it. No method may block.
+pub trait Provisioner {
+    /// Begins to start a worker. It is called once a worker. The order's launch spec and hosts
+    /// may be ignored.
+    ///
+    /// # Errors
+    /// Why the worker cannot be started. That counts as a failed start, and another is tried
+    /// after a back-off. A failure that shows later goes in a [`WorkerReport::Exited`].
+    fn create(&mut self, order: &Create) -> Result<(), String>;
+
+    /// Begins to stop a worker that was created and has not exited. It is called once a worker.
+    fn stop(&mut self, worker: WorkerId);
+
+    /// The next piece of news about a worker, for a host that has any.
+    fn poll_report(&mut self) -> Option<WorkerReport> {
+        None
+    }
+
+    /// Keeps `waker`, to wake when a report comes in between calls.
+    fn set_waker(&mut self, _waker: Waker) {}
+}
+
+/// What a [`Provisioner`] may say of a worker. Every report is optional and safe to repeat.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WorkerReport {
+    /// The worker is on this host. Locality and the blacklist need this.
+    Placed(WorkerId, HostName),
+    /// The worker ended. Replacing it needs this, or else heartbeats from the workers.
+    Exited(WorkerId, Exit),
+}
+
+/// The [`ResourceManager`] of a [`Provisioner`], in the create view. [`Driver`](super::Driver)
+/// has an example.
+///
+/// A worker counts as launched once `create` returns, and as gone once `stop` returns.
+#[derive(Debug)]
+pub struct Provisioned<P> {
+    provisioner: P,
+    workers: BTreeMap<WorkerId, ProfileId>,
+    events: VecDeque<Event>,
+}
+
+impl<P: Provisioner> Provisioned<P> {
+    /// A transport with no workers yet.
+    pub fn new(provisioner: P) -> Self {
+        Self { provisioner, workers: BTreeMap::new(), events: VecDeque::new() }
+    }
+
+    /// Adopts workers that an earlier life of the host left running.
+    #[must_use]
+    pub fn with_running(
+        mut self,
+        workers: impl IntoIterator<Item = (WorkerId, ProfileId)>,
+    ) -> Self {
+        for (worker, profile) in workers {
+            self.events.push_back(Event::AdoptedPending(worker.into(), profile));
+            self.started(worker, profile);
+        }
+        self
+    }
+
+    fn create(&mut self, order: &Create) {
+        if self.workers.contains_key(&order.worker()) {
+            return self
+                .events
+                .push_back(Event::Launched(order.container(), LaunchResult::Accepted));
+        }
+        match self.provisioner.create(order) {
+            Ok(()) => self.started(order.worker(), order.profile().id()),
+            Err(why) => {
+                let exit = Exit::new(ExitCause::LaunchFailed).with_diagnostics(why);
+                let refusal = LaunchResult::Refused(exit);
+                self.events.push_back(Event::Launched(order.container(), refusal));
+            }
+        }
+    }
+
+    fn started(&mut self, worker: WorkerId, profile: ProfileId) {
+        self.workers.insert(worker, profile);
+        // A host that is known at once should come before the start.
+        self.collect_reports();
+        if self.workers.contains_key(&worker) {
+            self.events.push_back(Event::Launched(worker.into(), LaunchResult::Accepted));
+        }
+    }
+
+    fn stop(&mut self, worker: WorkerId) {
+        if self.workers.remove(&worker).is_some() {
+            self.provisioner.stop(worker);
+        }
+    }
+
+    fn collect_reports(&mut self) {
+        while let Some(report) = self.provisioner.poll_report() {
+            self.events.extend(match report {
+                WorkerReport::Placed(worker, host) => (self.workers.get(&worker))
+                    .map(|&profile| Event::Granted(Grant::new(worker, profile, host))),
+                WorkerReport::Exited(worker, exit) => {
+                    self.workers.remove(&worker).map(|_| Event::Exited(worker.into(), exit))
+                }
+            });
+        }
+    }
+}
+
+impl<P: Provisioner> ResourceManager for Provisioned<P> {
+    fn submit(&mut self, _now: Time, request: Request) {
+        let answer = match request {
+            Request::Register(_) => Event::Registered(Session::new(View::Create)),
+            Request::Update(batch) => Event::Answered(batch.id(), BatchOutcome::Applied),
+            Request::List(id) => {
+                Event::Listed(id, self.workers.keys().map(|&worker| worker.into()).collect())
+            }
+            Request::Create(order) => return self.create(&order),
+            Request::Delete(stop) => {
+                stop.container().as_worker().into_iter().for_each(|worker| self.stop(worker));
+                Event::Exited(stop.container().clone(), Exit::new(ExitCause::Released))
+            }
+            Request::Finish(_) => {
+                let workers = std::mem::take(&mut self.workers);
+                workers.into_keys().for_each(|worker| self.provisioner.stop(worker));
+                Event::Finished
+            }
+            Request::Accept { .. }
+            | Request::Decline { .. }
+            | Request::Suppress
+            | Request::Revive => return,
+        };
+        self.events.push_back(answer);
+    }
+
+    fn poll_event(&mut self, _now: Time) -> Option<Event> {
+        self.collect_reports();
+        self.events.pop_front()
+    }
+
+    fn set_waker(&mut self, waker: Waker) {
+        self.provisioner.set_waker(waker);
+    }
+}
