@@ -29,7 +29,7 @@ use crate::model::{DeviceAddresses, Error, Locality, NodeId, Resources};
 #[derive(Debug)]
 pub struct Inventory {
     pub(super) books: Books,
-    placement: Box<dyn Placement + Send + Sync>,
+    pub(super) placement: Box<dyn Placement + Send + Sync>,
     /// Spares a single claim an allocation.
     single: Vec<ClaimId>,
 }
@@ -165,7 +165,7 @@ impl Inventory {
 
     /// How `units` units of `request` stand against the nodes. It claims nothing.
     pub fn explain(&mut self, request: &Request, units: u32) -> Refusal {
-        self.books.census(request, units)
+        self.books.census(request, units, None)
     }
 
     /// What `claim` holds, unless it has ended.

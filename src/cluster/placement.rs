@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{NodeKey, NodeOrder, Placing};
+use crate::model::{Error, PolicyState};
 
 /// Decides which nodes the units of a request go on.
 ///
@@ -31,6 +32,19 @@ pub trait Placement: fmt::Debug {
     /// It is called for every request, also one that fits nowhere. For a request that names hosts
     /// it is called once for each level of locality, nearest first, until all units are placed.
     fn place(&mut self, placing: &mut Placing<'_>);
+
+    /// What the policy has learnt, for a job master's snapshot. By default there is nothing.
+    fn save(&self) -> PolicyState {
+        PolicyState::default()
+    }
+
+    /// Takes up what [`save`](Self::save) returned.
+    ///
+    /// # Errors
+    /// The state is damaged, or is another policy's.
+    fn restore(&mut self, state: &PolicyState) -> Result<(), Error> {
+        state.expect("", 0)
+    }
 }
 
 /// Gives each node one unit a lap, so that losing a node costs a request little.

@@ -66,12 +66,14 @@ pub struct Refusal {
     pub(super) idle_room: u64,
     /// The nodes that would take a unit if they were idle.
     pub(super) suitable: u32,
+    /// Those of them that hold a claim.
+    pub(super) busy: u32,
     pub(super) nodes: [u32; Obstacle::ALL.len()],
 }
 
 impl Refusal {
     pub(super) fn new(wanted: u32) -> Self {
-        Self { wanted, room: 0, idle_room: 0, suitable: 0, nodes: Default::default() }
+        Self { wanted, room: 0, idle_room: 0, suitable: 0, busy: 0, nodes: Default::default() }
     }
 
     /// How many units were asked for.

@@ -86,6 +86,15 @@ impl Books {
         self.slots.len() as u32 - self.draining
     }
 
+    /// How many hosts take claims. It errs upwards where nodes that share hosts are draining.
+    pub(super) fn usable_hosts(&self) -> u32 {
+        self.usable().min(self.by_host.len() as u32)
+    }
+
+    pub(super) fn is_usable(&self, host: &HostName) -> bool {
+        self.on_hosts([host]).any(|slot| !self.live(slot).draining)
+    }
+
     /// Adds a node whose id is new.
     pub(super) fn add(&mut self, node: Node) -> Result<(), Error> {
         let live = LiveNode { added: self.added, ..LiveNode::new(node)? };

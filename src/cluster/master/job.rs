@@ -1,0 +1,267 @@
+//! One job's books: its executors, its demand and its failures.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::config::Tracker;
+use super::ids::Serial;
+use super::queue::Place;
+use super::{ExecutorId, ExecutorState, JobEnd, JobId, JobSpec};
+use crate::cluster::books::{Books, MAX_UNITS};
+use crate::cluster::{ClaimId, Refusal, Request};
+use crate::failure::{BlacklistChange, Scale};
+use crate::model::{ExitCause, HostName, Map, OrderedSet, ProfileId, Time, earliest};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Phase {
+    Launching,
+    /// `age` is how long it had run by `since`, which is not zero after a restore.
+    Running {
+        since: Time,
+        age: Time,
+    },
+    Killing(ExitCause),
+}
+
+impl Phase {
+    pub(super) fn state(self) -> ExecutorState {
+        match self {
+            Self::Launching => ExecutorState::Launching,
+            Self::Running { .. } => ExecutorState::Running,
+            Self::Killing(_) => ExecutorState::Killing,
+        }
+    }
+
+    pub(super) fn ran_for(self, now: Time) -> Option<Duration> {
+        match self {
+            Self::Running { since, age } => Some((age + now.since(since)).since(Time::ZERO)),
+            _ => None,
+        }
+    }
+}
+
+/// One executor.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Record {
+    pub(super) claim: ClaimId,
+    pub(super) millicores: u64,
+    /// Its position among the job's kinds.
+    pub(super) kind: usize,
+    pub(super) phase: Phase,
+    /// When its launch or kill times out, or its start counts as a success. Else the end of time.
+    pub(super) deadline: Time,
+}
+
+/// What is known of one kind of executor.
+#[derive(Debug)]
+pub(super) struct Kind {
+    /// The spec's request, kept off the job's blacklist.
+    pub(super) request: Request,
+    /// The executors that are launching or running.
+    pub(super) held: u32,
+    /// Whether `misfit` was judged on the present workers.
+    pub(super) judged: bool,
+    pub(super) misfit: Option<Refusal>,
+}
+
+/// What one kind of executor is short of.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Demand {
+    pub(super) kind: usize,
+    pub(super) units: u32,
+    /// With elastic cores, the most executors that the units may form.
+    pub(super) merge: Option<u32>,
+}
+
+#[derive(Debug)]
+pub(super) struct Job {
+    pub(super) id: JobId,
+    pub(super) spec: JobSpec,
+    pub(super) kinds: Vec<Kind>,
+    pub(super) executors: Map<Serial, Record>,
+    /// The cores of the executors that are launching or running.
+    pub(super) millicores: u64,
+    /// How many executors it has had in this incarnation.
+    pub(super) issued: u32,
+    /// Whether it is all or nothing, and has not started.
+    pub(super) gathering: bool,
+    /// While it wants more, when it may start to keep later jobs back.
+    pub(super) reserve_at: Option<Time>,
+    pub(super) end: Option<JobEnd>,
+    pub(super) tracker: Tracker,
+    blacklist: OrderedSet<HostName>,
+    /// For each state, its executors by deadline. A state has one timeout, so that is the order
+    /// in which they entered it. Those that have moved on are dropped as they reach the front.
+    waits: [VecDeque<Serial>; 3],
+}
+
+impl Job {
+    pub(super) fn new(id: JobId, spec: JobSpec, tracker: Tracker) -> Self {
+        let kind = |request: &Request| Kind {
+            request: request.clone(),
+            held: 0,
+            judged: false,
+            misfit: None,
+        };
+        Self {
+            id,
+            kinds: spec.executors.iter().map(|executors| kind(&executors.request)).collect(),
+            gathering: spec.all_or_nothing,
+            spec,
+            executors: Map::default(),
+            millicores: 0,
+            issued: 0,
+            reserve_at: None,
+            end: None,
+            tracker,
+            blacklist: OrderedSet::default(),
+            waits: Default::default(),
+        }
+    }
+
+    pub(super) fn place(&self) -> Place {
+        (Reverse(self.spec.priority), self.id)
+    }
+
+    #[inline]
+    pub(super) fn executor_id(&self, serial: Serial) -> ExecutorId {
+        ExecutorId { job: self.id, serial }
+    }
+
+    #[inline]
+    pub(super) fn profile(&self, kind: usize) -> ProfileId {
+        self.spec.executors[kind].profile
+    }
+
+    pub(super) fn kind_of(&self, profile: ProfileId) -> Option<usize> {
+        self.spec.executors.iter().position(|executors| executors.profile == profile)
+    }
+
+    /// Its executors, oldest first.
+    pub(super) fn records(&self) -> Vec<(Serial, Record)> {
+        let mut records: Vec<_> =
+            self.executors.iter().map(|(&at, &record)| (at, record)).collect();
+        records.sort_unstable_by_key(|&(serial, _)| serial);
+        records
+    }
+
+    /// Enters an executor, and counts it unless it is being killed.
+    #[inline]
+    pub(super) fn insert(&mut self, serial: Serial, record: Record) {
+        if !matches!(record.phase, Phase::Killing(_)) {
+            self.kinds[record.kind].held += 1;
+            self.millicores += record.millicores;
+        }
+        if record.deadline < Time::MAX {
+            self.waits[record.phase.state() as usize].push_back(serial);
+        }
+        self.executors.insert(serial, record);
+    }
+
+    /// The reverse of [`insert`](Self::insert).
+    pub(super) fn remove(&mut self, serial: Serial) -> Option<Record> {
+        let record = self.executors.remove(&serial)?;
+        if !matches!(record.phase, Phase::Killing(_)) {
+            self.kinds[record.kind].held -= 1;
+            self.millicores -= record.millicores;
+        }
+        Some(record)
+    }
+
+    /// The executor whose deadline is next, and that deadline.
+    pub(super) fn next_deadline(&mut self) -> Option<(Time, Serial)> {
+        let fronts = self.waits.iter_mut().enumerate().filter_map(|(state, wait)| {
+            loop {
+                let serial = *wait.front()?;
+                match self.executors.get(&serial) {
+                    Some(it) if it.phase.state() as usize == state && it.deadline < Time::MAX => {
+                        return Some((it.deadline, serial));
+                    }
+                    _ => wait.pop_front(),
+                };
+            }
+        });
+        fronts.min()
+    }
+
+    pub(super) fn next_wake_up(&mut self, now: Time) -> Option<Time> {
+        let executors = self.next_deadline().map(|(deadline, _)| deadline);
+        if self.end.is_some() {
+            return executors;
+        }
+        let backoffs = self.demands().map(|demand| self.backoff(demand.kind, now));
+        let later =
+            [self.reserve_at, self.tracker.poll_timeout()].map(|at| at.filter(|&at| at > now));
+        earliest(backoffs.chain(later).chain([executors]))
+    }
+
+    /// When the back-off of `kind` ends, if it is backing off.
+    pub(super) fn backoff(&self, kind: usize, now: Time) -> Option<Time> {
+        self.tracker.backoff_until(self.profile(kind)).filter(|&until| until > now)
+    }
+
+    /// What `kind` is short of, if `promised` more thousandths of a core count against the cap.
+    pub(super) fn demand(&self, kind: usize, promised: u64) -> Option<Demand> {
+        let spec = &self.spec.executors[kind];
+        let limit = spec.limit.unwrap_or(u32::MAX);
+        // A job that gathers must see its true size, to learn that it is past the bound.
+        let limit = if self.gathering { limit } else { limit.min(MAX_UNITS) };
+        let executors = limit.saturating_sub(self.kinds[kind].held).min(u32::MAX - self.issued);
+        let cores =
+            self.spec.max_millicores().saturating_sub(self.millicores.saturating_add(promised));
+        let units = u32::try_from(cores / spec.millicores()).unwrap_or(u32::MAX);
+        let demand = match spec.elastic_cores {
+            true => Demand { kind, units, merge: Some(executors) },
+            false => Demand { kind, units: units.min(executors), merge: None },
+        };
+        (self.end.is_none() && units > 0 && executors > 0).then_some(demand)
+    }
+
+    /// All that it is short of. The kinds of a job that gathers share the cap in their order.
+    pub(super) fn demands(&self) -> impl Iterator<Item = Demand> {
+        let mut promised = 0u64;
+        (0..self.kinds.len()).filter_map(move |kind| {
+            let demand = self.demand(kind, promised)?;
+            if self.gathering {
+                promised = promised.saturating_add(self.millicores_of(demand));
+            }
+            Some(demand)
+        })
+    }
+
+    pub(super) fn millicores_of(&self, demand: Demand) -> u64 {
+        self.spec.executors[demand.kind].millicores().saturating_mul(demand.units.into())
+    }
+
+    /// The fewest units of `demand` that would be of use.
+    pub(super) fn least(&self, demand: Demand) -> u32 {
+        if self.gathering { demand.units } else { 1 }
+    }
+
+    pub(super) fn has_blacklist(&self) -> bool {
+        !self.blacklist.is_empty()
+    }
+
+    /// Tells the tracker the sizes that its budget and its blacklist's cap follow.
+    pub(super) fn rescale(&mut self, now: Time, books: &Books) {
+        let held = self.kinds.iter().map(|kind| u64::from(kind.held)).sum();
+        let strangers = self.blacklist.iter().filter(|host| !books.is_usable(host)).count();
+        let scale = Scale::new().with_target(held).with_hosts(books.usable_hosts());
+        self.tracker.set_scale(now, &scale.with_strangers(strangers as u32));
+    }
+
+    /// Takes up the tracker's changes to the blacklist.
+    pub(super) fn follow_blacklist(&mut self, now: Time) {
+        let mut changed = false;
+        while let Some(change) = self.tracker.poll_change(now) {
+            changed |= match change {
+                BlacklistChange::Added(host) => self.blacklist.insert(host),
+                BlacklistChange::Removed(host) => self.blacklist.swap_remove(&host),
+            };
+        }
+        for (kind, spec) in self.kinds.iter_mut().zip(&self.spec.executors).filter(|_| changed) {
+            kind.request = spec.request.clone().with_avoided(&self.blacklist);
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! The job master's stored form.
+
+use std::time::Duration;
+
+use super::job::{Job, Phase, Record};
+use super::workers::Worker;
+use super::{
+    EndedJob, ExecutorId, JobAction, JobEnd, JobId, JobMaster, JobMasterConfig, JobPolicies,
+    JobSpec, JobUpdate,
+};
+use crate::cluster::Node;
+use crate::device::Share;
+use crate::failure::ExitContext;
+use crate::model::stored::Version;
+use crate::model::{
+    DeviceAddresses, Error, ExitCause, NodeId, PolicyState, ProfileId, Resources, Set, Time,
+    check_name,
+};
+
+/// Declares stored types, which refuse fields that they do not know.
+macro_rules! stored {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+        #[cfg_attr(feature = "serde", serde(deny_unknown_fields, rename_all = "snake_case"))]
+        $item
+    )*};
+}
+
+stored! {
+    /// All that a [`JobMaster`] needs to carry on after a restart, in a versioned form.
+    pub struct JobMasterSnapshot {
+        version: Version<1>,
+        incarnation: u32,
+        placement: PolicyState,
+        /// In the order in which they registered.
+        workers: Vec<StoredWorker>,
+        jobs: Vec<StoredJob>,
+        history: Vec<(JobId, String, JobEnd)>,
+        /// The jobs that had yet to be told of their end.
+        untold: Vec<(JobId, JobEnd)>,
+    }
+
+    /// A length of time, since the clock may have another origin after the restart.
+    struct Span(#[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))] Duration);
+
+    struct StoredWorker {
+        node: Node,
+        grace_left: Option<Span>,
+    }
+
+    struct StoredJob {
+        id: JobId,
+        spec: JobSpec,
+        gathering: bool,
+        reserves_in: Option<Span>,
+        end: Option<JobEnd>,
+        failures: PolicyState,
+        executors: Vec<StoredExecutor>,
+    }
+
+    struct StoredExecutor {
+        id: ExecutorId,
+        profile: ProfileId,
+        worker: NodeId,
+        resources: Resources,
+        devices: Vec<(DeviceAddresses, Share)>,
+        state: StoredState,
+        deadline_in: Span,
+    }
+
+    enum StoredState {
+        Launching,
+        RunningFor(Span),
+        Killing(ExitCause),
+    }
+}
+
+impl Span {
+    fn until(deadline: Time, now: Time) -> Self {
+        Self(if deadline == Time::MAX { Duration::MAX } else { deadline.since(now) })
+    }
+}
+
+impl JobMaster {
+    /// The state to keep across a restart. Executors whose launch has not been polled are left out.
+    pub fn save(&self, now: Time) -> JobMasterSnapshot {
+        let cluster = &self.cluster;
+        let now = { cluster.now }.advance(now);
+        let (mut unlaunched, mut untold) = (Set::default(), Vec::new());
+        for action in &cluster.actions {
+            match action {
+                JobAction::Launch(it) | JobAction::Tell(_, JobUpdate::Added(it)) => {
+                    unlaunched.insert(it.id());
+                }
+                JobAction::Tell(job, JobUpdate::Ended(end)) => untold.push((*job, *end)),
+                _ => {}
+            }
+        }
+        let books = &cluster.inventory.books;
+        let mut nodes: Vec<_> = books.slots().map(|slot| books.live(slot)).collect();
+        nodes.sort_unstable_by_key(|live| live.added);
+        let workers = nodes.into_iter().map(|live| StoredWorker {
+            node: live.node.clone(),
+            grace_left: self.workers[live.node.id()].grace_ends.map(|at| Span::until(at, now)),
+        });
+        let mut jobs: Vec<_> =
+            self.jobs.values().map(|it| self.save_job(now, it, &unlaunched)).collect();
+        jobs.sort_unstable_by_key(|job| job.id);
+        JobMasterSnapshot {
+            version: Version,
+            incarnation: cluster.incarnation,
+            placement: cluster.inventory.placement.save(),
+            workers: workers.collect(),
+            jobs,
+            history: self.history().map(|it| (it.id, it.name.clone(), it.end)).collect(),
+            untold,
+        }
+    }
+
+    fn save_job(&self, now: Time, job: &Job, unlaunched: &Set<ExecutorId>) -> StoredJob {
+        let mut records = job.records();
+        records.retain(|&(serial, _)| !unlaunched.contains(&job.executor_id(serial)));
+        let none_launched = records.is_empty() && !job.executors.is_empty();
+        let executors = records.into_iter().map(|(serial, record)| {
+            let claim = self.cluster.claim(record.claim);
+            StoredExecutor {
+                id: job.executor_id(serial),
+                profile: job.profile(record.kind),
+                worker: claim.node().id().clone(),
+                resources: claim.resources().clone(),
+                devices: claim.device_shares(),
+                state: match (record.phase, record.phase.ran_for(now)) {
+                    (Phase::Killing(cause), _) => StoredState::Killing(cause),
+                    (_, Some(ran_for)) => StoredState::RunningFor(Span(ran_for)),
+                    (_, None) => StoredState::Launching,
+                },
+                deadline_in: Span::until(record.deadline, now),
+            }
+        });
+        StoredJob {
+            id: job.id,
+            spec: job.spec.clone(),
+            gathering: job.gathering || (job.spec.all_or_nothing && none_launched),
+            reserves_in: job.reserve_at.map(|at| Span::until(at, now)),
+            end: job.end,
+            failures: job.tracker.save(now),
+            executors: executors.collect(),
+        }
+    }
+
+    /// Carries on from `snapshot`, on a clock of any origin.
+    ///
+    /// Each worker is [queried](JobAction::Query), and gets no executors until it has reported its
+    /// own. One that does not within the worker timeout is lost. Each job is told what it has, and
+    /// unconfirmed kills are sent again.
+    ///
+    /// # Errors
+    /// The snapshot is damaged or was saved with other policies, `incarnation` is not above the one
+    /// that saved it, or a setting is out of range.
+    pub fn restore(
+        snapshot: JobMasterSnapshot,
+        config: JobMasterConfig,
+        policies: JobPolicies,
+        now: Time,
+        incarnation: u32,
+    ) -> Result<Self, Error> {
+        let JobMasterSnapshot { version: Version, incarnation: saved_in, .. } = snapshot;
+        if incarnation <= saved_in {
+            let rule = format_args!("must be above {saved_in}, which saved the snapshot");
+            return Err(Error::conflict("incarnation", incarnation, rule));
+        }
+        let mut master = Self::new(config, policies, incarnation)?;
+        let now = master.cluster.now.advance(now);
+        master.cluster.inventory.placement.restore(&snapshot.placement)?;
+        for worker in snapshot.workers {
+            master.restore_worker(worker).map_err(Error::damaged)?;
+        }
+        for mut stored in snapshot.jobs {
+            let spec = stored.spec.clone().checked().map_err(Error::damaged)?;
+            let mut tracker = (master.trackers.0)(&spec);
+            tracker.restore(now, &stored.failures)?;
+            let job = Job::new(stored.id, spec, tracker);
+            stored.executors.sort_by_key(|it| (it.deadline_in.0, it.id));
+            master.restore_job(job, stored, saved_in).map_err(Error::damaged)?;
+        }
+        for (id, name, end) in snapshot.history {
+            check_name("job name", &name).map_err(Error::damaged)?;
+            check_issued(id, id.0.incarnation, saved_in).map_err(Error::damaged)?;
+            master.cluster.remember(EndedJob { id, name, end });
+        }
+        for (job, end) in snapshot.untold {
+            master.cluster.actions.push_back(JobAction::Tell(job, JobUpdate::Ended(end)));
+        }
+        master.audit().map_err(Error::damaged)?;
+        Ok(master)
+    }
+
+    fn restore_worker(
+        &mut self,
+        StoredWorker { node, grace_left }: StoredWorker,
+    ) -> Result<(), Error> {
+        let id = node.id().clone();
+        if self.workers.contains_key(&id) {
+            return Err(Error::conflict("worker", id, "is listed twice"));
+        }
+        let grace_ends = grace_left.map(|left| self.cluster.now + left.0);
+        self.add_worker(node, Worker { grace_ends, confirmed: false })?;
+        self.expect_heartbeat(&id);
+        self.cluster.actions.push_back(JobAction::Query(id));
+        Ok(())
+    }
+
+    fn restore_job(&mut self, mut job: Job, stored: StoredJob, saved_in: u32) -> Result<(), Error> {
+        let id = job.id;
+        check_issued(id, id.0.incarnation, saved_in)?;
+        if self.jobs.contains_key(&id) {
+            return Err(Error::conflict("job", id, "is listed twice"));
+        }
+        if stored.gathering && !(job.gathering && stored.executors.is_empty()) {
+            return Err(Error::conflict("job", id, "cannot be waiting to start all at once"));
+        }
+        job.gathering = stored.gathering;
+        job.reserve_at = stored.reserves_in.map(|left| self.cluster.now + left.0);
+        job.end = stored.end;
+        for executor in stored.executors {
+            check_issued(executor.id, executor.id.serial.incarnation, saved_in)?;
+            self.restore_executor(&mut job, executor)?;
+        }
+        self.cluster.queue.wake(job.place());
+        self.jobs.insert(id, job);
+        self.with_job(id, |cluster, job| {
+            cluster.tell(job, JobUpdate::Restored(cluster.describe(job)))
+        });
+        Ok(())
+    }
+
+    fn restore_executor(&mut self, job: &mut Job, stored: StoredExecutor) -> Result<(), Error> {
+        let (cluster, id) = (&mut self.cluster, stored.id);
+        if id.job != job.id || job.executors.contains_key(&id.serial) {
+            return Err(Error::conflict("executor", id, "is listed twice or under another job"));
+        }
+        let kind =
+            job.kind_of(stored.profile).ok_or_else(|| Error::unknown("profile", stored.profile))?;
+        // No wait is longer than today's setting, which keeps each state's deadlines in order.
+        let left = |longest: Duration| stored.deadline_in.0.min(longest);
+        let (phase, left) = match stored.state {
+            StoredState::Launching => (Phase::Launching, left(cluster.config.launch_timeout)),
+            StoredState::Killing(cause) => {
+                (Phase::Killing(cause), left(cluster.config.kill_timeout))
+            }
+            StoredState::RunningFor(Span(age)) => {
+                let proven = stored.deadline_in.0 == Duration::MAX;
+                let left = if proven { Duration::MAX } else { left(ExitContext::PROVING_TIME) };
+                (Phase::Running { since: cluster.now, age: age.into() }, left)
+            }
+        };
+        let millicores = stored.resources.millicores();
+        if !matches!(phase, Phase::Killing(_)) && job.millicores.checked_add(millicores).is_none() {
+            return Err(Error::too_large("the cores of job", job.id, "64 bits"));
+        }
+        let claim =
+            cluster.inventory.claim_exact(&stored.worker, &stored.resources, &stored.devices)?;
+        if matches!(phase, Phase::Killing(_)) {
+            cluster.send_kill(id, claim);
+        }
+        cluster.enter(
+            job,
+            id.serial,
+            Record { claim, millicores, kind, phase, deadline: cluster.now + left },
+        );
+        Ok(())
+    }
+}
+
+/// An id from a later incarnation could be issued again.
+fn check_issued(id: impl std::fmt::Display, incarnation: u32, saved_in: u32) -> Result<(), Error> {
+    match incarnation <= saved_in {
+        true => Ok(()),
+        false => Err(Error::conflict("id", id, "is newer than the snapshot")),
+    }
+}
