@@ -2,7 +2,9 @@
 
 use super::books::{Books, MAX_UNITS};
 use super::placing::Terms;
-use super::{ClaimId, ClaimView, Node, NodeView, Placement, Placing, Refusal, Request, Spread};
+use super::{
+    ClaimId, ClaimRequest, ClaimView, Node, NodeView, Placement, Placing, Refusal, Spread,
+};
 use crate::device::Share;
 use crate::model::{DeviceAddresses, Error, Locality, NodeId, Resources};
 
@@ -12,12 +14,12 @@ use crate::model::{DeviceAddresses, Error, Locality, NodeId, Resources};
 ///
 /// ```
 /// use wharfinger::Resources;
-/// use wharfinger::cluster::{Inventory, Node, Request};
+/// use wharfinger::cluster::{Inventory, Node, ClaimRequest};
 ///
 /// let mut inventory = Inventory::new();
 /// inventory.add_node(Node::new("n1", Resources::new().with_cores(8)))?;
 ///
-/// let six_cores = Request::new(Resources::new().with_cores(6));
+/// let six_cores = ClaimRequest::new(Resources::new().with_cores(6));
 /// let claim = inventory.claim(&six_cores)?;
 /// let refusal = inventory.claim(&six_cores).unwrap_err();
 /// assert_eq!(refusal.to_string(), "busy: room for 0 of 1; nodes: 1 short of cores");
@@ -100,7 +102,7 @@ impl Inventory {
     /// # Errors
     /// No node took it. Saying why looks at each distinct node state, so a host that expects many
     /// refusals and reads none should use [`claim_up_to`](Self::claim_up_to).
-    pub fn claim(&mut self, request: &Request) -> Result<ClaimId, Refusal> {
+    pub fn claim(&mut self, request: &ClaimRequest) -> Result<ClaimId, Refusal> {
         let mut single = std::mem::take(&mut self.single);
         self.place(request, 1, Terms::default(), &mut single);
         let claim = single.pop();
@@ -112,7 +114,11 @@ impl Inventory {
     ///
     /// # Errors
     /// They did not all find a node.
-    pub fn claim_all(&mut self, request: &Request, units: u32) -> Result<Vec<ClaimId>, Refusal> {
+    pub fn claim_all(
+        &mut self,
+        request: &ClaimRequest,
+        units: u32,
+    ) -> Result<Vec<ClaimId>, Refusal> {
         let claims = if units <= MAX_UNITS { self.claim_up_to(request, units) } else { Vec::new() };
         if claims.len() == units as usize {
             return Ok(claims);
@@ -123,7 +129,7 @@ impl Inventory {
 
     /// Claims as many of `units` units as find a node.
     #[must_use = "the claims stay until they are released"]
-    pub fn claim_up_to(&mut self, request: &Request, units: u32) -> Vec<ClaimId> {
+    pub fn claim_up_to(&mut self, request: &ClaimRequest, units: u32) -> Vec<ClaimId> {
         let mut claims = Vec::new();
         self.place(request, units, Terms::default(), &mut claims);
         claims
@@ -132,7 +138,7 @@ impl Inventory {
     /// Claims as many of `units` units as `node` has room for. An unknown node has none.
     /// The request's constraints hold, and the placement policy is not asked.
     #[must_use = "the claims stay until they are released"]
-    pub fn claim_on(&mut self, node: &NodeId, request: &Request, units: u32) -> Vec<ClaimId> {
+    pub fn claim_on(&mut self, node: &NodeId, request: &ClaimRequest, units: u32) -> Vec<ClaimId> {
         let mut claims = Vec::new();
         if let Some(slot) = self.books.slot(node) {
             let (units, terms) = (units.min(MAX_UNITS), Terms::default());
@@ -164,7 +170,7 @@ impl Inventory {
     }
 
     /// How `units` units of `request` stand against the nodes. It claims nothing.
-    pub fn explain(&mut self, request: &Request, units: u32) -> Refusal {
+    pub fn explain(&mut self, request: &ClaimRequest, units: u32) -> Refusal {
         self.books.census(request, units, None)
     }
 
@@ -196,7 +202,7 @@ impl Inventory {
     /// Fills `claims`, which is empty, and says how many units they hold.
     pub(super) fn place(
         &mut self,
-        request: &Request,
+        request: &ClaimRequest,
         units: u32,
         terms: Terms<'_>,
         claims: &mut Vec<ClaimId>,

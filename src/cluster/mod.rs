@@ -25,5 +25,5 @@ pub use order::NodeOrder;
 pub use placement::{Pack, Placement, Spread};
 pub use placing::{NodeGroup, NodeKey, Placing};
 pub use refusal::{Obstacle, Refusal};
-pub use request::Request;
+pub use request::ClaimRequest;
 pub use views::{ClaimView, NodeView};

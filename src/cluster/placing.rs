@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::books::{Books, Group, LiveNode, Scope};
-use super::{ClaimId, NodeOrder, NodeView, Request};
+use super::{ClaimId, ClaimRequest, NodeOrder, NodeView};
 use crate::device::Device;
 use crate::model::{HostName, Locality, Map, Resources};
 
@@ -14,7 +14,7 @@ pub struct NodeKey(u32);
 /// The nodes that are kept for a request which has waited too long: all that could serve it.
 #[derive(Debug)]
 pub(super) struct Reservation {
-    pub(super) request: Request,
+    pub(super) request: ClaimRequest,
     pub(super) scope: Scope,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Terms<'a> {
 /// Decides how many units a node may be given.
 #[derive(Debug)]
 struct Rules<'a> {
-    request: &'a Request,
+    request: &'a ClaimRequest,
     scope: Scope,
     terms: Terms<'a>,
     /// The claim on each slot that further units merge into.
@@ -80,7 +80,7 @@ impl<'a> Placing<'a> {
     #[inline]
     pub(super) fn new(
         books: &'a mut Books,
-        request: &'a Request,
+        request: &'a ClaimRequest,
         units: u32,
         terms: Terms<'a>,
         claims: &'a mut Vec<ClaimId>,
@@ -110,7 +110,7 @@ impl<'a> Placing<'a> {
 
     /// What each unit needs.
     #[inline]
-    pub fn request(&self) -> &'a Request {
+    pub fn request(&self) -> &'a ClaimRequest {
         self.rules.request
     }
 

@@ -11,11 +11,11 @@ use crate::model::{Error, HostName, Locality, OrderedSet, RackName, Resources};
 /// One unit of work: its size, and the nodes that it may run on. Build it once and claim it often.
 ///
 /// ```
-/// use wharfinger::cluster::Request;
+/// use wharfinger::cluster::ClaimRequest;
 /// use wharfinger::device::{DeviceRequest, Share};
 /// use wharfinger::{Bytes, Locality, Resources};
 ///
-/// let request = Request::new(Resources::new().with_cores(2).with_memory(Bytes::gib(8)))
+/// let request = ClaimRequest::new(Resources::new().with_cores(2).with_memory(Bytes::gib(8)))
 ///     .with_devices(DeviceRequest::shared("gpu", Share::new(1, 4)?))
 ///     .with_hosts(["n1", "n7"], Locality::Rack);
 /// assert_eq!(request.to_string(), "2 cores, 8 GiB, 1/4 gpu");
@@ -24,7 +24,7 @@ use crate::model::{Error, HostName, Locality, OrderedSet, RackName, Resources};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(from = "Written", into = "Written"))]
-pub struct Request {
+pub struct ClaimRequest {
     resources: Resources,
     devices: Option<DeviceRequest>,
     /// The named resources again, for nodes on which they are devices.
@@ -37,7 +37,7 @@ pub struct Request {
     pub(super) avoided: OrderedSet<HostName>,
 }
 
-impl Request {
+impl ClaimRequest {
     /// A unit of `resources`, on any node. Where a node has devices by the name of a named
     /// resource, the unit takes that many whole devices.
     pub fn new(resources: Resources) -> Self {
@@ -128,13 +128,13 @@ fn named_as_devices(resources: &Resources) -> Vec<DeviceRequest> {
     resources.all_named().map(whole).collect()
 }
 
-impl From<Resources> for Request {
+impl From<Resources> for ClaimRequest {
     fn from(resources: Resources) -> Self {
         Self::new(resources)
     }
 }
 
-impl fmt::Display for Request {
+impl fmt::Display for ClaimRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.resources)?;
         self.devices.iter().try_for_each(|devices| write!(f, ", {devices}"))
@@ -156,7 +156,7 @@ struct Written {
 }
 
 #[cfg(feature = "serde")]
-impl From<Written> for Request {
+impl From<Written> for ClaimRequest {
     fn from(written: Written) -> Self {
         let Written { labels, unlabelled_only, rack, .. } = written;
         let request = Self { labels, unlabelled_only, rack, ..Self::new(written.resources) }
@@ -167,8 +167,8 @@ impl From<Written> for Request {
 }
 
 #[cfg(feature = "serde")]
-impl From<Request> for Written {
-    fn from(request: Request) -> Self {
+impl From<ClaimRequest> for Written {
+    fn from(request: ClaimRequest) -> Self {
         Self {
             resources: request.resources,
             devices: request.devices,

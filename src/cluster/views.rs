@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::books::{Books, Claim, LiveNode};
-use super::{ClaimId, Node, Request};
+use super::{ClaimId, ClaimRequest, Node};
 use crate::device::{DevicePool, Share};
 use crate::model::{DeviceAddresses, OrderedMap, Resources};
 
@@ -52,7 +52,7 @@ impl<'a> NodeView<'a> {
     }
 
     /// How many units of `request` it would take now.
-    pub fn room_for(&self, request: &Request) -> u64 {
+    pub fn room_for(&self, request: &ClaimRequest) -> u64 {
         let scope = self.books.scope(request, request.relax);
         let admitted = scope.admits(self.slot, self.live, request);
         admitted.and_then(|()| self.live.room(request)).unwrap_or(0)

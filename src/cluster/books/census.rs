@@ -1,11 +1,11 @@
 //! Counts what stands in a request's way.
 
 use super::{Books, LiveNode, MAX_UNITS};
-use crate::cluster::{Obstacle, Refusal, Request};
+use crate::cluster::{ClaimRequest, Obstacle, Refusal};
 use crate::model::{Map, Resources};
 
 struct Tally<'a> {
-    request: &'a Request,
+    request: &'a ClaimRequest,
     merged: bool,
     refusal: Refusal,
     /// Units a node, and the nodes that have room for so many: now, and if they were idle.
@@ -51,7 +51,7 @@ impl Books {
     /// With `merge`, units after a node's first take only cores, on at most so many nodes.
     pub(in crate::cluster) fn census(
         &mut self,
-        request: &Request,
+        request: &ClaimRequest,
         wanted: u32,
         merge: Option<u32>,
     ) -> Refusal {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Books, LiveNode};
-use crate::cluster::Request;
+use crate::cluster::ClaimRequest;
 use crate::cluster::node::without_devices;
 use crate::device::{DeviceClaim, Share};
 use crate::model::{DeviceAddresses, Error, Resources};
@@ -73,7 +73,7 @@ impl LiveNode {
     }
 
     /// A share goes on a device that has at least `device_free` parts free, if there is one.
-    fn take_devices(&mut self, request: &Request, device_free: u64) -> Box<[DeviceClaim]> {
+    fn take_devices(&mut self, request: &ClaimRequest, device_free: u64) -> Box<[DeviceClaim]> {
         let mut taken = Vec::with_capacity(request.named.len() + request.devices().iter().len());
         taken.extend(request.named.iter().filter_map(|named| self.pool.claim(named)));
         taken.extend(
@@ -108,7 +108,7 @@ impl Books {
     pub(in crate::cluster) fn take(
         &mut self,
         slot: u32,
-        request: &Request,
+        request: &ClaimRequest,
         device_free: u64,
     ) -> ClaimId {
         let live = self.change(slot);

@@ -10,14 +10,16 @@ use super::stale::{Stale, cell};
 use super::{Books, LiveNode};
 use crate::model::{Map, Resources};
 
+/// The name and the model of a device.
+type Sort = (Arc<str>, Option<Arc<str>>);
+
 /// All that decides what fits on a node, apart from where it is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct State {
     capacity: Resources,
     free: Resources,
     labels: BTreeSet<Arc<str>>,
-    /// Each sort of device, by name and model.
-    sorts: SmallVec<[(Arc<str>, Option<Arc<str>>); 1]>,
+    sorts: SmallVec<[Sort; 1]>,
     /// The sort and the free parts of each device. Sorted, since addresses make no difference.
     devices: SmallVec<[(usize, u64); 8]>,
 }

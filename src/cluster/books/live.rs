@@ -1,7 +1,7 @@
 //! A node in service, and how many units of a request it has room for.
 
 use super::room::tags_of;
-use crate::cluster::{Node, Obstacle, Request};
+use crate::cluster::{ClaimRequest, Node, Obstacle};
 use crate::device::{DevicePool, DeviceRequest, Share};
 use crate::model::{Error, Resources};
 
@@ -38,12 +38,12 @@ impl LiveNode {
 
     /// How many units fit now, which is at least one, wherever the node is.
     #[inline]
-    pub(in crate::cluster) fn room(&self, request: &Request) -> Result<u64, Obstacle> {
+    pub(in crate::cluster) fn room(&self, request: &ClaimRequest) -> Result<u64, Obstacle> {
         self.room_within(request, &self.free, |devices| self.pool.room_for(devices))
     }
 
     /// How many units would fit if nothing were claimed.
-    pub(in crate::cluster) fn idle_room(&self, request: &Request) -> Result<u64, Obstacle> {
+    pub(in crate::cluster) fn idle_room(&self, request: &ClaimRequest) -> Result<u64, Obstacle> {
         self.room_within(request, self.node.resources(), |devices| {
             let accepted = self.node.devices().iter().filter(|device| devices.accepts(device));
             let shares = accepted.count() as u64 * (Share::PARTS / devices.share().parts());
@@ -54,7 +54,7 @@ impl LiveNode {
     #[inline]
     fn room_within(
         &self,
-        request: &Request,
+        request: &ClaimRequest,
         free: &Resources,
         device_room: impl Fn(&DeviceRequest) -> u64,
     ) -> Result<u64, Obstacle> {
@@ -78,7 +78,7 @@ impl LiveNode {
     }
 
     #[inline]
-    fn suits(&self, request: &Request) -> Result<(), Obstacle> {
+    fn suits(&self, request: &ClaimRequest) -> Result<(), Obstacle> {
         let labels = &self.node.labels;
         if (request.unlabelled_only && !labels.is_empty())
             || !(request.labels.is_empty() || request.labels.is_subset(labels))

@@ -5,7 +5,7 @@
 use std::hash::BuildHasher;
 
 use super::LiveNode;
-use crate::cluster::{Node, Request};
+use crate::cluster::{ClaimRequest, Node};
 use crate::device::Share;
 
 /// What is free on a node, or the most that is free on any of several.
@@ -88,7 +88,7 @@ impl Room {
 
 impl Need {
     #[inline]
-    pub(super) fn of(request: &Request) -> Self {
+    pub(super) fn of(request: &ClaimRequest) -> Self {
         let mut least = Room {
             millicores: request.resources().millicores(),
             memory: request.resources().memory().get(),

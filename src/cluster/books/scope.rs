@@ -1,7 +1,7 @@
 //! The part of the cluster that a search covers.
 
 use super::{Books, LiveNode};
-use crate::cluster::{Obstacle, Request};
+use crate::cluster::{ClaimRequest, Obstacle};
 use crate::model::{HostName, Locality, RackName};
 
 /// The nodes at one level of locality.
@@ -21,7 +21,7 @@ impl Scope {
         &self,
         slot: u32,
         live: &LiveNode,
-        request: &Request,
+        request: &ClaimRequest,
     ) -> Result<(), Obstacle> {
         let rack = live.node.rack();
         let within = match self {
@@ -44,7 +44,7 @@ impl Scope {
 impl Books {
     /// The nodes that `request` may use at `level`.
     #[inline]
-    pub(in crate::cluster) fn scope(&self, request: &Request, level: Locality) -> Scope {
+    pub(in crate::cluster) fn scope(&self, request: &ClaimRequest, level: Locality) -> Scope {
         match level {
             Locality::Anywhere => {
                 request.rack.clone().map_or(Scope::Anywhere, |rack| Scope::Racks(vec![rack]))

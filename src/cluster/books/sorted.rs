@@ -6,7 +6,7 @@ use super::room::{Need, Room};
 use super::stale::{Stale, cell};
 use super::tree::{Entry, Tree};
 use super::{Books, LiveNode, Scope};
-use crate::cluster::{NodeOrder, Request};
+use crate::cluster::{ClaimRequest, NodeOrder};
 use crate::model::{Map, RackName};
 
 /// The usable nodes in one order: all in one tree, or in a tree for each rack.
@@ -85,7 +85,7 @@ impl Books {
         &mut self,
         scope: &Scope,
         order: NodeOrder,
-        request: &Request,
+        request: &ClaimRequest,
         limit: usize,
         fits: impl Fn(u32, &LiveNode) -> bool,
     ) -> impl Iterator<Item = u32> {

@@ -9,7 +9,7 @@ use super::ids::Serial;
 use super::queue::Place;
 use super::{ExecutorId, ExecutorState, JobEnd, JobId, JobSpec};
 use crate::cluster::books::{Books, MAX_UNITS};
-use crate::cluster::{ClaimId, Refusal, Request};
+use crate::cluster::{ClaimId, ClaimRequest, Refusal};
 use crate::failure::{BlacklistChange, Scale};
 use crate::model::{ExitCause, HostName, Map, OrderedSet, ProfileId, Time, earliest};
 
@@ -57,7 +57,7 @@ pub(super) struct Record {
 #[derive(Debug)]
 pub(super) struct Kind {
     /// The spec's request, kept off the job's blacklist.
-    pub(super) request: Request,
+    pub(super) request: ClaimRequest,
     /// The executors that are launching or running.
     pub(super) held: u32,
     /// Whether `misfit` was judged on the present workers.
@@ -98,7 +98,7 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(id: JobId, spec: JobSpec, tracker: Tracker) -> Self {
-        let kind = |request: &Request| Kind {
+        let kind = |request: &ClaimRequest| Kind {
             request: request.clone(),
             held: 0,
             judged: false,

@@ -5,7 +5,7 @@ use super::job::{Demand, Job};
 use super::queue::Place;
 use super::{JobMaster, JobStatus, JobUpdate};
 use crate::cluster::placing::{Reservation, Terms};
-use crate::cluster::{ClaimId, Refusal, Request};
+use crate::cluster::{ClaimId, ClaimRequest, Refusal};
 
 impl JobMaster {
     /// Serves, in queue order, the jobs for which something has changed.
@@ -122,7 +122,7 @@ impl Cluster {
         }
     }
 
-    fn census(&mut self, job: &Job, request: &Request, demand: Demand) -> Refusal {
+    fn census(&mut self, job: &Job, request: &ClaimRequest, demand: Demand) -> Refusal {
         self.inventory.books.census(request, job.least(demand), demand.merge)
     }
 

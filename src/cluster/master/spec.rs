@@ -1,6 +1,6 @@
 //! What a job asks for.
 
-use crate::cluster::Request;
+use crate::cluster::ClaimRequest;
 use crate::model::{Error, ProfileId, check_name};
 
 const MAX_PROFILES: usize = 256;
@@ -12,7 +12,7 @@ const MAX_PROFILES: usize = 256;
 pub struct ExecutorSpec {
     #[cfg_attr(feature = "serde", serde(default))]
     pub(super) profile: ProfileId,
-    pub(super) request: Request,
+    pub(super) request: ClaimRequest,
     #[cfg_attr(feature = "serde", serde(default))]
     pub(super) elastic_cores: bool,
     pub(super) limit: Option<u32>,
@@ -20,7 +20,7 @@ pub struct ExecutorSpec {
 
 impl ExecutorSpec {
     /// As many executors of `request` as the job's core cap and the cluster allow.
-    pub fn new(request: impl Into<Request>) -> Self {
+    pub fn new(request: impl Into<ClaimRequest>) -> Self {
         let request = request.into();
         Self { profile: ProfileId::DEFAULT, request, elastic_cores: false, limit: None }
     }
@@ -52,7 +52,7 @@ impl ExecutorSpec {
     }
 
     /// What one executor needs.
-    pub fn request(&self) -> &Request {
+    pub fn request(&self) -> &ClaimRequest {
         &self.request
     }
 
