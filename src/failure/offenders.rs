@@ -58,7 +58,7 @@ impl Record {
 
     #[inline]
     fn forgive(&mut self, now: Time) {
-        if now > self.clean_at {
+        if now >= self.clean_at {
             self.offences = 0;
         }
     }

@@ -14,12 +14,13 @@ use crate::model::{Error, HostName, Map, PolicyState, Time};
 
 /// Rates and odds are in these units.
 const ONE: u64 = 1 << 10;
-/// The odds at which a host is blamed, and so the least number of tasks between false alarms.
+/// The odds at which a host is blamed, and so roughly the number of tasks between false alarms.
 const PROOF: u64 = 100_000 * ONE;
 /// How many hosts stand for the cluster. Each has one voice, however fast it fails.
 const PANEL: usize = 32;
 /// Peers are never taken to be better than this, so that it takes five failures to blame a host.
 const LEAST_RATE: u64 = ONE / 32;
+const NEARLY_ALL: u64 = ONE - ONE / 16;
 /// How long the peers have to show that the first hosts to fail were only the first.
 const APPEAL_TIME: Duration = Duration::from_secs(300);
 
@@ -29,8 +30,15 @@ pub(super) struct Peers {
     panel: VecDeque<(HostName, u64)>,
     /// The odds against each host, where they are above even.
     odds: Map<HostName, u64>,
-    /// Hosts that were blamed while their peers looked well, and until when that can be undone.
-    appeals: VecDeque<(HostName, Time)>,
+    appeals: VecDeque<Appeal>,
+}
+
+/// A blamed host is acquitted if its peers come to fail at `rate`: a jump too large to be chance.
+#[derive(Clone, Debug)]
+struct Appeal {
+    host: HostName,
+    rate: u64,
+    until: Time,
 }
 
 impl Peers {
@@ -59,26 +67,29 @@ impl Peers {
             return false;
         }
         self.odds.remove(host);
-        // A host that is known to be bad says nothing about the job.
-        self.panel.retain(|(member, _)| member != host);
-        if rate < ONE / 4 {
-            self.appeals.truncate(PANEL - 1);
-            self.appeals.push_front((host.clone(), now + APPEAL_TIME));
-        }
+        let appeal = Appeal {
+            host: host.clone(),
+            rate: (rate + ONE / 2).min(NEARLY_ALL),
+            until: now + APPEAL_TIME,
+        };
+        self.appeals.truncate(PANEL - 1);
+        self.appeals.push_front(appeal);
         true
     }
 
-    /// A host that was blamed a moment ago for what most hosts now do.
+    /// A host that was blamed a moment ago for what its peers now do too.
     pub(super) fn poll_acquitted(&mut self, now: Time) -> Option<HostName> {
-        self.appeals.retain(|(_, until)| *until > now);
-        let (host, _) = self.appeals.front()?;
-        let acquitted = self.rate_without(host)? >= ONE / 2;
-        acquitted.then(|| self.appeals.pop_front())?.map(|(host, _)| host)
+        self.appeals.retain(|appeal| appeal.until > now);
+        let upheld = |appeal: &Appeal| self.rate_without(&appeal.host) >= Some(appeal.rate);
+        let at = self.appeals.iter().position(upheld)?;
+        self.appeals.remove(at).map(|appeal| appeal.host)
     }
 
     fn hear(&mut self, host: &HostName, outcome: u64) {
+        // A rate rises faster than it falls, so that a peer's lucky run convicts nobody.
+        let memory = if outcome == 0 { 8 } else { 4 };
         match self.panel.iter_mut().find(|(member, _)| member == host) {
-            Some((_, rate)) => *rate = (*rate * 3 + outcome) / 4,
+            Some((_, rate)) => *rate = (*rate * (memory - 1) + outcome) / memory,
             None => self.seat(host.clone(), outcome),
         }
     }
@@ -107,8 +118,8 @@ impl Peers {
         for (host, odds) in suspects {
             push_host(state, "odds", host, [*odds]);
         }
-        for (host, until) in self.appeals.iter().filter(|(_, until)| *until > now) {
-            push_host(state, "appeal", host, [left(now, *until)]);
+        for appeal in self.appeals.iter().filter(|appeal| appeal.until > now) {
+            push_host(state, "appeal", &appeal.host, [appeal.rate, left(now, appeal.until)]);
         }
     }
 
@@ -117,7 +128,9 @@ impl Peers {
         match (row.kind(), row.values) {
             ("peer", &[rate @ ..=ONE]) => self.seat(host, rate),
             ("odds", &[odds @ ONE..PROOF]) => drop(self.odds.insert(host, odds)),
-            ("appeal", &[left]) => self.appeals.push_back((host, deadline(now, left))),
+            ("appeal", &[rate, left]) => {
+                self.appeals.push_back(Appeal { host, rate, until: deadline(now, left) });
+            }
             _ => return Err(row.damaged()),
         }
         Ok(())

@@ -108,7 +108,7 @@ pub(crate) fn thousandths(value: u64) -> String {
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
-/// For `#[serde(with)]` on thousandths of a core, written as a number of cores: `4` or `0.5`.
+/// For `#[serde(with)]` on thousandths of a core, written as cores: `4`, `0.5` or `500m`.
 #[cfg(feature = "serde")]
 pub(crate) mod cores {
     use serde::{Deserializer, Serializer};
@@ -119,8 +119,10 @@ pub(crate) mod cores {
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
         crate::model::stored::read_text(from, |text| {
-            super::quantity("core count", text, "`4` or `0.5`", |unit| {
-                unit.is_empty().then_some(1000)
+            super::quantity("core count", text, "`4`, `0.5` or `500m`", |unit| match unit {
+                "" => Some(1000),
+                "m" => Some(1),
+                _ => None,
             })
         })
     }
@@ -140,8 +142,8 @@ pub(crate) mod duration {
         (3600 * SECOND, &["h", "hr", "hrs", "hour", "hours"]),
         (60 * SECOND, &["min", "m", "mins", "minute", "minutes"]),
         (SECOND, &["s", "sec", "secs", "second", "seconds"]),
-        (1_000_000, &["ms", "millis", "milliseconds"]),
-        (1000, &["us", "µs"]),
+        (1_000_000, &["ms", "msec", "millis", "millisecond", "milliseconds"]),
+        (1000, &["us", "µs", "μs"]),
         (1, &["ns"]),
     ];
 
@@ -150,8 +152,8 @@ pub(crate) mod duration {
         if nanos == u64::MAX {
             return to.serialize_str(NEVER);
         }
-        let (scale, names) =
-            UNITS.iter().find(|(scale, _)| nanos % scale == 0).unwrap_or(&UNITS[6]);
+        let divides = |(scale, _): &&(u64, _)| nanos % scale == 0 && *scale <= nanos.max(SECOND);
+        let (scale, names) = UNITS.iter().find(divides).unwrap_or(&UNITS[6]);
         to.collect_str(&format_args!("{}{}", nanos / scale, names[0]))
     }
 
@@ -161,8 +163,23 @@ pub(crate) mod duration {
             if text.trim().eq_ignore_ascii_case(NEVER) {
                 return Ok(Duration::MAX);
             }
-            super::quantity("duration", text, "`200ms`, `30s` or `5min`", scale)
-                .map(Duration::from_nanos)
+            terms(text).try_fold(Duration::ZERO, |sum, term| {
+                let nanos = super::quantity("duration", term, "`200ms`, `30s` or `5min`", scale)?;
+                Ok(sum.saturating_add(Duration::from_nanos(nanos)))
+            })
+        })
+    }
+
+    /// Splits `1h 30min` wherever a number follows a unit.
+    fn terms(text: &str) -> impl Iterator<Item = &str> {
+        let mut rest = Some(text);
+        std::iter::from_fn(move || {
+            let text = rest?;
+            let unit = text.find(char::is_alphabetic).unwrap_or(text.len());
+            let next = text[unit..].find(|c: char| c.is_ascii_digit() || c == '.');
+            let (term, after) = text.split_at(next.map_or(text.len(), |next| unit + next));
+            rest = next.and(Some(after));
+            Some(term)
         })
     }
 }
