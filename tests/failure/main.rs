@@ -1,0 +1,12 @@
+//! The default failure tracker, used alone.
+
+mod backoff;
+mod blacklist;
+mod budget;
+mod losses;
+mod properties;
+mod script;
+mod snapshots;
+mod spark_tables;
+mod tasks;
+mod verdicts;
