@@ -13,6 +13,8 @@ pub mod failure;
 pub mod locality;
 pub mod request;
 
+pub mod task;
+
 pub mod app;
 
 pub mod transport;

@@ -1,0 +1,282 @@
+//! Settings of the scheduler and the scaler.
+
+use std::time::Duration;
+
+use crate::model::Error;
+
+/// Settings of a [`TaskScheduler`](super::TaskScheduler).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+pub struct TaskConfig {
+    max_attempts: u32,
+    max_losses: u32,
+    reuse: bool,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    host_wait: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    rack_wait: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::optional_duration"))]
+    misplaced_timeout: Option<Duration>,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    shun_wait: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    reserve_after: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    unplaceable_timeout: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    no_worker_timeout: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    stop_timeout: Duration,
+}
+
+impl Default for TaskConfig {
+    fn default() -> Self {
+        Self {
+            max_attempts: 3,
+            max_losses: 8,
+            reuse: true,
+            host_wait: Duration::from_secs(3),
+            rack_wait: Duration::from_secs(3),
+            misplaced_timeout: None,
+            shun_wait: Duration::from_secs(30),
+            reserve_after: Duration::from_secs(5),
+            unplaceable_timeout: Duration::from_secs(120),
+            no_worker_timeout: Duration::from_secs(600),
+            stop_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl TaskConfig {
+    /// Sets how many counted failures end a task. Zero acts as one. Default: 3.
+    #[must_use]
+    pub fn with_max_attempts(self, max_attempts: u32) -> Self {
+        Self { max_attempts, ..self }
+    }
+
+    /// Sets how often a task may lose its worker or its input before it fails. Losses cost no
+    /// attempt, so this is all that stops a task that kills its node. Default: 8.
+    #[must_use]
+    pub fn with_max_losses(self, max_losses: u32) -> Self {
+        Self { max_losses, ..self }
+    }
+
+    /// Sets whether a worker runs many tasks. Without reuse a task has a whole worker to itself,
+    /// which is released afterwards. Default: on.
+    #[must_use]
+    pub fn with_reuse(self, reuse: bool) -> Self {
+        Self { reuse, ..self }
+    }
+
+    /// Sets how long a task passes over free slots in the hope of one on a preferred host. Longer
+    /// gives more locality and more idle slots. Default: 3 s.
+    #[must_use]
+    pub fn with_host_wait(self, host_wait: Duration) -> Self {
+        Self { host_wait, ..self }
+    }
+
+    /// Sets how much longer it then holds out for those hosts' racks. Default: 3 s.
+    #[must_use]
+    pub fn with_rack_wait(self, rack_wait: Duration) -> Self {
+        Self { rack_wait, ..self }
+    }
+
+    /// In a scaled profile, gives back a new worker that no waiting task has taken after this long,
+    /// so that another is asked for. With long locality waits this trades extra grants for
+    /// locality. Default: none, and the worker stays until the waits end.
+    #[must_use]
+    pub fn with_misplaced_timeout(self, misplaced_timeout: Option<Duration>) -> Self {
+        Self { misplaced_timeout, ..self }
+    }
+
+    /// Sets how long a retry passes over free slots where it failed, while the workers elsewhere
+    /// are busy. Shorter retries sooner, and may spend attempts on a bad host. Default: 30 s.
+    #[must_use]
+    pub fn with_shun_wait(self, shun_wait: Duration) -> Self {
+        Self { shun_wait, ..self }
+    }
+
+    /// Sets how long smaller tasks may overtake the gang or large task that is first in line,
+    /// before slots are kept free for it. Shorter starts it sooner and idles more slots. Default: 5
+    /// s.
+    #[must_use]
+    pub fn with_reserve_after(self, reserve_after: Duration) -> Self {
+        Self { reserve_after, ..self }
+    }
+
+    /// Sets how long tasks wait when none of the workers could run them, or their profile cannot be
+    /// served, before they fail. Default: 2 min.
+    #[must_use]
+    pub fn with_unplaceable_timeout(self, unplaceable_timeout: Duration) -> Self {
+        Self { unplaceable_timeout, ..self }
+    }
+
+    /// Sets how long tasks wait while their profile has no worker at all, or a gang gets no more of
+    /// those that it needs, before they fail. Raise it where the cluster's queue is long. Default:
+    /// 10 min.
+    #[must_use]
+    pub fn with_no_worker_timeout(self, no_worker_timeout: Duration) -> Self {
+        Self { no_worker_timeout, ..self }
+    }
+
+    /// Sets how long a stop may go unconfirmed. After that the attempt counts as ended and its
+    /// worker is drained, since the slot may still be in use. Default: 30 s.
+    #[must_use]
+    pub fn with_stop_timeout(self, stop_timeout: Duration) -> Self {
+        Self { stop_timeout, ..self }
+    }
+
+    /// How many counted failures end a task.
+    pub fn max_attempts(&self) -> u32 {
+        self.max_attempts
+    }
+
+    /// How many losses end a task.
+    pub fn max_losses(&self) -> u32 {
+        self.max_losses
+    }
+
+    /// Whether a worker runs many tasks.
+    pub fn reuse(&self) -> bool {
+        self.reuse
+    }
+
+    /// How long a task waits for a preferred host.
+    pub fn host_wait(&self) -> Duration {
+        self.host_wait
+    }
+
+    /// How much longer a task waits for a preferred rack.
+    pub fn rack_wait(&self) -> Duration {
+        self.rack_wait
+    }
+
+    /// How long a new worker is kept while the waiting tasks pass it over.
+    pub fn misplaced_timeout(&self) -> Option<Duration> {
+        self.misplaced_timeout
+    }
+
+    /// How long a retry passes over free slots where it failed.
+    pub fn shun_wait(&self) -> Duration {
+        self.shun_wait
+    }
+
+    /// How long a gang or large task waits before it reserves slots.
+    pub fn reserve_after(&self) -> Duration {
+        self.reserve_after
+    }
+
+    /// How long tasks that can run nowhere wait.
+    pub fn unplaceable_timeout(&self) -> Duration {
+        self.unplaceable_timeout
+    }
+
+    /// How long tasks wait for workers that do not come.
+    pub fn no_worker_timeout(&self) -> Duration {
+        self.no_worker_timeout
+    }
+
+    /// How long a stop may go unconfirmed.
+    pub fn stop_timeout(&self) -> Duration {
+        self.stop_timeout
+    }
+}
+
+/// How the number of one profile's workers follows its backlog.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+pub struct ScalingConfig {
+    min: u32,
+    max: u32,
+    initial: u32,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    ramp_up: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    idle_timeout: Duration,
+}
+
+impl Default for ScalingConfig {
+    fn default() -> Self {
+        Self {
+            min: 0,
+            max: u32::MAX,
+            initial: 0,
+            ramp_up: Duration::from_secs(1),
+            idle_timeout: Duration::from_secs(60),
+        }
+    }
+}
+
+impl ScalingConfig {
+    /// Exactly `workers`, whatever the backlog.
+    pub fn fixed(workers: u32) -> Self {
+        Self::default().with_min(workers).with_max(workers)
+    }
+
+    /// Sets how many workers are kept warm with nothing to do. Default: 0.
+    #[must_use]
+    pub fn with_min(self, min: u32) -> Self {
+        Self { min, ..self }
+    }
+
+    /// Sets the most workers. Default: no limit.
+    #[must_use]
+    pub fn with_max(self, max: u32) -> Self {
+        Self { max, ..self }
+    }
+
+    /// Sets the target that holds until the first work or the first idle timeout. Default: the
+    /// minimum.
+    #[must_use]
+    pub fn with_initial(self, initial: u32) -> Self {
+        Self { initial, ..self }
+    }
+
+    /// Sets the time between rises of the target, which go 1, 3, 7, 15, so that a short burst does
+    /// not ask for a whole cluster. Zero asks for the whole backlog at once. Default: 1 s.
+    #[must_use]
+    pub fn with_ramp_up(self, ramp_up: Duration) -> Self {
+        Self { ramp_up, ..self }
+    }
+
+    /// Sets how long a worker that is not needed stays. Longer saves restarts. Default: 60 s.
+    #[must_use]
+    pub fn with_idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, ..self }
+    }
+
+    /// The fewest workers.
+    pub fn min(&self) -> u32 {
+        self.min
+    }
+
+    /// The most workers.
+    pub fn max(&self) -> u32 {
+        self.max
+    }
+
+    /// The first target, if it is above the minimum.
+    pub fn initial(&self) -> u32 {
+        self.initial
+    }
+
+    /// The time between rises of the target.
+    pub fn ramp_up(&self) -> Duration {
+        self.ramp_up
+    }
+
+    /// How long a worker that is not needed stays.
+    pub fn idle_timeout(&self) -> Duration {
+        self.idle_timeout
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.min > self.max {
+            let rule = format_args!("is above the maximum of {}", self.max);
+            return Err(Error::invalid("the minimum of workers", self.min, rule));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+//! Identities of tasks and their attempts.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::model::Error;
+
+/// Names a task. The host picks the number, and may use it again once the task has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct TaskId(u64);
+
+impl TaskId {
+    /// The task with this number.
+    pub const fn new(number: u64) -> Self {
+        Self(number)
+    }
+
+    /// The number.
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl From<u64> for TaskId {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Names one attempt for all time, so that a late report cannot be taken for a newer attempt's.
+///
+/// It is written `task@incarnation-serial`, as in `7@1-42`, and parses back.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AttemptId {
+    pub(super) task: TaskId,
+    pub(super) incarnation: u32,
+    pub(super) serial: u64,
+}
+
+impl AttemptId {
+    /// The task that this is an attempt at.
+    pub const fn task(self) -> TaskId {
+        self.task
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (task, rest) = text.split_once('@')?;
+        let (incarnation, serial) = rest.split_once('-')?;
+        Some(Self {
+            task: TaskId(task.parse().ok()?),
+            incarnation: incarnation.parse().ok()?,
+            serial: serial.parse().ok()?,
+        })
+    }
+}
+
+impl FromStr for AttemptId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text)
+            .ok_or_else(|| Error::invalid("attempt id", text, "must look like `7@1-42`"))
+    }
+}
+
+impl fmt::Display for AttemptId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}@{}-{}", self.task, self.incarnation, self.serial))
+    }
+}
+
+impl fmt::Debug for AttemptId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AttemptId({self})")
+    }
+}
+
+crate::model::stored::as_text!(AttemptId, |text| text.parse::<AttemptId>());

@@ -1,0 +1,104 @@
+//! A priority queue whose items may lapse without its being told.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+/// Items, least first. A task stands in several lines and leaves by one, so the others drop it
+/// when they come across it: each method takes the test of whether an item is still `live`.
+#[derive(Clone, Debug)]
+pub(super) struct Line<T> {
+    /// Sorted. Nearly every item arrives in order and costs no comparison beyond the first.
+    run: VecDeque<T>,
+    strays: BinaryHeap<Reverse<T>>,
+    /// The length at the last sweep. Sweeping at twice that bounds memory at a constant cost an item.
+    swept: usize,
+}
+
+impl<T: Ord> Default for Line<T> {
+    fn default() -> Self {
+        Self { run: VecDeque::new(), strays: BinaryHeap::new(), swept: 0 }
+    }
+}
+
+impl<T: Ord + Copy> Line<T> {
+    const UNSWEPT: usize = 64;
+
+    pub(super) fn push(&mut self, item: T, live: impl Fn(T) -> bool) {
+        if self.len() >= 2 * self.swept + Self::UNSWEPT {
+            self.run.retain(|&item| live(item));
+            self.strays.retain(|&Reverse(item)| live(item));
+            self.swept = self.len();
+        }
+        self.insert(item);
+    }
+
+    /// Adds an item without sweeping. Items that were popped go back cheaply, last first.
+    pub(super) fn insert(&mut self, item: T) {
+        if self.run.back().is_none_or(|&last| last <= item) {
+            self.run.push_back(item);
+        } else if self.run.front().is_some_and(|&first| item <= first) {
+            self.run.push_front(item);
+        } else {
+            self.strays.push(Reverse(item));
+        }
+    }
+
+    /// The least item, live or not.
+    pub(super) fn peek(&self) -> Option<T> {
+        match (self.run.front(), self.strays.peek()) {
+            (Some(&first), Some(&Reverse(stray))) => Some(first.min(stray)),
+            (first, stray) => first.or(stray.map(|stray| &stray.0)).copied(),
+        }
+    }
+
+    /// The least live item.
+    pub(super) fn first(&mut self, live: impl Fn(T) -> bool) -> Option<T> {
+        loop {
+            match self.peek()? {
+                item if live(item) => return Some(item),
+                item => self.remove_least(item),
+            }
+        }
+    }
+
+    /// Takes the least live item, if it is `wanted`.
+    pub(super) fn pop_if(
+        &mut self,
+        live: impl Fn(T) -> bool,
+        wanted: impl FnOnce(T) -> bool,
+    ) -> Option<T> {
+        let item = self.first(live).filter(|&item| wanted(item))?;
+        self.remove_least(item);
+        Some(item)
+    }
+
+    /// Appends the first `count` live items to `out` while they are `wanted`, and leaves them in line.
+    pub(super) fn copy_first(
+        &mut self,
+        count: usize,
+        live: impl Fn(T) -> bool,
+        wanted: impl Fn(T) -> bool,
+        out: &mut Vec<T>,
+    ) {
+        let start = out.len();
+        out.extend(std::iter::from_fn(|| self.pop_if(&live, &wanted)).take(count));
+        out[start..].iter().rev().for_each(|&item| self.insert(item));
+    }
+
+    /// Every item, live or not, in no order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = T> {
+        self.run.iter().copied().chain(self.strays.iter().map(|stray| stray.0))
+    }
+
+    fn remove_least(&mut self, least: T) {
+        if self.run.front() == Some(&least) {
+            self.run.pop_front();
+        } else {
+            self.strays.pop();
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.run.len() + self.strays.len()
+    }
+}

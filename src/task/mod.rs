@@ -1,0 +1,31 @@
+//! Tasks onto worker slots: delay scheduling, retries, gangs, holds and scaling.
+//!
+//! A [`TaskScheduler`] works on whatever workers the host adds, and says how many more it wants.
+//! A host that keeps its own queue can take the [`Scaler`] alone.
+
+mod config;
+mod failure;
+mod fleet;
+mod ids;
+mod line;
+mod output;
+mod pool;
+mod queue;
+mod scaler;
+mod scheduler;
+mod shape;
+mod slab;
+mod spec;
+mod status;
+mod stored;
+mod table;
+
+pub use config::{ScalingConfig, TaskConfig};
+pub use failure::{Failure, FailureKind, Obstacle, TaskError};
+pub use ids::{AttemptId, TaskId};
+pub use output::{Assignment, Outcome, ScalingUpdate, TaskAction, TaskNotice};
+pub use scaler::{Backlog, Scaler};
+pub use scheduler::TaskScheduler;
+pub use spec::{Task, WorkerSpec};
+pub use status::{Progress, TaskStatus};
+pub use stored::TaskSnapshot;

@@ -1,0 +1,164 @@
+//! What the scheduler tells the host.
+
+use super::{AttemptId, Failure, TaskError, TaskId};
+use crate::model::{DeviceAddresses, HostName, Locality, ProfileId, WorkerId};
+use crate::request::Preferences;
+
+/// Something that the host must carry out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskAction {
+    /// Run an attempt, and report how it ends.
+    Start(Assignment),
+    /// Stop an attempt, and confirm it with [`stopped`](super::TaskScheduler::stopped).
+    #[non_exhaustive]
+    Stop {
+        /// The attempt.
+        attempt: AttemptId,
+        /// Where it runs.
+        worker: WorkerId,
+    },
+    /// End a worker. It runs nothing and holds nothing, and the scheduler has forgotten it.
+    #[non_exhaustive]
+    Release {
+        /// The worker.
+        worker: WorkerId,
+    },
+}
+
+/// One attempt, and the place that it was given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    pub(super) attempt: AttemptId,
+    pub(super) number: u32,
+    pub(super) worker: WorkerId,
+    pub(super) host: Option<HostName>,
+    pub(super) locality: Option<Locality>,
+    pub(super) devices: Option<DeviceAddresses>,
+}
+
+impl Assignment {
+    /// The id by which to report its end.
+    pub fn attempt(&self) -> AttemptId {
+        self.attempt
+    }
+
+    /// The task.
+    pub fn task(&self) -> TaskId {
+        self.attempt.task()
+    }
+
+    /// Which start of the task this is, from 1. Retries that cost nothing count too.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The worker.
+    pub fn worker(&self) -> WorkerId {
+        self.worker
+    }
+
+    /// The worker's host, if it is known.
+    pub fn host(&self) -> Option<&HostName> {
+        self.host.as_ref()
+    }
+
+    /// How near the worker is to the task's preferred hosts, if it has any.
+    pub fn locality(&self) -> Option<Locality> {
+        self.locality
+    }
+
+    /// The devices that it may use, if the task asked for any.
+    pub fn devices(&self) -> Option<&DeviceAddresses> {
+        self.devices.as_ref()
+    }
+}
+
+/// How a task ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Outcome {
+    /// An attempt succeeded, as did those of the rest of its gang.
+    Succeeded,
+    /// It will not be tried again.
+    Failed(TaskError),
+    /// The host cancelled it, or a member of its gang.
+    Cancelled,
+}
+
+/// Something that happened, which the host may ignore.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskNotice {
+    /// A task ended. This comes exactly once a task.
+    #[non_exhaustive]
+    Ended {
+        /// The task.
+        task: TaskId,
+        /// How it ended.
+        outcome: Outcome,
+    },
+    /// An attempt succeeded, which speaks for its host.
+    #[non_exhaustive]
+    AttemptSucceeded {
+        /// The attempt.
+        attempt: AttemptId,
+        /// Where it ran.
+        worker: WorkerId,
+        /// That worker's host, if it is known.
+        host: Option<HostName>,
+    },
+    /// An attempt failed. Only a [counted](super::FailureKind::Counted) failure speaks against
+    /// its host.
+    #[non_exhaustive]
+    AttemptFailed {
+        /// The attempt.
+        attempt: AttemptId,
+        /// Where it ran.
+        worker: WorkerId,
+        /// That worker's host, if it is known.
+        host: Option<HostName>,
+        /// What went wrong.
+        failure: Failure,
+    },
+    /// A worker's data is gone, so its producers may have to run again.
+    #[non_exhaustive]
+    HoldsLost {
+        /// The worker.
+        worker: WorkerId,
+        /// The keys that it held, in order.
+        keys: Vec<String>,
+    },
+}
+
+/// The workers that one scaled profile wants now.
+#[derive(Clone, Debug)]
+pub struct ScalingUpdate {
+    pub(super) profile: ProfileId,
+    pub(super) target: u32,
+    pub(super) preferences: Option<Preferences>,
+}
+
+impl ScalingUpdate {
+    /// The profile.
+    pub fn profile(&self) -> ProfileId {
+        self.profile
+    }
+
+    /// How many workers it should have in all, those that are draining included.
+    pub fn target(&self) -> u32 {
+        self.target
+    }
+
+    /// Where the missing workers should be, or `None` if that has not changed.
+    pub fn preferences(&self) -> Option<&Preferences> {
+        self.preferences.as_ref()
+    }
+
+    /// The [`preferences`](Self::preferences), by value.
+    pub fn into_preferences(self) -> Option<Preferences> {
+        self.preferences
+    }
+}

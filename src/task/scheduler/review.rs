@@ -1,0 +1,248 @@
+//! Before each binding: what can run nowhere, and who may reserve room.
+
+use std::ops::Bound;
+
+use super::TaskScheduler;
+use super::gangs::Trial;
+use crate::model::{Locality, ProfileId, Time, earliest};
+use crate::task::failure::bounded;
+use crate::task::fleet::{Need, Reservation, Scope};
+use crate::task::pool::Pool;
+use crate::task::queue::Queue;
+use crate::task::shape::{Avoid, Shape};
+use crate::task::table::Key;
+use crate::task::{Obstacle, Outcome, TaskError};
+
+impl TaskScheduler {
+    /// Says why `profile` can get no new workers, or with `None` that it can again. Its tasks that
+    /// no present worker could run then fail with that reason at the
+    /// [unplaceable timeout](crate::task::TaskConfig::with_unplaceable_timeout).
+    pub fn set_unservable(&mut self, now: Time, profile: ProfileId, reason: Option<&str>) {
+        self.now.advance(now);
+        let pool = self.pool_for(profile);
+        let pool = self.touch(pool);
+        pool.unservable = reason.map(bounded);
+        pool.fleet.epoch += 1;
+    }
+
+    pub(super) fn review(&mut self, pool: u32) {
+        self.pools[pool].queues.retain(|_, queue| queue.waiting > 0);
+        for queue in 0..self.pools[pool].queues.len() {
+            self.review_queue(pool, queue);
+        }
+        self.start_locality_waits(pool);
+        self.next_gang(pool);
+        let due = self.claimant(pool).filter(|&(from, _)| from <= self.now);
+        self.pools[pool].fleet.reserve(due.map(|(_, reservation)| reservation));
+    }
+
+    fn review_queue(&mut self, pool_index: u32, index: usize) {
+        let pool = &self.pools[pool_index];
+        let Some((shape, queue)) = pool.queues.get_index(index) else {
+            return;
+        };
+        let resigned = queue.shun_until.is_some_and(|until| until <= self.now);
+        let outdated = resigned && queue.outlook.avoid != Avoid::Nothing;
+        if outdated || queue.outlook.epoch != Some(pool.fleet.epoch) {
+            let (avoid, obstacle) = match resigned {
+                true => (Avoid::Nothing, assess(pool, &shape.bare()).1),
+                false => assess(pool, shape),
+            };
+            let stuck = obstacle.map(|obstacle| self.with_deadline(pool, obstacle));
+            let pool = &mut self.pools[pool_index];
+            let queue = &mut pool.queues[index];
+            if queue.outlook.avoid != avoid {
+                queue.stir_all();
+            }
+            (queue.outlook.epoch, queue.outlook.avoid) = (Some(pool.fleet.epoch), avoid);
+            queue.outlook.set(stuck);
+        }
+        self.expire_queue(pool_index, index);
+    }
+
+    /// The obstacle to report, and when to give up because of it.
+    fn with_deadline(&self, pool: &Pool, obstacle: Obstacle) -> (Obstacle, Time) {
+        let soon = self.now + self.config.unplaceable_timeout();
+        let late = self.now + self.config.no_worker_timeout();
+        match (&pool.unservable, obstacle) {
+            (Some(reason), _) => (Obstacle::Unservable(reason.clone()), soon),
+            (None, Obstacle::NoWorkers) => (Obstacle::NoWorkers, late),
+            (None, Obstacle::GangTooLarge) if pool.scaling.is_some() => {
+                (Obstacle::GangTooLarge, late)
+            }
+            (None, obstacle) => (obstacle, soon),
+        }
+    }
+
+    /// Fails the tasks of a queue whose deadline has passed. Those that came lately get more time.
+    fn expire_queue(&mut self, pool: u32, index: usize) {
+        let (now, grace) = (self.now, self.config.unplaceable_timeout());
+        let grace = grace.min(self.config.no_worker_timeout());
+        let queue = &mut self.pools[pool].queues[index];
+        let Some((obstacle, deadline)) =
+            queue.outlook.stuck.as_mut().filter(|stuck| stuck.1 <= now)
+        else {
+            return;
+        };
+        *deadline = now + grace;
+        let obstacle = obstacle.clone();
+        let mut keys: Vec<_> =
+            queue.keys(Queue::ALL).filter(|&key| self.table.live()(key)).collect();
+        keys.sort_unstable();
+        for Key { index, .. } in keys {
+            let entry = &self.table.entries[index];
+            if entry.wait().is_some_and(|wait| wait.since + grace <= now) {
+                let error = TaskError::Unplaceable { task: entry.id, obstacle: obstacle.clone() };
+                self.dequeue(index);
+                self.end(index, Outcome::Failed(error));
+            }
+        }
+    }
+
+    /// The first gang in a pool's line that its workers could hold. Those before it are given
+    /// deadlines, or failed at them.
+    pub(super) fn next_gang(&mut self, pool: u32) -> Option<Key> {
+        let mut after = Bound::Unbounded;
+        loop {
+            let &key = self.pools[pool].gangs.range((after, Bound::Unbounded)).next()?;
+            self.review_gang(key.index);
+            let gang = &self.gangs[key.index];
+            let Some((obstacle, deadline)) = gang.outlook.stuck.clone() else {
+                return Some(key);
+            };
+            if deadline <= self.now {
+                let task = self.table.entries[gang.members[0]].id;
+                self.end_gang(
+                    key.index,
+                    Outcome::Failed(TaskError::Unplaceable { task, obstacle }),
+                );
+            }
+            after = Bound::Excluded(key);
+        }
+    }
+
+    fn review_gang(&mut self, index: u32) {
+        let gang = &self.gangs[index];
+        let pools = || gang.parts.iter().map(|part| &self.pools[part.pool]);
+        let epoch = Some(pools().map(|pool| pool.fleet.epoch).sum());
+        if gang.outlook.epoch == epoch {
+            return;
+        }
+        let seated = self.seat_gang(index, Trial::Whole, Avoid::Nothing).len();
+        let stuck = (seated < gang.members.len()).then(|| {
+            let obstacle = |pool: &Pool| match pool.fleet.len() {
+                0 => Obstacle::NoWorkers,
+                _ => Obstacle::GangTooLarge,
+            };
+            pools().map(|pool| self.with_deadline(pool, obstacle(pool))).min_by_key(|stuck| stuck.1)
+        });
+        let gang = &mut self.gangs[index];
+        let before = gang.outlook.deadline();
+        if seated > gang.most_seated {
+            // Workers are still coming, so the wait for them starts afresh.
+            (gang.most_seated, gang.outlook.stuck) = (seated, None);
+        }
+        gang.outlook.epoch = epoch;
+        gang.outlook.set(stuck.flatten());
+        if gang.outlook.deadline() != before {
+            self.touch_gang(index);
+        }
+    }
+
+    /// The reservation that the head of a pool's line would make, and from when.
+    fn claimant(&mut self, index: u32) -> Option<(Time, Reservation)> {
+        let pool = &mut self.pools[index];
+        if pool.queues.len() + pool.gangs.len() < 2 {
+            return None;
+        }
+        let live = self.table.live();
+        let servable = pool.queues.iter_mut().filter(|(_, queue)| queue.outlook.stuck.is_none());
+        let heads =
+            servable.filter_map(|(shape, queue)| Some((queue.first(Queue::ALL, live)?, shape)));
+        let task = heads.min_by_key(|&(key, _)| key);
+        // Where each task uses up a worker, a gang only ever gets enough by keeping the new ones.
+        let collects = pool.fleet.exclusive && pool.scaling.is_some();
+        let gang =
+            pool.gangs.iter().find(|key| collects || self.gangs[key.index].outlook.stuck.is_none());
+
+        let (since, gang, shapes, slots) = match (gang, task) {
+            (Some(&key), _) if task.is_none_or(|(task, _)| key < task) => {
+                let gang = &self.gangs[key.index];
+                let part = gang.part(index)?;
+                (
+                    gang.waiting?.1,
+                    Some(key.index),
+                    part.shapes.keys().cloned().collect(),
+                    part.slots,
+                )
+            }
+            (_, task) => {
+                let (key, shape) = task.filter(|(_, shape)| shape.is_large())?;
+                let wait = self.table.entries[key.index].wait()?;
+                if wait.level < Locality::Anywhere {
+                    return None;
+                }
+                (wait.since, None, vec![shape.clone()], shape.slots.into())
+            }
+        };
+        Some((
+            since + self.config.reserve_after(),
+            Reservation { gang, shapes, slots, in_force: true },
+        ))
+    }
+
+    /// Finds a settled pool's next deadline.
+    pub(super) fn set_wake(&mut self, index: u32) {
+        let reserve = self.claimant(index).map(|(from, _)| from).filter(|&from| from > self.now);
+        let pool = &mut self.pools[index];
+        let mut wake = earliest([reserve, pool.wishes.due.filter(|&due| due > self.now)]);
+        for (shape, queue) in &mut pool.queues {
+            let shuns = !shape.shunned().is_empty() && queue.outlook.avoid != Avoid::Nothing;
+            if shuns && queue.shun_until.is_none() && queue.outlook.stuck.is_none() {
+                let need = Need { shape, avoid: Avoid::Nothing, gang: None };
+                let mut open = pool.fleet.open(Scope::Everywhere).iter();
+                let passes_over = open.any(|&worker| pool.fleet.room(worker, need) > 0);
+                queue.shun_until = passes_over.then(|| self.now + self.config.shun_wait());
+            }
+            wake = earliest([wake, queue.outlook.deadline(), queue.shun_until.filter(|_| shuns)]);
+        }
+        let gangs = pool.gangs.iter().map_while(|key| self.gangs[key.index].outlook.deadline());
+        let scaling = pool.scaling.iter().flat_map(|scaling| {
+            [scaling.scaler.poll_timeout(), scaling.newcomers.peek().map(|(until, _)| until)]
+        });
+        pool.wake = earliest(scaling.chain([wake, gangs.min()]));
+        if pool.wake.is_some_and(|wake| wake <= self.now) {
+            // Only a wait of zero gets here.
+            self.touch(index);
+        }
+    }
+}
+
+/// How far tasks of `shape` can keep from where they failed, and what keeps them from running at all.
+fn assess(pool: &Pool, shape: &Shape) -> (Avoid, Option<Obstacle>) {
+    let fleet = &pool.fleet;
+    let usable = fleet.usable(Scope::Everywhere);
+    let serves = |avoid| {
+        let mut workers = usable.iter().map(|&index| &fleet.workers[index]);
+        workers.any(|worker| worker.could_run(shape) && !shape.shuns(worker.place(), avoid))
+    };
+    if serves(Avoid::Hosts) {
+        return (Avoid::Hosts, None);
+    }
+    let has_failed = !shape.shunned().is_empty();
+    let scaled = pool.scaling.is_some() && pool.unservable.is_none();
+    let replaced =
+        || scaled && fleet.departing().any(|index| fleet.workers[index].could_run(shape));
+    // Tasks that never failed keep their default, which spares a pass over their lines.
+    let avoid = if has_failed { Avoid::Workers } else { Avoid::Hosts };
+    if (has_failed && serves(Avoid::Workers)) || replaced() {
+        return (avoid, None);
+    }
+    match has_failed && serves(Avoid::Nothing) {
+        true if scaled => (avoid, Some(Obstacle::FailedEverywhere)),
+        // No other worker can be had, so a retry in place is the only chance.
+        true => (Avoid::Nothing, None),
+        false if usable.is_empty() => (avoid, Some(Obstacle::NoWorkers)),
+        false => (avoid, Some(Obstacle::TooLarge)),
+    }
+}
