@@ -2,10 +2,11 @@
 //!
 //! A transport implements [`ResourceManager`], and [`NodeManager`] if it grants containers to
 //! launch in. A host that can only create and stop workers implements the smaller [`Provisioner`].
-//! A [`Driver`] pumps any of them.
+//! A [`Driver`] pumps any of them. An [`EmbeddedCluster`] is a manager inside the host.
 
 mod driven;
 mod driver;
+mod embedded;
 mod managers;
 mod provisioner;
 #[cfg(feature = "parking_lot")]
@@ -13,6 +14,12 @@ mod shared;
 
 pub use driven::Driven;
 pub use driver::Driver;
+#[cfg(feature = "sim")]
+pub(crate) use embedded::lock;
+pub use embedded::{
+    ApplicationId, ContainerRecord, ContainerStage, EmbeddedCluster, EmbeddedConfig,
+    EmbeddedManager,
+};
 pub use managers::{NodeManager, ResourceManager};
 pub use provisioner::{Provisioned, Provisioner, WorkerReport};
 #[cfg(feature = "parking_lot")]

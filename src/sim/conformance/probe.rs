@@ -175,7 +175,7 @@ impl<'a> Probe<'a> {
         self.need(Rule::AnswersBatches, landed, "a batch got no final answer under its id")
     }
 
-    /// Polls only when told to, so that news which nothing announced shows up at the deadline.
+    /// Waits until `done` has a value, or `limit` has passed.
     fn until<T>(
         &mut self,
         limit: Duration,
@@ -202,14 +202,18 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// Polls although nothing said to.
+    /// Polls although nothing said to, and blames news that nothing was going to announce.
     fn sweep(&mut self) -> Step {
-        let (mark, called) = (self.log.len(), self.is_called());
+        let (mark, horizon) = (self.log.len(), self.now + self.kit.patience);
+        let timed = self.timeout().is_some_and(|timeout| timeout <= horizon);
         self.drain()?;
-        if let Some(event) = self.log.get(mark).filter(|_| !called).cloned() {
+        if let Some(event) = self.log.get(mark).filter(|_| !timed && !self.poll_always).cloned() {
             // Another thread may have queued the event and not yet rung.
-            self.pause();
-            self.poll_always |= !self.bell.0.load(Ordering::SeqCst);
+            let deadline = self.now + self.kit.quiet_time;
+            while !self.bell.0.load(Ordering::SeqCst) && self.now < deadline {
+                self.sleep(TICK);
+            }
+            self.poll_always = !self.bell.0.load(Ordering::SeqCst);
             self.judge(Rule::Wakes, !self.poll_always, format_args!("nothing announced {event:?}"));
         }
         Ok(())
@@ -223,13 +227,13 @@ impl<'a> Probe<'a> {
         if self.now < self.next_beat {
             return Ok(());
         }
+        self.sweep()?;
         self.next_beat = self.now + HEARTBEAT;
         match &mut self.flight {
             Some(flight) if self.now > flight.deadline => {
-                self.sweep()?;
-                let stuck = self.flight.take().is_some();
+                self.flight = None;
                 let seen = "a heartbeat got no final answer under its id";
-                return self.need(Rule::AnswersBatches, (!stuck).then_some(()), seen);
+                return self.need(Rule::AnswersBatches, None, seen);
             }
             Some(flight) if flight.resend => {
                 flight.resend = false;

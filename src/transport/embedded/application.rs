@@ -1,0 +1,76 @@
+//! What the cluster keeps for one application.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt;
+
+use super::creates::Queue;
+use super::record::Serial;
+use super::table::Table;
+use crate::model::message::{BatchId, Event, FinalReport};
+use crate::model::{ContainerId, HostId, HostName, Map, OrderedSet, Resources};
+
+/// Names one application of an [`EmbeddedCluster`](super::EmbeddedCluster), across its attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ApplicationId(pub(super) usize);
+
+impl fmt::Display for ApplicationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) enum Phase {
+    /// The attempt has yet to register.
+    #[default]
+    New,
+    Registered,
+    /// The manager has restarted since the attempt registered.
+    Forgotten,
+    /// The attempt is over, for this reason.
+    ShutDown(&'static str),
+    /// The finish is confirmed once nothing is held.
+    Finished(FinalReport),
+}
+
+#[derive(Default)]
+pub(super) struct Application {
+    pub(super) attempt: u32,
+    pub(super) phase: Phase,
+    /// Events that can be polled.
+    pub(super) inbox: VecDeque<Event>,
+    /// Events that wait for the next heartbeat or registration.
+    pub(super) news: Vec<Event>,
+    /// Containers whose grants wait for the next heartbeat.
+    pub(super) allocated: Vec<Serial>,
+    /// The last batch that was applied, and what went back with it.
+    pub(super) last_reply: Option<(BatchId, Vec<Event>)>,
+    /// Containers that are held or remembered.
+    pub(super) serials: Map<ContainerId, Serial>,
+    pub(super) held: BTreeSet<Serial>,
+    pub(super) blacklist: OrderedSet<HostName>,
+    /// Ask view, in the order in which they are served.
+    pub(super) tables: Vec<Table>,
+    /// Create view.
+    pub(super) queues: Vec<Queue>,
+    /// Offer view: what was declined on each host.
+    pub(super) declined: Map<HostId, Resources>,
+    pub(super) suppressed: bool,
+}
+
+impl Application {
+    /// Whether the attempt has registered at some time, and is still going.
+    pub(super) fn is_attached(&self) -> bool {
+        matches!(self.phase, Phase::Registered | Phase::Forgotten)
+    }
+
+    /// Drops the news, except for exits that the application may not have seen: nodes keep those.
+    pub(super) fn keep_exits(&mut self) {
+        self.news.extend(self.last_reply.take().into_iter().flat_map(|(_, reply)| reply));
+        self.news.retain(is_exit);
+    }
+}
+
+pub(super) fn is_exit(event: &Event) -> bool {
+    matches!(event, Event::Exited(..))
+}

@@ -1,0 +1,150 @@
+//! The create view, as Kubernetes has it: each worker is placed and started as soon as there is room.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::mem;
+
+use super::ApplicationId;
+use super::application::Application;
+use super::engine::Engine;
+use super::nodes::{Lease, Shape};
+use super::record::{ContainerStage as Stage, Serial};
+use crate::model::message::{Create, Event, Launch, LaunchResult};
+use crate::model::{HostId, Locality};
+
+/// Pending workers of one shape and priority. If one does not fit on a host, none does.
+pub(super) struct Queue {
+    shape: Shape,
+    priority: i32,
+    orders: BTreeMap<Serial, Create>,
+}
+
+impl Application {
+    pub(super) fn leave_queue(&mut self, serial: Serial) {
+        self.queues.retain_mut(|queue| {
+            queue.orders.remove(&serial);
+            !queue.orders.is_empty()
+        });
+    }
+
+    fn join_queue(&mut self, shape: Shape, serial: Serial, order: Create) {
+        let priority = order.profile().priority();
+        match self.queues.iter_mut().find(|it| it.priority == priority && it.shape == shape) {
+            Some(queue) => queue.orders.extend([(serial, order)]),
+            None => {
+                self.queues.push(Queue { shape, priority, orders: [(serial, order)].into() });
+                self.queues.sort_by_key(|queue| Reverse(queue.priority));
+            }
+        }
+    }
+}
+
+impl Engine {
+    pub(super) fn create(&mut self, app: ApplicationId, order: Create) {
+        let id = order.container();
+        if let Some((_, record)) = self.find(app, &id) {
+            // The first answer may have been lost.
+            let grant = record.grant().map(Event::Granted);
+            let result = match (record.stage, record.exit()) {
+                (_, Some(exit)) => Some(Event::Exited(id, exit.clone())),
+                (Stage::Running, _) => Some(Event::Launched(id, LaunchResult::Accepted)),
+                _ => None,
+            };
+            return grant.into_iter().chain(result).for_each(|event| self.answer(app, event));
+        }
+        let shape = self.shape(order.profile());
+        let (serial, _) =
+            self.open_record(app, Some(id.clone()), order.profile().id(), shape.reported.clone());
+        match self.claim_nearest(&order, &shape) {
+            Ok(lease) => self.place(app, serial, &order, lease),
+            Err(why) => {
+                self.tell(app, Event::Waiting(id, why));
+                self.app(app).join_queue(shape, serial, order);
+            }
+        }
+    }
+
+    fn claim_nearest(&mut self, order: &Create, shape: &Shape) -> Result<Lease, String> {
+        if let Some(problem) = self.limits().and_then(|it| it.problems(&shape.reported).pop()) {
+            return Err(problem);
+        }
+        let hosts = order.hosts().iter().filter_map(|host| self.nodes.find(host)).collect();
+        if let Some(lease) = self.claim_first(order, shape, hosts) {
+            return Ok(lease);
+        }
+        if let Some(lease) =
+            self.claim_first(order, shape, self.nodes.roomy_in(order.racks(), shape))
+        {
+            return Ok(lease);
+        }
+        if reach(order) < Locality::Anywhere {
+            return Err(format!("no preferred {} has room", reach(order)));
+        }
+        let request = shape.avoiding(order.avoid());
+        let lease = self.nodes.claim_up_to(&request, 1).pop();
+        lease.ok_or_else(|| self.nodes.explain(&request).to_string())
+    }
+
+    fn claim_first(&mut self, order: &Create, shape: &Shape, hosts: Vec<HostId>) -> Option<Lease> {
+        hosts.into_iter().find_map(|host| {
+            self.level_on(order, host)?;
+            self.nodes.claim_on(host, shape)
+        })
+    }
+
+    /// How near `host` is to what `order` prefers, if the worker may land there.
+    fn level_on(&self, order: &Create, host: HostId) -> Option<Locality> {
+        let name = self.nodes.name(host);
+        let level = if order.hosts().contains(name) {
+            Locality::Host
+        } else if self.nodes.rack(host).is_some_and(|rack| order.racks().contains(rack)) {
+            Locality::Rack
+        } else {
+            Locality::Anywhere
+        };
+        (level <= reach(order) && !order.avoid().contains(name)).then_some(level)
+    }
+
+    pub(super) fn serve_queues(&mut self, app: ApplicationId, freed: &[HostId]) {
+        let mut queues = mem::take(&mut self.app(app).queues);
+        for Queue { shape, orders, .. } in &mut queues {
+            let mut roomy = freed.to_vec();
+            roomy.retain(|host| self.nodes.room(*host, shape) > 0);
+            let mut placed = Vec::new();
+            for (&serial, order) in orders.iter() {
+                if roomy.is_empty() {
+                    break;
+                }
+                roomy.sort_by_cached_key(|host| self.level_on(order, *host));
+                if let Some(lease) = self.claim_first(order, shape, roomy.clone()) {
+                    roomy.retain(|host| self.nodes.room(*host, shape) > 0);
+                    self.place(app, serial, order, lease);
+                    placed.push(serial);
+                }
+            }
+            for serial in placed {
+                orders.remove(&serial);
+            }
+        }
+        queues.retain(|queue| !queue.orders.is_empty());
+        self.app(app).queues = queues;
+    }
+
+    fn place(&mut self, app: ApplicationId, serial: Serial, order: &Create, lease: Lease) {
+        let level = self.level_on(order, lease.host).unwrap_or(Locality::Anywhere);
+        let Some(record) = self.containers.get_mut(&serial) else { return };
+        (record.lease, record.launches) = (Some(lease), 1);
+        let Some(grant) = record.grant() else { return };
+        self.tell(app, Event::Granted(grant.clone()));
+        let launch = Launch::new(order.worker(), order.profile.clone(), grant);
+        self.start(serial, launch.with_locality(level));
+    }
+}
+
+/// A relax limit has no effect while there are no preferences.
+fn reach(order: &Create) -> Locality {
+    match order.hosts().is_empty() && order.racks().is_empty() {
+        true => Locality::Anywhere,
+        false => order.relax(),
+    }
+}

@@ -1,0 +1,226 @@
+//! The inventory, seen by host: each node of an embedded cluster is one host.
+
+use crate::cluster::{ClaimId, ClaimRequest, Inventory, Node, NodeView, Refusal};
+use crate::device::Share;
+use crate::model::message::{Launch, NodeState, NodeUpdate, Offer};
+use crate::model::{
+    ClusterLimits, DeviceAddresses, Error, HostId, HostName, Map, NodeId, OfferId, RackName,
+    Resources, Set, Topology,
+};
+
+/// What one container of a profile takes, after the manager's rounding.
+#[derive(Clone, PartialEq)]
+pub(super) struct Shape {
+    request: ClaimRequest,
+    /// The size that the application is told.
+    pub(super) reported: Resources,
+}
+
+impl Shape {
+    pub(super) fn new(
+        size: Resources,
+        label: Option<&str>,
+        limits: Option<&ClusterLimits>,
+    ) -> Self {
+        let size = limits.map_or(size.clone(), |limits| limits.round(&size));
+        let (taken, reported) = match limits.is_none_or(ClusterLimits::counts_cores) {
+            true => (size.clone(), size),
+            false => (size.clone().with_cores(0), size.with_cores(1)),
+        };
+        let request = match label {
+            None => ClaimRequest::new(taken),
+            Some("") => ClaimRequest::new(taken).with_unlabelled_only(),
+            Some(label) => ClaimRequest::new(taken).with_label(label),
+        };
+        Self { request, reported }
+    }
+
+    pub(super) fn avoiding<'a>(
+        &self,
+        hosts: impl IntoIterator<Item = &'a HostName>,
+    ) -> ClaimRequest {
+        self.request.clone().with_avoided(hosts)
+    }
+}
+
+/// A container's hold on a host.
+#[derive(Clone, Debug)]
+pub(super) struct Lease {
+    claim: ClaimId,
+    pub(super) host: HostId,
+    pub(super) name: HostName,
+    pub(super) devices: Vec<DeviceAddresses>,
+}
+
+struct Entry {
+    id: NodeId,
+    state: NodeState,
+}
+
+/// A lost node stays in the inventory, drained, so that it can come back.
+#[derive(Default)]
+pub(super) struct Nodes {
+    inventory: Inventory,
+    topology: Topology,
+    entries: Vec<Entry>,
+    racks: Map<RackName, Vec<HostId>>,
+    labels: Set<String>,
+    usable: u32,
+    limits: Option<ClusterLimits>,
+}
+
+impl Nodes {
+    /// Adds a node that counts as lost until its state is set.
+    pub(super) fn add(&mut self, node: Node) -> Result<HostId, Error> {
+        if self.find(node.host()).is_some() || self.inventory.node(node.id()).is_some() {
+            return Err(Error::conflict("node", node.id(), "has the host or the id of another"));
+        }
+        self.inventory.add_node(node.clone())?;
+        let host = self.topology.add_host(node.host()).inspect_err(|_| {
+            self.inventory.remove_node(node.id());
+        })?;
+        self.entries.push(Entry { id: node.id().clone(), state: NodeState::Lost });
+        self.topology.set_rack(host, node.rack())?;
+        if let Some(rack) = node.rack() {
+            self.racks.entry(rack.clone()).or_default().push(host);
+        }
+        self.labels.extend(node.labels().map(str::to_owned));
+        let size = self.view(host).map(idle).unwrap_or_default();
+        let before = self.limits.as_ref().map(ClusterLimits::maximum).cloned().unwrap_or_default();
+        self.limits = Some(ClusterLimits::new(most_of_each(before, &size)));
+        Ok(host)
+    }
+
+    pub(super) fn set_state(&mut self, host: HostId, state: NodeState) {
+        let entry = &mut self.entries[host.index()];
+        self.usable += u32::from(state == NodeState::Usable);
+        self.usable -= u32::from(entry.state == NodeState::Usable);
+        entry.state = state;
+        // Both fail only for an unknown node, and no node is ever removed.
+        let _ = match state {
+            NodeState::Usable => self.inventory.resume_node(&entry.id),
+            _ => self.inventory.drain_node(&entry.id),
+        };
+    }
+
+    pub(super) fn limits(&self) -> Option<&ClusterLimits> {
+        self.limits.as_ref()
+    }
+
+    pub(super) fn usable(&self) -> u32 {
+        self.usable
+    }
+
+    pub(super) fn knows_label(&self, label: &str) -> bool {
+        label.is_empty() || self.labels.contains(label)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = HostId> {
+        self.topology.hosts().map(|(host, _)| host)
+    }
+
+    pub(super) fn find(&self, host: &HostName) -> Option<HostId> {
+        self.topology.host_id(host)
+    }
+
+    pub(super) fn name(&self, host: HostId) -> &HostName {
+        self.topology.name(host)
+    }
+
+    pub(super) fn rack(&self, host: HostId) -> Option<&RackName> {
+        self.topology.rack_name(self.topology.rack_of(host)?)
+    }
+
+    /// The hosts of `racks` that have room for `shape`, emptiest first.
+    pub(super) fn roomy_in<'a>(
+        &self,
+        racks: impl IntoIterator<Item = &'a RackName>,
+        shape: &Shape,
+    ) -> Vec<HostId> {
+        let hosts = racks.into_iter().filter_map(|rack| self.racks.get(rack)).flatten();
+        let mut rooms: Vec<_> = hosts.map(|host| (self.room(*host, shape), *host)).collect();
+        rooms.retain(|(room, _)| *room > 0);
+        rooms.sort_by_key(|(room, _)| std::cmp::Reverse(*room));
+        rooms.into_iter().map(|(_, host)| host).collect()
+    }
+
+    pub(super) fn room(&self, host: HostId, shape: &Shape) -> u64 {
+        self.view(host).map_or(0, |node| node.room_for(&shape.request))
+    }
+
+    pub(super) fn update(&self, host: HostId) -> NodeUpdate {
+        let update = NodeUpdate::new(self.name(host), self.entries[host.index()].state);
+        self.rack(host).into_iter().fold(update, NodeUpdate::with_rack)
+    }
+
+    /// What new containers can have.
+    pub(super) fn free(&self, host: HostId) -> Resources {
+        self.view(host).filter(|node| !node.is_draining()).map(idle).unwrap_or_default()
+    }
+
+    pub(super) fn offer(&self, id: OfferId, host: HostId) -> Offer {
+        self.view(host)
+            .into_iter()
+            .fold(Offer::new(id, self.name(host), self.free(host)), |offer, node| {
+                offer.with_labels(node.node().labels()).with_devices(node.idle_devices())
+            })
+    }
+
+    pub(super) fn claim_on(&mut self, host: HostId, shape: &Shape) -> Option<Lease> {
+        let claim =
+            self.inventory.claim_on(&self.entries[host.index()].id, &shape.request, 1).pop()?;
+        self.lease(claim)
+    }
+
+    pub(super) fn claim_up_to(&mut self, request: &ClaimRequest, units: u32) -> Vec<Lease> {
+        let claims = self.inventory.claim_up_to(request, units);
+        claims.into_iter().filter_map(|claim| self.lease(claim)).collect()
+    }
+
+    pub(super) fn explain(&mut self, request: &ClaimRequest) -> Refusal {
+        self.inventory.explain(request, 1)
+    }
+
+    /// Claims what `launch` takes of an offer: the devices that it names, or else any.
+    pub(super) fn claim_for(&mut self, host: HostId, launch: &Launch) -> Option<Lease> {
+        let size = launch.resources();
+        if launch.devices().is_empty() {
+            return self.claim_on(host, &Shape::new(size.clone(), None, None));
+        }
+        let whole: Vec<_> =
+            launch.devices().iter().map(|kind| (kind.clone(), Share::WHOLE)).collect();
+        let claim =
+            self.inventory.claim_exact(&self.entries[host.index()].id, size, &whole).ok()?;
+        self.lease(claim)
+    }
+
+    pub(super) fn release(&mut self, lease: &Lease) {
+        self.inventory.release(lease.claim);
+    }
+
+    fn lease(&self, claim: ClaimId) -> Option<Lease> {
+        let held = self.inventory.claimed(claim)?;
+        let name = held.node().host().clone();
+        Some(Lease { claim, host: self.find(&name)?, name, devices: held.devices() })
+    }
+
+    fn view(&self, host: HostId) -> Option<NodeView<'_>> {
+        self.inventory.node(&self.entries[host.index()].id)
+    }
+}
+
+/// What is unclaimed, with each idle device counted as a named resource.
+fn idle(node: NodeView<'_>) -> Resources {
+    let count = |free: Resources, kind: &DeviceAddresses| {
+        free.with_named(kind.name(), kind.addresses().len() as u64)
+    };
+    node.idle_devices().iter().fold(node.free().clone(), count)
+}
+
+fn most_of_each(a: Resources, b: &Resources) -> Resources {
+    let (millicores, memory) = (a.millicores().max(b.millicores()), a.memory().max(b.memory()));
+    b.all_named().fold(a.with_millicores(millicores).with_memory(memory), |most, (name, count)| {
+        let count = count.max(most.named(name));
+        most.with_named(name, count)
+    })
+}

@@ -1,0 +1,144 @@
+//! The offer view, as Mesos has it: each node's free resources go to one application at a time.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::time::Duration;
+
+use super::ApplicationId;
+use super::application::Phase;
+use super::engine::{Engine, Timer};
+use super::record::ContainerStage as Stage;
+use crate::model::message::{Event, Launch};
+use crate::model::{HostId, Map, OfferId, OrderedSet, Resources, Time};
+
+/// An open offer claims nothing. Only its holder can start anything on that host, which is enough.
+#[derive(Default)]
+pub(super) struct Offers {
+    open: BTreeMap<HostId, Open>,
+    hosts: Map<OfferId, HostId>,
+    /// Hosts for the next round to look at.
+    due: OrderedSet<HostId>,
+    next_round: Time,
+    count: u64,
+}
+
+struct Open {
+    id: OfferId,
+    holder: ApplicationId,
+    resources: Resources,
+}
+
+impl Engine {
+    pub(super) fn plan_offers(&mut self, hosts: Vec<HostId>) {
+        self.offers.due.extend(hosts);
+        self.timers.set(Timer::OfferRound, Some(self.offers.next_round.max(self.now)));
+    }
+
+    pub(super) fn make_offers(&mut self) {
+        let mut takers: Vec<_> = self.active.iter().copied().collect();
+        takers.retain(|id| self.app(*id).phase == Phase::Registered && !self.app(*id).suppressed);
+        // Whoever holds least is asked first.
+        takers.sort_by_key(|id| self.applications[id.0].held.len());
+        for host in mem::take(&mut self.offers.due) {
+            let free = self.nodes.free(host);
+            if self.offers.open.contains_key(&host) || free == Resources::new() {
+                continue;
+            }
+            let wants = |id: &ApplicationId| {
+                let declined = self.applications[id.0].declined.get(&host);
+                declined.is_none_or(|declined| !free.fits_within(declined))
+            };
+            if let Some(turn) = takers.iter().position(wants) {
+                self.offer(takers[turn], host, free);
+                takers[turn..].rotate_left(1);
+            }
+        }
+    }
+
+    fn offer(&mut self, holder: ApplicationId, host: HostId, resources: Resources) {
+        self.offers.next_round = self.now + self.config.offer_interval;
+        self.offers.count += 1;
+        let id = OfferId::from(self.offers.count.to_string());
+        self.answer(holder, Event::Offered(self.nodes.offer(id.clone(), host)));
+        self.offers.hosts.insert(id.clone(), host);
+        self.offers.open.insert(host, Open { id, holder, resources });
+        if let Some(expiry) = self.config.offer_expiry {
+            self.timers.set(Timer::OfferExpiry(host), Some(self.now + expiry));
+        }
+    }
+
+    fn close_offer(&mut self, host: HostId) -> Option<Open> {
+        let open = self.offers.open.remove(&host)?;
+        self.offers.hosts.remove(&open.id);
+        self.timers.set(Timer::OfferExpiry(host), None);
+        self.freed.insert(host);
+        Some(open)
+    }
+
+    /// Closes an offer at its holder's word.
+    fn use_offer(&mut self, app: ApplicationId, id: &OfferId) -> Option<(HostId, Resources)> {
+        let host =
+            *self.offers.hosts.get(id).filter(|host| self.offers.open[*host].holder == app)?;
+        Some((host, self.close_offer(host)?.resources))
+    }
+
+    pub(super) fn rescind(&mut self, host: HostId) {
+        if let Some(open) = self.close_offer(host) {
+            self.tell(open.holder, Event::Rescinded(open.id));
+        }
+    }
+
+    /// Takes back the offers of `app`, which dies with its session, and forgets its declines.
+    pub(super) fn withdraw_offers(&mut self, app: ApplicationId) {
+        let held = self.offers.open.iter().filter(|(_, open)| open.holder == app);
+        for host in held.map(|(host, _)| *host).collect::<Vec<_>>() {
+            self.rescind(host);
+        }
+        self.forget_declines(app);
+    }
+
+    fn forget_declines(&mut self, app: ApplicationId) {
+        for (host, _) in mem::take(&mut self.app(app).declined) {
+            self.timers.set(Timer::DeclineEnd(app, host), None);
+        }
+    }
+
+    pub(super) fn revive(&mut self, app: ApplicationId) {
+        self.app(app).suppressed = false;
+        self.forget_declines(app);
+        self.freed.extend(self.nodes.all());
+    }
+
+    pub(super) fn decline(&mut self, app: ApplicationId, id: &OfferId, duration: Duration) {
+        if let Some((host, resources)) = self.use_offer(app, id) {
+            self.app(app).declined.insert(host, resources);
+            self.timers.set(Timer::DeclineEnd(app, host), Some(self.now + duration));
+        }
+    }
+
+    pub(super) fn accept(&mut self, app: ApplicationId, id: &OfferId, launches: Vec<Launch>) {
+        let mut offer = self.use_offer(app, id);
+        for launch in launches {
+            if self.find(app, launch.container()).is_some() {
+                self.launch(app, launch);
+                continue;
+            }
+            let Some((host, left)) = &mut offer else {
+                self.refuse(app, launch.container(), "the offer is void");
+                continue;
+            };
+            let rest = left.checked_sub(launch.resources());
+            let Some((rest, lease)) =
+                rest.and_then(|rest| Some((rest, self.nodes.claim_for(*host, &launch)?)))
+            else {
+                self.refuse(app, launch.container(), "the worker does not fit the offer");
+                continue;
+            };
+            *left = rest;
+            let (container, size) = (launch.container().clone(), launch.resources().clone());
+            let (_, record) = self.open_record(app, Some(container), launch.profile().id(), size);
+            (record.stage, record.lease) = (Stage::Granted, Some(lease));
+            self.launch(app, launch);
+        }
+    }
+}

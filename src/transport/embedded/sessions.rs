@@ -1,0 +1,224 @@
+//! An application's requests, and the beginning and end of its attempts.
+
+use std::mem;
+
+use super::ApplicationId;
+use super::application::{Application, Phase, is_exit};
+use super::engine::{Engine, Timer, exit};
+use super::record::{ContainerRecord, ContainerStage as Stage};
+use crate::model::message::{
+    Batch, BatchOutcome, Event, FinalReport, ListId, Request, Session, TransportError, View,
+};
+use crate::model::{Error, Exit, ExitCause};
+
+impl Engine {
+    pub(super) fn admit(&mut self) -> ApplicationId {
+        let id = ApplicationId(self.applications.len());
+        self.applications.push(Application { attempt: 1, ..Application::default() });
+        self.active.insert(id);
+        id
+    }
+
+    pub(super) fn serve(&mut self, app: ApplicationId, request: Request) {
+        let view = self.config.view;
+        let finished = match self.app(app).phase {
+            Phase::ShutDown(why) => return self.answer(app, Event::ShutDown(why.into())),
+            ref phase => matches!(phase, Phase::Finished(_)),
+        };
+        match (request, view) {
+            (Request::Finish(report), _) => self.finish(app, report),
+            (Request::List(id), _) => self.list(app, id),
+            (Request::Delete(stop), View::Create | View::Offer) => {
+                self.delete(app, stop.container());
+            }
+            (Request::Register(_), _) if finished => self.fail(app, FINISHED),
+            (Request::Update(batch), _) if finished => {
+                let outcome = BatchOutcome::Unknown(FINISHED.into());
+                self.answer(app, Event::Answered(batch.id(), outcome));
+            }
+            (Request::Create(order), _) if finished => {
+                self.refuse(app, &order.container(), FINISHED);
+            }
+            (Request::Register(_), _) => self.register(app),
+            (Request::Update(batch), _) => self.update(app, &batch),
+            (Request::Create(order), View::Create) => self.create(app, order),
+            (Request::Accept { offer, launches }, View::Offer) => {
+                self.accept(app, &offer, launches)
+            }
+            (Request::Decline { offer, duration }, View::Offer) => {
+                self.decline(app, &offer, duration);
+            }
+            (Request::Suppress, View::Offer) => self.app(app).suppressed = true,
+            (Request::Revive, View::Offer) => self.revive(app),
+            _ => self.fail(app, &format!("a request of another view came to the {view:?} view")),
+        }
+    }
+
+    fn fail(&mut self, app: ApplicationId, why: &str) {
+        self.answer(app, Event::Failed(TransportError::fatal(why)));
+    }
+
+    fn register(&mut self, id: ApplicationId) {
+        self.forget_demand(id);
+        self.app(id).phase = Phase::Registered;
+        self.note_sign_of_life(id);
+
+        let mut reply = mem::take(&mut self.app(id).news);
+        reply.extend(self.limits().cloned().map(Event::Limits));
+        reply.push(Event::ClusterSize(self.nodes.usable()));
+        reply.extend(self.nodes.all().map(|host| Event::Node(self.nodes.update(host))));
+        let attempt = self.app(id).attempt;
+        for serial in self.held(id, |record| record.attempt < attempt) {
+            reply.extend(adoption(&self.containers[&serial]));
+        }
+        let mut session = Session::new(self.config.view).with_attempt(attempt);
+        session = self.config.session_expiry.into_iter().fold(session, Session::with_expiry);
+        session = self.config.max_attempts.into_iter().fold(session, Session::with_max_attempts);
+        reply.push(Event::Registered(session));
+        reply.into_iter().for_each(|event| self.answer(id, event));
+
+        if self.config.view == View::Offer {
+            self.revive(id);
+        }
+    }
+
+    fn note_sign_of_life(&mut self, app: ApplicationId) {
+        if let Some(expiry) = self.config.session_expiry {
+            self.timers.set(Timer::Silence(app), Some(self.now + expiry));
+        }
+    }
+
+    fn update(&mut self, app: ApplicationId, batch: &Batch) {
+        let outcome = match self.reply_to(app, batch) {
+            Ok(reply) => {
+                reply.into_iter().for_each(|event| self.answer(app, event));
+                BatchOutcome::Applied
+            }
+            Err(outcome) => outcome,
+        };
+        self.answer(app, Event::Answered(batch.id(), outcome));
+    }
+
+    fn reply_to(&mut self, app: ApplicationId, batch: &Batch) -> Result<Vec<Event>, BatchOutcome> {
+        if self.app(app).phase != Phase::Registered {
+            return Err(BatchOutcome::RegistrationLost);
+        }
+        self.note_sign_of_life(app);
+        match &self.app(app).last_reply {
+            Some((last, reply)) if *last == batch.id() => return Ok(reply.clone()),
+            Some((last, _)) if *last > batch.id() => {
+                return Err(BatchOutcome::Unknown("a later batch has been applied".into()));
+            }
+            _ => self.check_batch(batch)?,
+        }
+        // What was allocated against the old rows goes back beside the new ones: the surplus race.
+        let mut reply = self.deliver_grants(app);
+        self.apply_batch(app, batch);
+        reply.append(&mut self.app(app).news);
+        self.app(app).last_reply = Some((batch.id(), reply.clone()));
+        Ok(reply)
+    }
+
+    fn list(&mut self, app: ApplicationId, id: ListId) {
+        let exits: Vec<_> = self.app(app).news.iter().filter(|it| is_exit(it)).cloned().collect();
+        exits.into_iter().for_each(|exit| self.answer(app, exit));
+        let told = self.held(app, |record| record.stage != Stage::Allocated);
+        let containers = told.iter().map(|serial| self.containers[serial].id.clone()).collect();
+        self.answer(app, Event::Listed(id, containers));
+    }
+
+    fn finish(&mut self, app: ApplicationId, report: FinalReport) {
+        if self.active.remove(&app) {
+            self.forget_demand(app);
+            self.timers.set(Timer::Silence(app), None);
+            self.app(app).phase = Phase::New;
+            for serial in self.held(app, |_| true) {
+                self.terminate(serial, Exit::new(ExitCause::Released));
+            }
+            self.app(app).news = Vec::new();
+            self.app(app).phase = Phase::Finished(report);
+        }
+        self.confirm_finish(app);
+    }
+
+    /// Drops the asks, the blacklist and the offers. Created workers are not demand: they exist.
+    fn forget_demand(&mut self, id: ApplicationId) {
+        self.withdraw_offers(id);
+        self.timers.set(Timer::Relax(id), None);
+        let app = self.app(id);
+        app.tables.clear();
+        app.blacklist.clear();
+        app.keep_exits();
+    }
+
+    pub(super) fn restart_manager(&mut self) {
+        for app in self.active.clone() {
+            if !self.app(app).is_attached() {
+                continue;
+            }
+            self.forget_demand(app);
+            self.app(app).phase = Phase::Forgotten;
+            // A new manager learns of containers only from their nodes, so these get no exit.
+            let unstarted =
+                |it: &ContainerRecord| matches!(it.stage, Stage::Allocated | Stage::Granted);
+            for serial in self.held(app, unstarted) {
+                self.close_record(serial, exit(ExitCause::Aborted, "the manager restarted"));
+            }
+        }
+    }
+
+    pub(super) fn end_attempt(&mut self, id: ApplicationId, why: &'static str) {
+        if !self.active.contains(&id) || matches!(self.app(id).phase, Phase::ShutDown(_)) {
+            return;
+        }
+        self.app(id).phase = Phase::ShutDown(why);
+        let app = self.app(id);
+        app.news.extend(app.inbox.drain(..));
+        self.forget_demand(id);
+        self.timers.set(Timer::Silence(id), None);
+        self.answer(id, Event::ShutDown(why.into()));
+
+        let keep = self.config.keep_containers && self.has_attempts_left(id);
+        let created = self.config.view == View::Create;
+        for serial in self.held(id, |it| !(keep && (created || it.stage == Stage::Running))) {
+            self.terminate(serial, exit(ExitCause::Aborted, "its attempt ended"));
+        }
+    }
+
+    fn has_attempts_left(&mut self, app: ApplicationId) -> bool {
+        let attempt = self.app(app).attempt;
+        attempt < self.config.max_attempts.unwrap_or(u32::MAX)
+    }
+
+    pub(super) fn next_attempt(&mut self, id: ApplicationId) -> Result<u32, Error> {
+        if !self.active.contains(&id) {
+            return Err(Error::conflict("application", id, "has finished or is not known"));
+        }
+        if !self.has_attempts_left(id) {
+            return Err(Error::conflict("application", id, "has used all its attempts"));
+        }
+        self.end_attempt(id, SUPERSEDED);
+        self.to_wake.push(id);
+        let app = self.app(id);
+        app.inbox.clear();
+        app.phase = Phase::New;
+        app.attempt += 1;
+        Ok(app.attempt)
+    }
+}
+
+const FINISHED: &str = "the application has finished";
+pub(super) const SUPERSEDED: &str = "a later attempt has begun";
+
+/// How a later attempt is told of `record`.
+fn adoption(record: &ContainerRecord) -> Vec<Event> {
+    let pending = Event::AdoptedPending(record.id.clone(), record.profile);
+    match (record.stage, record.grant(), record.worker) {
+        (Stage::Running, Some(grant), Some(worker)) => {
+            vec![Event::Adopted(grant.with_worker(worker))]
+        }
+        (Stage::Starting, Some(grant), _) => vec![pending, Event::Granted(grant)],
+        (Stage::Pending, ..) => vec![pending],
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,12 @@
+//! The embedded cluster in its three views, and the conformance kit.
+
+#![cfg(feature = "sim")]
+
+mod asks;
+mod conformance;
+mod creates;
+mod nodes;
+mod offers;
+mod properties;
+mod sessions;
+mod support;
