@@ -1,0 +1,91 @@
+//! The settings of a local cluster.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use wharfinger::message::View;
+use wharfinger::{DeviceAddresses, Resources};
+
+/// Where devices are recorded, so that processes take different ones.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Coordination {
+    PerUser,
+    Directory(PathBuf),
+    Off,
+}
+
+/// How a [`LocalCluster`](crate::LocalCluster) is set up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LocalConfig {
+    pub(crate) log_dir: PathBuf,
+    pub(crate) work_dir: Option<PathBuf>,
+    pub(crate) resources: Option<Resources>,
+    pub(crate) devices: Vec<(DeviceAddresses, usize)>,
+    pub(crate) coordination: Coordination,
+    pub(crate) stop_grace: Duration,
+    pub(crate) view: View,
+}
+
+impl LocalConfig {
+    /// A cluster that keeps its logs in a new directory under `log_dir`.
+    pub fn new(log_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            log_dir: log_dir.into(),
+            work_dir: None,
+            resources: None,
+            devices: Vec::new(),
+            coordination: Coordination::PerUser,
+            stop_grace: Duration::from_secs(5),
+            view: View::Create,
+        }
+    }
+
+    /// Sets what the workers may take in all. Default: the machine's cores and memory. It is
+    /// counted, not enforced.
+    #[must_use]
+    pub fn with_resources(self, resources: Resources) -> Self {
+        Self { resources: Some(resources), ..self }
+    }
+
+    /// Takes `count` of the `visible` devices for as long as the cluster lives. Call it once for
+    /// each resource. Default: none.
+    #[must_use]
+    pub fn with_devices(mut self, visible: DeviceAddresses, count: usize) -> Self {
+        self.devices.push((visible, count));
+        self
+    }
+
+    /// Sets the directory of the device ledger. Only processes that name the same one are kept
+    /// apart. Default: `/tmp/wharfinger-devices-UID`, which covers one user's processes.
+    #[must_use]
+    pub fn with_ledger_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { coordination: Coordination::Directory(dir.into()), ..self }
+    }
+
+    /// Keeps no ledger, and takes the first of the visible devices. Two clusters that see the same
+    /// devices then take the same ones.
+    #[must_use]
+    pub fn without_coordination(self) -> Self {
+        Self { coordination: Coordination::Off, ..self }
+    }
+
+    /// Runs workers in `dir`, except those whose spec has files. Default: each gets an empty
+    /// directory beside its logs.
+    #[must_use]
+    pub fn with_work_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { work_dir: Some(dir.into()), ..self }
+    }
+
+    /// Sets the time from SIGTERM to SIGKILL. Default: 5 s. A worker keeps its resources meanwhile.
+    #[must_use]
+    pub fn with_stop_grace(self, stop_grace: Duration) -> Self {
+        Self { stop_grace, ..self }
+    }
+
+    /// Sets the view. Default: create, in which news does not wait for a heartbeat. The others let
+    /// code that is meant for another manager rehearse with real processes.
+    #[must_use]
+    pub fn with_view(self, view: View) -> Self {
+        Self { view, ..self }
+    }
+}

@@ -1,0 +1,138 @@
+//! A cluster in a temporary directory, spoken to message by message.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+use wharfinger::launch::LaunchSpec;
+use wharfinger::message::{Create, Event, LaunchResult, Request, Stop, StopReason};
+use wharfinger::transport::{EmbeddedManager, ResourceManager};
+use wharfinger::{Bytes, DeviceAddresses, Exit, Profile, Resources, WorkerId};
+use wharfinger_local::{LocalCluster, LocalConfig};
+
+const HELPER_DIR: &str = "WHARFINGER_TEST_DIR";
+
+/// Waits for a condition. The limit only turns a hang into a failure.
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+pub(crate) fn sh(script: &str) -> LaunchSpec {
+    LaunchSpec::new("sh").with_args(["-c", script, "sh"])
+}
+
+pub(crate) fn gpus(count: u32) -> DeviceAddresses {
+    DeviceAddresses::new("gpu", (0..count).map(|address| address.to_string()))
+}
+
+pub(crate) fn config(dir: &Path) -> LocalConfig {
+    let room = Resources::new().with_cores(4).with_memory(Bytes::gib(8));
+    LocalConfig::new(dir.join("logs")).with_resources(room).with_ledger_dir(dir.join("ledger"))
+}
+
+/// Runs the ignored test `name` as a process that works in `dir`.
+pub(crate) fn helper(name: &str, dir: &Path) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", name, "--ignored", "--nocapture"]).env(HELPER_DIR, dir);
+    command.stdin(Stdio::piped()).stdout(Stdio::null());
+    command
+}
+
+/// In a helper, its directory. The helper ends with its parent, which holds the other end of its input.
+pub(crate) fn helper_dir() -> Option<PathBuf> {
+    let dir = std::env::var_os(HELPER_DIR)?;
+    std::thread::spawn(|| {
+        let _ = std::io::stdin().read_line(&mut String::new());
+        std::process::exit(2);
+    });
+    Some(dir.into())
+}
+
+pub(crate) fn kill(mut child: Child) {
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+pub(crate) struct Host {
+    pub(crate) cluster: LocalCluster,
+    manager: EmbeddedManager,
+    origin: Instant,
+    events: Vec<Event>,
+    workers: u64,
+}
+
+impl Host {
+    pub(crate) fn start(config: LocalConfig) -> Self {
+        let cluster = LocalCluster::start(config).unwrap();
+        let manager = cluster.connect();
+        let mut host =
+            Self { cluster, manager, origin: Instant::now(), events: vec![], workers: 0 };
+        host.send(Request::Register(Default::default()));
+        host
+    }
+
+    /// The directory comes first, so that a pattern drops it last.
+    pub(crate) fn new(adjust: impl FnOnce(LocalConfig) -> LocalConfig) -> (TempDir, Self) {
+        let dir = tempfile::tempdir().unwrap();
+        let host = Self::start(adjust(config(dir.path())));
+        (dir, host)
+    }
+
+    pub(crate) fn send(&mut self, request: Request) {
+        self.manager.submit(self.origin.elapsed().into(), request);
+    }
+
+    pub(crate) fn create(&mut self, spec: LaunchSpec, gpus: u64) -> WorkerId {
+        self.workers += 1;
+        let worker = WorkerId::new(1, self.workers);
+        let size =
+            Resources::new().with_cores(1).with_memory(Bytes::mib(64)).with_named("gpu", gpus);
+        self.send(Request::Create(Create::new(worker, Profile::new(size).with_launch(spec))));
+        worker
+    }
+
+    pub(crate) fn delete(&mut self, worker: WorkerId) {
+        self.send(Request::Delete(Stop::new(worker, StopReason::Requested)));
+    }
+
+    pub(crate) fn event<T>(&mut self, mut pick: impl FnMut(&Event) -> Option<T>) -> T {
+        eventually("an event", || {
+            let now = self.origin.elapsed().into();
+            self.events.extend(std::iter::from_fn(|| self.manager.poll_event(now)));
+            self.events.iter().find_map(&mut pick)
+        })
+    }
+
+    pub(crate) fn exit_of(&mut self, worker: WorkerId) -> Exit {
+        self.event(|event| match event {
+            Event::Exited(id, exit) if *id == worker.into() => Some(exit.clone()),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn run(&mut self, spec: LaunchSpec) -> Exit {
+        let worker = self.create(spec, 0);
+        self.exit_of(worker)
+    }
+
+    pub(crate) fn refusals(&self) -> usize {
+        let refused = |it: &&Event| matches!(it, Event::Launched(_, LaunchResult::Refused(_)));
+        self.events.iter().filter(refused).count()
+    }
+
+    /// A file in the log directory of the `number`th worker.
+    pub(crate) fn log(&self, number: u64, name: &str) -> String {
+        let dir = self.cluster.run_dir().join(format!("{number}-worker-1-{number}"));
+        fs::read_to_string(dir.join(name)).unwrap()
+    }
+}
