@@ -105,7 +105,8 @@ impl SimCluster {
     /// Jumps to the first of the host's `wake_ups` and the cluster's own deadlines, and returns
     /// that time. `None` means that nothing will ever happen again.
     pub fn advance(&self, wake_ups: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
-        self.step(earliest(wake_ups.into_iter().chain([self.poll_timeout()]))?);
+        let next = earliest(wake_ups.into_iter().chain([self.poll_timeout()]));
+        self.step(next.filter(|next| *next < Time::MAX)?);
         Some(self.now())
     }
 }

@@ -59,6 +59,7 @@ fn a_decline_lasts_for_its_time_or_until_a_revive() {
     assert_eq!(app.wait(9 * SECOND).hear().offers(), []);
     let offer = app.wait(SECOND).hear().offers().remove(0);
     app.send(decline(&offer, Duration::MAX));
+    assert_eq!(std::iter::from_fn(|| app.cluster.advance([])).take(9).count(), 1);
     assert_eq!(app.wait(SECOND).send(Request::Revive).hosts(), ["n"]);
 }
 

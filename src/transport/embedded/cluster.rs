@@ -238,8 +238,12 @@ impl EmbeddedCluster {
         })
     }
 
-    pub(super) fn set_waker(&self, application: ApplicationId, waker: Waker) {
-        lock(&self.wakers.0).insert(application, waker);
+    pub(super) fn set_waker(&self, application: ApplicationId, waker: Option<Waker>) {
+        let mut wakers = lock(&self.wakers.0);
+        match waker {
+            Some(waker) => wakers.insert(application, waker),
+            None => wakers.swap_remove(&application),
+        };
     }
 
     pub(super) fn read<T>(&self, read: impl FnOnce(&Engine) -> T) -> T {

@@ -39,11 +39,23 @@ impl EmbeddedManager {
         Some(&engine.applications[self.application.0]).filter(|app| app.attempt == self.attempt)
     }
 
+    fn replace_waker(&self, waker: Option<Waker>) {
+        if self.cluster.read(|engine| self.current(engine).is_some()) {
+            self.cluster.set_waker(self.application, waker);
+        }
+    }
+
     fn act<T>(&self, now: Time, act: impl FnOnce(&mut Engine, ApplicationId) -> T) -> Option<T> {
         self.cluster.change(now, |engine| {
             self.current(engine)?;
             Some(act(engine, self.application))
         })
+    }
+}
+
+impl Drop for EmbeddedManager {
+    fn drop(&mut self) {
+        self.replace_waker(None);
     }
 }
 
@@ -61,9 +73,7 @@ impl ResourceManager for EmbeddedManager {
     }
 
     fn set_waker(&mut self, waker: Waker) {
-        if self.cluster.read(|engine| self.current(engine).is_some()) {
-            self.cluster.set_waker(self.application, waker);
-        }
+        self.replace_waker(Some(waker));
     }
 
     fn poll_timeout(&self) -> Option<Time> {

@@ -131,6 +131,7 @@ impl Engine {
         if self.active.remove(&app) {
             self.forget_demand(app);
             self.timers.set(Timer::Silence(app), None);
+            // Detached for now, so that the last exit does not confirm the finish a second time.
             self.app(app).phase = Phase::New;
             for serial in self.held(app, |_| true) {
                 self.terminate(serial, Exit::new(ExitCause::Released));
