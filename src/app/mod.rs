@@ -4,10 +4,14 @@
 //! is the life cycle alone, for a host that sets its own targets. A [`Submission`] and a
 //! [`Monitor`] serve the client that starts either on a cluster.
 
+mod application;
 mod mailbox;
 mod master;
 mod submission;
 
+pub use application::{
+    Application, ApplicationConfig, ApplicationNotice, ApplicationSnapshot, ApplicationStatus, Work,
+};
 pub use master::{ApplicationMaster, MasterConfig, MasterSnapshot, Phase};
 pub use submission::{
     ApplicationReport, ApplicationState, Monitor, MonitorConfig, StagingArea, StagingPlan,

@@ -1,0 +1,94 @@
+//! An application's settings.
+
+use crate::allocator::{AllocatorConfig, Policies};
+use crate::app::MasterConfig;
+use crate::failure::{DefaultFailureTracker, FailureConfig};
+use crate::model::{Error, Profile};
+use crate::task::{ScalingConfig, TaskConfig};
+
+/// The settings of an [`Application`](super::Application) and of the layers in it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+pub struct ApplicationConfig {
+    pub(super) workers: Vec<Workers>,
+    pub(super) commands: bool,
+    pub(super) fail_fast: bool,
+    pub(super) master: MasterConfig,
+    pub(super) allocator: AllocatorConfig,
+    failures: FailureConfig,
+    tasks: TaskConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+pub(super) struct Workers {
+    pub(super) profile: Profile,
+    pub(super) scaling: ScalingConfig,
+}
+
+impl ApplicationConfig {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a kind of worker, and says how their number follows the backlog. With none, there is
+    /// the default profile with the default scaling.
+    #[must_use]
+    pub fn with_workers(mut self, profile: Profile, scaling: ScalingConfig) -> Self {
+        self.workers.push(Workers { profile, scaling });
+        self
+    }
+
+    /// Makes every task a [command](super::Application::submit_command): the process of a
+    /// container of its own. That needs no worker program, and costs a launch for each attempt.
+    /// Slots, reuse, locality waits and a minimum of workers then do not apply. Default: off.
+    #[must_use]
+    pub fn with_commands(self, commands: bool) -> Self {
+        Self { commands, ..self }
+    }
+
+    /// Fails the application as soon as one task has failed for good. Default: off, and the other
+    /// tasks run to their ends first.
+    #[must_use]
+    pub fn with_fail_fast(self, fail_fast: bool) -> Self {
+        Self { fail_fast, ..self }
+    }
+
+    /// Sets the registration, heartbeats and other settings of the master.
+    #[must_use]
+    pub fn with_master(self, master: MasterConfig) -> Self {
+        Self { master, ..self }
+    }
+
+    /// Sets the settings of the default allocator. A host's own allocator ignores them.
+    #[must_use]
+    pub fn with_allocator(self, allocator: AllocatorConfig) -> Self {
+        Self { allocator, ..self }
+    }
+
+    /// Sets the budget, back-off and blacklist of the default allocator. A host's own allocator
+    /// ignores them.
+    #[must_use]
+    pub fn with_failures(self, failures: FailureConfig) -> Self {
+        Self { failures, ..self }
+    }
+
+    /// Sets the attempts, locality waits and other settings of the tasks.
+    #[must_use]
+    pub fn with_tasks(self, tasks: TaskConfig) -> Self {
+        Self { tasks, ..self }
+    }
+
+    pub(super) fn policies(&self) -> Result<Policies, Error> {
+        let tracker = DefaultFailureTracker::new(self.failures.clone())?;
+        Ok(Policies::default().with_failure_tracker(tracker))
+    }
+
+    pub(super) fn task_config(&self) -> TaskConfig {
+        let tasks = self.tasks.clone();
+        if self.commands { tasks.with_reuse(false) } else { tasks }
+    }
+}

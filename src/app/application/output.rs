@@ -1,0 +1,98 @@
+//! What an application tells its host.
+
+use std::fmt;
+
+use crate::allocator::{Explanation, Notice};
+use crate::app::Phase;
+use crate::model::WorkerId;
+use crate::task::{Assignment, AttemptId, Outcome, Progress, TaskNotice};
+
+/// Something that the host must have one of its workers do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Work {
+    /// Run an attempt, and report that it [`succeeded`](super::Application::succeeded) or
+    /// [`failed`](super::Application::failed).
+    Start(Assignment),
+    /// Stop an attempt, and report that it has [`stopped`](super::Application::stopped).
+    #[non_exhaustive]
+    Stop {
+        /// The attempt.
+        attempt: AttemptId,
+        /// Where it runs.
+        worker: WorkerId,
+    },
+}
+
+/// Something that happened, which the host may ignore. It prints as a line for a log.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ApplicationNotice {
+    /// News of a worker, a host or a profile.
+    Allocator(Notice),
+    /// News of a task.
+    Task(TaskNotice),
+    /// A command was bound to a container, and its launch is on the way.
+    CommandLaunched(Assignment),
+    /// So many notices were dropped because nobody read them.
+    Missed(u64),
+}
+
+impl fmt::Display for ApplicationNotice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Allocator(notice) => notice.fmt(f),
+            Self::Task(TaskNotice::Ended { task, outcome }) => match outcome {
+                Outcome::Succeeded => write!(f, "task {task} succeeded"),
+                Outcome::Failed(error) => error.fmt(f),
+                Outcome::Cancelled => write!(f, "task {task} was cancelled"),
+            },
+            Self::Task(TaskNotice::AttemptSucceeded { attempt, worker, .. }) => {
+                write!(f, "an attempt at task {} succeeded on worker {worker}", attempt.task())
+            }
+            Self::Task(TaskNotice::AttemptFailed { attempt, failure, .. }) => {
+                write!(f, "an attempt at task {} failed: {failure}", attempt.task())
+            }
+            Self::Task(TaskNotice::HoldsLost { worker, keys }) => {
+                write!(f, "worker {worker} lost the data of {} keys", keys.len())
+            }
+            Self::CommandLaunched(start) => {
+                write!(f, "task {} is launched as worker {}", start.task(), start.worker())?;
+                start.host().iter().try_for_each(|host| write!(f, " on {host}"))
+            }
+            Self::Missed(count) => Notice::Missed(*count).fmt(f),
+        }
+    }
+}
+
+/// What an application is doing and waiting for. It prints as one line, and one more a profile.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApplicationStatus {
+    pub(super) phase: Phase,
+    pub(super) progress: Progress,
+    pub(super) profiles: Vec<Explanation>,
+}
+
+impl ApplicationStatus {
+    /// Where the application is in its life.
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// The counts of its tasks.
+    pub fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    /// What each profile waits for, in the order of their ids.
+    pub fn profiles(&self) -> &[Explanation] {
+        &self.profiles
+    }
+}
+
+impl fmt::Display for ApplicationStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; tasks: {}", self.phase, self.progress)?;
+        self.profiles.iter().try_for_each(|profile| write!(f, "\n{profile}"))
+    }
+}
