@@ -42,7 +42,7 @@ impl Command {
         Self { spec, hosts, avoid: Vec::new(), stranded: false }
     }
 
-    /// The allocator chose hosts for the backlog as a whole, and this worker serves one task.
+    /// The create with this command's spec and hosts.
     fn fill(&self, create: Create, racks: &Map<HostName, RackName>) -> Action {
         let hosts = self.hosts.iter().filter(|host| !self.avoid.contains(host));
         let hosts = Vec::from_iter(hosts.filter(|host| !create.avoid().contains(host)).cloned());

@@ -2,8 +2,9 @@
 
 use super::{Application, ApplicationNotice, Work};
 use crate::allocator::{Allocator, Input, Notice};
-use crate::model::message::{Event, FinalStatus};
+use crate::model::message::{Event, FinalStatus, Session, View};
 use crate::model::{Error, HostName, RackName};
+use crate::request::Preferences;
 use crate::task::{FailureKind, Outcome, TaskAction, TaskNotice};
 
 impl Application {
@@ -17,15 +18,27 @@ impl Application {
             }
             _ => (None, None),
         };
+        let registered = matches!(event, Event::Registered(_));
         let input = match &mut self.commands {
             Some(commands) => commands.translate(event),
             None => Input::Event(event),
         };
         self.forward(input)?;
+        if registered && self.places_by_task() {
+            for profile in Vec::from_iter(self.profiles.keys().copied()) {
+                self.tell(Input::SetPreferences(profile, Box::new(Preferences::none())));
+            }
+        }
         if let Some((worker, host)) = place {
             self.learn_host(worker, host);
         }
         rack.map_or(Ok(()), |(host, rack)| self.learn_rack(&host, Some(&rack)))
+    }
+
+    /// A command is bound before its worker is placed, so its create names its own hosts. The
+    /// backlog's no longer include them, and would make the allocator withdraw the worker.
+    fn places_by_task(&self) -> bool {
+        self.commands.is_some() && self.master.session().map(Session::view) == Some(View::Create)
     }
 
     pub(super) fn learn_rack(
@@ -71,7 +84,8 @@ impl Application {
         while let Some(update) = self.tasks.poll_scaling() {
             let profile = update.profile();
             self.tell(Input::SetTarget(profile, update.target()));
-            if let Some(preferences) = update.into_preferences() {
+            if let Some(preferences) = update.into_preferences().filter(|_| !self.places_by_task())
+            {
                 self.tell(Input::SetPreferences(profile, Box::new(preferences)));
             }
         }
