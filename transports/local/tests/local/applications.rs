@@ -1,11 +1,17 @@
 //! Whole applications.
 
+use std::fs;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use wharfinger::message::View;
+use wharfinger::Profile;
+use wharfinger::app::{ApplicationConfig, ApplicationNotice};
+use wharfinger::message::{FinalStatus, View};
 use wharfinger::sim::{Conformance, Rule};
+use wharfinger::task::ScalingConfig;
 use wharfinger_local::LocalCluster;
 
+use crate::run::{Command, Job, run};
 use crate::support::*;
 
 fn conforms(view: View) {
@@ -35,4 +41,47 @@ fn it_conforms_in_the_ask_view() {
 #[test]
 fn it_conforms_in_the_offer_view() {
     conforms(View::Offer);
+}
+
+/// Runs `scripts` in one directory, and returns the status, the launches and the file `out`.
+fn run_all(view: View, scripts: &[String]) -> (FinalStatus, usize, String) {
+    let dir = tempfile::tempdir().unwrap();
+    let local = config(dir.path()).with_view(view).with_work_dir(dir.path());
+    let cluster = LocalCluster::start(local).unwrap();
+    let scaling = ScalingConfig::default().with_max(8).with_ramp_up(Duration::ZERO);
+    let job = Job {
+        config: ApplicationConfig::new().with_workers(Profile::default(), scaling),
+        commands: scripts.iter().map(|it| Command { spec: sh(it), hosts: Vec::new() }).collect(),
+        state_file: None,
+    };
+    let (transport, mut launches) = (cluster.connect(), 0);
+    let application = transport.application();
+    let report = run(transport, job, &AtomicBool::new(false), |update| {
+        let launched = |notice: &&_| matches!(notice, &&ApplicationNotice::CommandLaunched(_));
+        launches += update.notices.iter().filter(launched).count();
+        assert!(update.app.progress().running() <= 8);
+    });
+    assert!(cluster.embedded().containers(application).is_empty());
+    (report.unwrap().status(), launches, fs::read_to_string(dir.path().join("out")).unwrap())
+}
+
+#[test]
+fn commands_that_fail_once_are_retried_and_each_succeeds_once() {
+    let script = |n| format!("if mkdir tried-{n}; then exit 1; fi; echo {n} >> out");
+    let scripts: Vec<_> = (0..6).map(script).collect();
+    for view in [View::Create, View::Ask, View::Offer] {
+        let (status, launches, out) = run_all(view, &scripts);
+        let mut lines: Vec<_> = out.lines().collect();
+        lines.sort_unstable();
+        assert_eq!(
+            (status, launches, lines.concat()),
+            (FinalStatus::Succeeded, 12, "012345".into())
+        );
+    }
+}
+
+#[test]
+fn a_command_that_always_fails_is_tried_three_times_and_fails_the_application() {
+    let result = run_all(View::Create, &["printf x >> out; exit 1".into()]);
+    assert_eq!(result, (FinalStatus::Failed, 3, "xxx".into()));
 }

@@ -3,5 +3,7 @@
 mod applications;
 mod devices;
 mod orphans;
+#[path = "../../../../examples/commands/run.rs"]
+mod run;
 mod support;
 mod workers;
