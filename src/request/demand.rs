@@ -222,6 +222,12 @@ impl Demand {
         }
     }
 
+    /// Has a profile planned again, though its numbers are the same.
+    #[inline]
+    pub(crate) fn touch(&mut self, index: usize) {
+        self.change(index);
+    }
+
     /// Counts one more worker, as starting.
     #[inline]
     pub(crate) fn add_worker(&mut self, index: usize, host: Option<HostId>) {

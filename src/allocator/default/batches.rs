@@ -6,7 +6,9 @@ use smallvec::SmallVec;
 
 use super::DefaultAllocator;
 use super::ledger::State;
-use crate::model::message::{Ask, Batch, BatchBody, BatchId, BatchItem, BatchOutcome, View};
+use crate::model::message::{
+    Ask, Batch, BatchBody, BatchId, BatchItem, BatchOutcome, Request, View,
+};
 use crate::model::{ContainerId, HostId, HostName, Map, OrderedSet, Time, clip, doubled};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -235,6 +237,7 @@ impl DefaultAllocator {
         self.batches.blacklist_in_doubt = !self.hosts.avoided.is_empty();
         self.batches.rows_in_doubt = self.view == View::Ask;
         self.batches.releases.clear();
+        self.requests.retain(|request| !matches!(request, Request::Delete(_)));
         for slot in self.ledger.in_state(State::Releasing).collect::<Vec<_>>() {
             let entry = &mut self.ledger[slot];
             (entry.flags.release_queued, entry.releases_sent) = (false, 0);

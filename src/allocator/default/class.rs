@@ -1,6 +1,6 @@
 //! What the allocator keeps for each profile, and what holds a profile back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::DefaultAllocator;
@@ -33,11 +33,13 @@ pub(super) struct Class {
     pub(super) last_exit: Option<Exit>,
     /// What was wrong with the last container that could not be used.
     pub(super) complaint: Option<String>,
+    paused_until: Option<Time>,
+    /// The end of the pause or of the tracker's back-off, whichever is later.
     pub(super) held_back_until: Option<Time>,
     /// Whether starts have failed and none has proved itself since.
     pub(super) failing: bool,
     /// While starts fail: the workers that will have proved themselves at the given times.
-    proving: std::collections::VecDeque<(Time, WorkerId)>,
+    proving: VecDeque<(Time, WorkerId)>,
     troubled: bool,
 }
 
@@ -104,6 +106,7 @@ impl DefaultAllocator {
     #[inline]
     pub(super) fn consume_ask(&mut self, index: usize) {
         self.set_asked(index, self.classes[index].asked.saturating_sub(1));
+        self.demand.touch(index);
         if self.classes[index].held_back_until.is_some() {
             self.update_limit(index);
         }
@@ -122,26 +125,21 @@ impl DefaultAllocator {
 
     pub(super) fn pause_class(&mut self, index: usize, complaint: String) {
         self.classes[index].complaint = Some(complaint);
-        self.hold_back(index, self.classes[index].held_back_until.max(Some(self.now + PAUSE)));
+        self.classes[index].paused_until = Some(self.now + PAUSE);
+        self.follow_backoff(index);
     }
 
     /// Follows the tracker's back-off, after an exit or a proven start.
     #[inline]
     pub(super) fn follow_backoff(&mut self, index: usize) {
-        let until = self
-            .policies
-            .tracker
-            .backoff_until(self.classes[index].id)
-            .filter(|until| *until > self.now);
-        if until != self.classes[index].held_back_until {
-            self.hold_back(index, until);
+        let class = &mut self.classes[index];
+        let until = self.policies.tracker.backoff_until(class.id).max(class.paused_until);
+        let until = until.filter(|until| *until > self.now);
+        if until != class.held_back_until {
+            class.held_back_until = until;
+            self.update_limit(index);
+            self.watch(index);
         }
-    }
-
-    fn hold_back(&mut self, index: usize, until: Option<Time>) {
-        self.classes[index].held_back_until = until;
-        self.update_limit(index);
-        self.watch(index);
     }
 
     fn watch(&mut self, index: usize) {

@@ -60,7 +60,6 @@ impl DefaultAllocator {
             for relax in Locality::ALL {
                 self.create_workers(class as usize, relax, room[relax as usize]);
             }
-            self.set_asked(class as usize, self.table.pending(self.classes[class as usize].id));
         }
         self.unsynced.clear();
         self.resend_due_creates();
@@ -106,11 +105,11 @@ impl DefaultAllocator {
                 _ => room[lane] -= 1,
             }
         }
-        let held_back = self.classes[class].held_back_until.take();
+
         for (slot, reason) in unwanted {
             self.give_up(slot, Exit::new(ExitCause::Released), reason);
         }
-        self.classes[class].held_back_until = held_back;
+
         room
     }
 
@@ -219,7 +218,6 @@ impl DefaultAllocator {
     pub(super) fn take_pending(&mut self, slot: Slot) -> Option<Create> {
         let (class, worker) = (self.class_of(slot), self.ledger[slot].worker()?);
         self.unsynced.push(class as u32);
-        self.consume_ask(class);
         Some(self.classes[class].pending_workers.remove(&worker)?.order?.create)
     }
 
@@ -246,6 +244,7 @@ impl DefaultAllocator {
             }
         } else if refused {
             self.give_up(slot, Exit::new(ExitCause::Released), StopReason::AvoidedHost);
+            self.consume_ask(class);
             self.steer_away_from(host);
             self.pause_class(
                 class,
@@ -266,6 +265,7 @@ impl DefaultAllocator {
 
     fn start_pending(&mut self, slot: Slot) {
         let create = self.take_pending(slot);
+        self.consume_ask(self.class_of(slot));
         let topology = self.demand.topology();
         let level =
             create.zip(self.ledger[slot].host()).map_or(Locality::Anywhere, |(create, host)| {

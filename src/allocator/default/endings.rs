@@ -102,7 +102,13 @@ impl DefaultAllocator {
         let ran_for =
             (entry.state() == State::Running).then(|| self.now.nanos().wrapping_sub(entry.started));
         match entry.state() {
-            State::Pending => _ = self.take_pending(slot),
+            State::Pending => {
+                self.take_pending(slot);
+                // A withdrawn worker leaves its ask standing. Any other end uses the ask up.
+                if exit.cause() != ExitCause::Released {
+                    self.consume_ask(class);
+                }
+            }
             _ => self.count_out(slot),
         }
 

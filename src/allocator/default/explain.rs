@@ -73,10 +73,8 @@ impl DefaultAllocator {
 
     /// Until when a profile that may relax is holding out for its preferred hosts.
     fn local_until(&self, index: usize) -> Option<crate::Time> {
-        let class = &self.classes[index];
-        let [strict, .., relaxed] = self.table.lanes(class.id) else { return None };
-        match strict.total() {
-            0 => class.local_until.filter(|until| *until > self.now && relaxed.located() > 0),
+        match self.table.lanes(self.classes[index].id).first()?.total() {
+            0 => self.offer_wait(index),
             _ => self.policies.builder.poll_timeout(),
         }
     }

@@ -124,11 +124,11 @@ impl DefaultAllocator {
         self.stretch_elastic_workers(&mut offers);
 
         let short = self.is_short();
-        for Held { offer, workers, of_interest, .. } in offers {
+        for Held { offer, host, workers, of_interest } in offers {
             let launches: Vec<_> =
                 workers.into_iter().filter_map(|slot| self.launch(slot)).collect();
             if launches.is_empty() {
-                let soon = short && of_interest;
+                let soon = short && of_interest && !self.is_at_cap(host);
                 let duration =
                     if soon { self.config.short_decline() } else { self.config.long_decline() };
                 self.offers.filtered = true;
@@ -143,8 +143,7 @@ impl DefaultAllocator {
     fn fill_offers(&mut self, class: usize, offers: &mut [Held]) {
         let relax = self.demand.at(class).relax();
         let rows = &self.table.lanes(self.classes[class].id)[relax as usize];
-        let waiting = self.classes[class].local_until.is_some_and(|until| until > self.now);
-        let may_stray = rows.total() - if waiting { rows.located() } else { 0 };
+        let may_stray = rows.total() - self.offer_wait(class).map_or(0, |_| rows.located());
         let mut served = crate::model::Map::<HostId, u32>::default();
 
         for (relax, most) in [(Locality::Host, u32::MAX), (relax, may_stray)] {
@@ -179,6 +178,13 @@ impl DefaultAllocator {
         }
     }
 
+    /// Until when a class declines offers from other than its preferred hosts.
+    pub(super) fn offer_wait(&self, class: usize) -> Option<Time> {
+        let class = &self.classes[class];
+        let located = || self.table.lanes(class.id).iter().any(|rows| rows.located() > 0);
+        class.local_until.filter(|until| *until > self.now && located())
+    }
+
     /// How many more workers of a class an offer can take.
     fn fits_in(&self, class: usize, held: &mut Held) -> u32 {
         let (profile, offer) = (self.demand.at(class).profile(), &held.offer);
@@ -190,10 +196,10 @@ impl DefaultAllocator {
         if !labelled || self.hosts.refuses(held.host, offer.node.as_ref()) {
             return 0;
         }
-        held.of_interest |= !self.is_at_cap(held.host);
+        held.of_interest = true;
         let most = match profile.elastic_cores() {
             true => u32::from(held.workers.iter().all(|&slot| self.class_of(slot) != class)),
-            false => MAX_WORKERS_PER_OFFER - held.workers.len() as u32,
+            false => u32::MAX,
         };
         let most = most.min(MAX_WORKERS_PER_OFFER - held.workers.len() as u32);
         self.classes[class].size.times_within(&offer.resources).min(most.into()) as u32
@@ -254,8 +260,8 @@ impl DefaultAllocator {
             return;
         }
         let short = self.is_short();
-        let waits = self.offers.short.iter().map(|&class| self.classes[class as usize].local_until);
-        let next_relaxation = earliest(waits.map(|until| until.filter(|until| *until > self.now)));
+        let next_relaxation =
+            earliest(self.offers.short.iter().map(|&class| self.offer_wait(class as usize)));
         let offers = &mut self.offers;
         let relaxed = std::mem::replace(&mut offers.next_relaxation, next_relaxation)
             .is_some_and(|at| at <= self.now);

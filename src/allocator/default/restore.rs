@@ -85,7 +85,7 @@ impl DefaultAllocator {
         self.follow_blacklist();
         self.notices.clear();
         self.offers.assume_filtered();
-        self.requests.clear();
+
         self.start_afresh();
         Ok(())
     }

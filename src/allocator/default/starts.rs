@@ -160,6 +160,7 @@ impl DefaultAllocator {
         if self.classes[class].failing {
             self.put_on_trial(class, worker.id(), proven);
         }
+        self.classes[class].complaint = None;
         self.notices.push_back(Notice::Started(worker));
     }
 

@@ -46,7 +46,7 @@ impl AskRows {
         let before = self.hosts.rows[row as usize].wish;
         if before != count.into() {
             self.wished = self.wished - before + u64::from(count);
-            self.hosts_named += u64::from(before == 0);
+
             self.hosts.set(row, count.into());
             mark(&mut grown(&mut self.counted, row as usize).outdated, &mut self.uncounted, row);
         }
@@ -110,6 +110,7 @@ impl AskRows {
             if let Some((_, rack)) = counted.rack {
                 self.racks.set(rack, self.racks.rows[rack as usize].wish + wish);
             }
+            self.hosts_named += u64::from(counted.wish == 0 && wish > 0);
             (counted.wish, counted.outdated) = (wish as u32, false);
         }
         let before = std::mem::replace(&mut self.settled_total, self.total);
