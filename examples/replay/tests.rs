@@ -1,0 +1,162 @@
+//! Replays of generated traces, and files that are broken.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::num::NonZeroU16;
+
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use wharfinger::{HostName, RackName};
+
+use crate::report::{Summary, write_attempts};
+use crate::rumen::{Job, read_topology, read_trace};
+use crate::run::replay;
+
+fn file(bytes: impl AsRef<[u8]>) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(bytes.as_ref()).unwrap();
+    file
+}
+
+fn gzipped(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// Hosts from `h0` up, ten to a rack.
+fn hosts(count: u32) -> Vec<(HostName, RackName)> {
+    let rack = |first| {
+        let hosts = (first..count.min(first + 10)).map(|host| json!({"name": format!("h{host}")}));
+        json!({"name": format!("r{first}"), "children": hosts.collect::<Vec<_>>()})
+    };
+    let racks: Vec<_> = (0..count).step_by(10).map(rack).collect();
+    read_topology(file(json!({"name": "<root>", "children": racks}).to_string()).path()).unwrap()
+}
+
+fn map(id: impl ToString, replicas: &[u32], millis: i64) -> Value {
+    let locations = replicas.iter().map(|host| json!({"layers": ["rack", format!("h{host}")]}));
+    json!({
+        "taskID": id.to_string(),
+        "preferredLocations": locations.collect::<Vec<_>>(),
+        "attempts": [
+            {"hostName": "h0", "startTime": -1, "finishTime": -1, "result": "FAILED"},
+            {"hostName": "/r0/h1", "startTime": 1000, "finishTime": 1000 + millis, "result": "SUCCESS"},
+        ],
+    })
+}
+
+fn job(id: &str, submit_time: u64, maps: impl IntoIterator<Item = Value>) -> String {
+    let maps: Vec<_> = maps.into_iter().collect();
+    format!("{}\n", json!({"jobID": id, "submitTime": submit_time, "mapTasks": maps}))
+}
+
+fn jobs(trace: impl AsRef<[u8]>) -> Vec<Job> {
+    read_trace(file(trace).path()).unwrap()
+}
+
+fn slots(count: u16) -> NonZeroU16 {
+    count.try_into().unwrap()
+}
+
+/// Three jobs, five seconds apart, each of whose tasks has three random replicas.
+fn busy_trace(hosts: u32, tasks_a_job: u32) -> Vec<Job> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut one = |number: u64| {
+        let maps = (0..tasks_a_job).map(|task| {
+            map(task, &random.choose_multiple(0..hosts, 3), random.i64(30_000..100_000))
+        });
+        job(&format!("j{number}"), 5000 * number, maps)
+    };
+    jobs((0..3).map(&mut one).collect::<String>())
+}
+
+#[test]
+fn overlapping_jobs_run_beside_their_data_with_little_delay() {
+    let (hosts, jobs) = (hosts(200), busy_trace(200, 170));
+    let summary = Summary::of(&replay(&hosts, slots(4), &jobs).unwrap(), &hosts);
+    let (mean, bound) = summary.mean_job_time();
+    assert_eq!(summary.tasks, 510);
+    assert!(summary.host_local >= 500 && mean < bound + 10.0, "{summary}");
+}
+
+#[test]
+fn on_a_cluster_that_is_too_small_every_task_runs_and_no_host_is_overfilled() {
+    let (hosts, jobs) = (hosts(3), busy_trace(20, 60));
+    let runs = replay(&hosts, slots(2), &jobs).unwrap();
+    let mut edges = Vec::new();
+    for run in &runs {
+        assert_eq!(run.tasks.len(), 60);
+        for ran in &run.tasks {
+            assert!(ran.start >= run.submitted);
+            edges.extend([(ran.start, 1, &ran.host), (ran.end, -1, &ran.host)]);
+        }
+    }
+    edges.sort();
+    let mut loads = HashMap::new();
+    for (at, change, host) in edges {
+        *loads.entry(host).or_insert(0) += change;
+        assert!(loads[host] <= 2, "{host} at {at}");
+    }
+}
+
+#[test]
+fn attempts_are_written_as_text_with_times_from_the_first_submission() {
+    let never_succeeded = json!({"taskID": "t0", "attempts": null});
+    let trace =
+        job("late", 61_000, [map("=1+1,", &[1], 500)]) + &job("idle", 1000, [never_succeeded]);
+    let (hosts, jobs, mut csv) = (hosts(2), jobs(trace), Vec::new());
+    let runs = replay(&hosts, slots(1), &jobs).unwrap();
+    write_attempts(&runs, &mut csv).unwrap();
+    let start = runs[1].tasks[0].start.as_millis();
+    let expected =
+        format!("job,task,host,start_ms,end_ms\nlate,\"'=1+1,\",h1,{start},{}\n", start + 500);
+    assert_eq!(String::from_utf8(csv).unwrap(), expected);
+    assert!((60_000..61_000).contains(&start), "{start}");
+}
+
+#[test]
+fn a_trace_may_be_gzipped_in_parts_marked_as_unicode_or_an_array() {
+    let (first, second) = (job("a", 1, [map("t", &[], 5)]), job("b", 2, []));
+    for bytes in [
+        [gzipped(&first), gzipped(&second)].concat(),
+        format!("\u{feff}{first}\r\n{second}").into_bytes(),
+        format!("[{first},{second}]").into_bytes(),
+    ] {
+        assert_eq!(jobs(bytes).iter().map(|job| &job.id).collect::<Vec<_>>(), ["a", "b"]);
+    }
+}
+
+#[test]
+fn a_broken_trace_is_refused_with_the_file_and_the_place() {
+    let good = job("a", 1, [map("t", &[], 5)]);
+    for (bytes, place) in [
+        (Vec::new(), "the file is empty"),
+        (format!("{good}{}", &good[..40]).into(), "job number 2"),
+        (format!("{good}{}", good.replace("1005", "\"x\"")).into(), "finishTime"),
+        (format!("{good}\n}}").into(), "line 3 column 1"),
+        (good.replace("SUCCESS", "SUCESS").into(), "mapTasks[0].attempts[1].result"),
+        (good.replace("mapTasks", "maps").into(), "missing field `mapTasks`"),
+        (good.repeat(2).into(), "job a appears twice"),
+        (job("a", 1, [map("t", &[], -5)]).into(), "job a: task t"),
+        (gzipped(&good)[..40].into(), "damaged after"),
+    ] {
+        let file = file(bytes);
+        let error = format!("{:#}", read_trace(file.path()).err().unwrap());
+        assert!(error.contains(file.path().to_str().unwrap()) && error.contains(place), "{error}");
+    }
+}
+
+#[test]
+fn a_broken_topology_is_refused_with_the_place() {
+    let rack = |hosts: Value| json!({"name": "/", "children": [{"name": "r", "children": hosts}]});
+    for (tree, place) in [
+        (rack(json!(null)), "there is no host"),
+        (rack(json!([{"name": "h"}, {"name": "H"}])), "rack r: host H appears twice"),
+        (rack(json!([{"name": "h"}, {"nme": "i"}])), "children[0].children[1]"),
+    ] {
+        let error = format!("{:#}", read_topology(file(tree.to_string()).path()).unwrap_err());
+        assert!(error.contains(place), "{error}");
+    }
+}
