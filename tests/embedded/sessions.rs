@@ -46,13 +46,22 @@ fn a_restarted_manager_keeps_only_what_runs() {
 }
 
 #[test]
+fn a_restarted_manager_names_the_present_attempts_containers_as_adopted() {
+    let mut app = App::on(&cluster(View::Ask, 1));
+    let adopted = Event::Adopted(app.running(1).remove(0));
+    assert!(!app.register().0.contains(&adopted));
+    app.cluster.restart_manager(Time::ZERO);
+    assert!(app.register().0.contains(&adopted));
+}
+
+#[test]
 fn an_exit_from_the_last_reply_comes_again_after_a_restart() {
     let mut app = App::on(&cluster(View::Ask, 1));
     let grant = app.running(1).remove(0);
     app.cluster.end_container(Time::ZERO, app.id(), grant.container(), Exit::from_code(1));
     assert_eq!(app.beat().exits(), [ExitCause::Failed]);
     app.cluster.restart_manager(Time::ZERO);
-    assert_eq!(app.register().exits(), [ExitCause::Failed]);
+    assert_eq!((app.register().exits(), app.beat().exits()), (vec![], vec![ExitCause::Failed]));
 }
 
 #[test]
@@ -60,9 +69,8 @@ fn the_next_attempt_adopts_what_runs_and_the_last_is_shut_out() {
     let mut old = App::on(&cluster(View::Ask, 1));
     let running = old.running(1).remove(0);
     old.granted(1);
-    let worker = old.cluster.containers(old.id())[0].worker().unwrap();
     let new = next_attempt(&old);
-    assert!(new.welcome.0.contains(&Event::Adopted(running.clone().with_worker(worker))));
+    assert!(new.welcome.0.contains(&Event::Adopted(running.clone())));
     assert!(new.welcome.0.contains(&Event::Registered(Session::new(View::Ask).with_attempt(2))));
     assert!(matches!(old.release(running.container()).0[..], [Event::ShutDown(_)]));
     assert_eq!((new.stages(), old.manager.poll_timeout()), (vec![Running], None));
@@ -100,15 +108,15 @@ fn silence_ends_an_attempt_and_the_last_attempt_ends_the_containers() {
 }
 
 #[test]
-fn a_list_follows_the_known_exits_and_leaves_out_unheard_grants() {
+fn a_list_follows_the_next_heartbeat_and_the_known_exits() {
     let mut app = App::on(&cluster(View::Ask, 1));
     let grants = app.running(2);
-    app.ask(&[("*", 1)]);
     let [ended, live] = [0, 1].map(|index| grants[index].container().clone());
     app.cluster.end_container(Time::ZERO, app.id(), &ended, Exit::from_code(0));
-    let expected =
-        [Event::Exited(ended, Exit::from_code(0)), Event::Listed(ListId::new(4), vec![live])];
-    assert_eq!(app.send(Request::List(ListId::new(4))).0, expected);
+    assert_eq!(app.send(Request::List(ListId::new(4))), Heard::default());
+    let heard = app.ask(&[("*", 1)]);
+    assert_eq!(heard.exits(), [ExitCause::Succeeded]);
+    assert_eq!(heard.0.last(), Some(&Event::Listed(ListId::new(4), vec![live])));
 }
 
 #[test]

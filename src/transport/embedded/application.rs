@@ -6,7 +6,7 @@ use std::fmt;
 use super::creates::Queue;
 use super::record::Serial;
 use super::table::Table;
-use crate::model::message::{BatchId, Event, FinalReport};
+use crate::model::message::{BatchId, Event, FinalReport, ListId};
 use crate::model::{ContainerId, HostId, HostName, Map, OrderedSet, Resources};
 
 /// Names one application of an [`EmbeddedCluster`](super::EmbeddedCluster), across its attempts.
@@ -45,6 +45,8 @@ pub(super) struct Application {
     pub(super) allocated: Vec<Serial>,
     /// The last batch that was applied, and what went back with it.
     pub(super) last_reply: Option<(BatchId, Vec<Event>)>,
+    /// Ask view: the latest list that was asked for. It follows the next heartbeat.
+    pub(super) list: Option<ListId>,
     /// Containers that are held or remembered.
     pub(super) serials: Map<ContainerId, Serial>,
     pub(super) held: BTreeSet<Serial>,

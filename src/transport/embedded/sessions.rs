@@ -27,6 +27,7 @@ impl Engine {
         };
         match (request, view) {
             (Request::Finish(report), _) => self.finish(app, report),
+            (Request::List(id), View::Ask) => self.app(app).list = Some(id),
             (Request::List(id), _) => self.list(app, id),
             (Request::Delete(stop), View::Create | View::Offer) => {
                 self.delete(app, stop.container());
@@ -60,16 +61,19 @@ impl Engine {
 
     fn register(&mut self, id: ApplicationId) {
         self.forget_demand(id);
-        self.app(id).phase = Phase::Registered;
+        let before = mem::replace(&mut self.app(id).phase, Phase::Registered);
         self.note_sign_of_life(id);
 
-        let mut reply = mem::take(&mut self.app(id).news);
+        let asks = self.config.view == View::Ask;
+        let mut reply = if asks { Vec::new() } else { mem::take(&mut self.app(id).news) };
         reply.extend(self.limits().cloned().map(Event::Limits));
         reply.push(Event::ClusterSize(self.nodes.usable()));
         reply.extend(self.nodes.all().map(|host| Event::Node(self.nodes.update(host))));
         let attempt = self.app(id).attempt;
-        for serial in self.held(id, |record| record.attempt < attempt) {
-            reply.extend(adoption(&self.containers[&serial]));
+        // A restarted YARN names every running container, the present attempt's too.
+        let names_all = asks && before == Phase::Forgotten;
+        for serial in self.held(id, |record| names_all || record.attempt < attempt) {
+            reply.extend(adoption(&self.containers[&serial], self.config.view));
         }
         let mut session = Session::new(self.config.view).with_attempt(attempt);
         session = self.config.session_expiry.into_iter().fold(session, Session::with_expiry);
@@ -96,7 +100,9 @@ impl Engine {
             }
             Err(outcome) => outcome,
         };
+        let list = self.app(app).list.take_if(|_| outcome == BatchOutcome::Applied);
         self.answer(app, Event::Answered(batch.id(), outcome));
+        list.into_iter().for_each(|id| self.list(app, id));
     }
 
     fn reply_to(&mut self, app: ApplicationId, batch: &Batch) -> Result<Vec<Event>, BatchOutcome> {
@@ -174,6 +180,7 @@ impl Engine {
         }
         self.app(id).phase = Phase::ShutDown(why);
         let app = self.app(id);
+        app.list = None;
         app.news.extend(app.inbox.drain(..));
         self.forget_demand(id);
         self.timers.set(Timer::Silence(id), None);
@@ -211,14 +218,12 @@ impl Engine {
 const FINISHED: &str = "the application has finished";
 pub(super) const SUPERSEDED: &str = "a later attempt has begun";
 
-/// How a later attempt is told of `record`.
-fn adoption(record: &ContainerRecord) -> Vec<Event> {
+/// How a registration tells of `record`. No manager knows which worker is in a granted container.
+fn adoption(record: &ContainerRecord, view: View) -> Vec<Event> {
     let pending = Event::AdoptedPending(record.id.clone(), record.profile);
-    match (record.stage, record.grant(), record.worker) {
-        (Stage::Running, Some(grant), Some(worker)) => {
-            vec![Event::Adopted(grant.with_worker(worker))]
-        }
-        (Stage::Starting, Some(grant), _) => vec![pending, Event::Granted(grant)],
+    match (record.stage, record.grant(), view) {
+        (Stage::Running, Some(grant), _) => vec![Event::Adopted(grant)],
+        (Stage::Starting, Some(grant), View::Create) => vec![pending, Event::Granted(grant)],
         (Stage::Pending, ..) => vec![pending],
         _ => Vec::new(),
     }

@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -36,7 +36,7 @@ struct Options {
     #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..))]
     jobs: Option<u32>,
     /// How often a command is tried.
-    #[arg(long, default_value_t = 3)]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     attempts: u32,
     /// The addresses of the GPUs to hand out, such as `0,1`.
     #[arg(long, value_delimiter = ',')]
@@ -54,6 +54,9 @@ struct Options {
 
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
+    let gpus = options.gpus.len() as u64;
+    let gpus_each = if gpus == 0 { 0 } else { options.gpus_each };
+    ensure!(gpus_each <= gpus, "--gpus-each {gpus_each} is more than the {gpus} of --gpus");
     let lines = read_lines(&options)?;
     let jobs = match options.jobs {
         Some(jobs) => jobs,
@@ -62,7 +65,6 @@ fn main() -> Result<ExitCode> {
     let cluster = start_cluster(&options, jobs)?;
     eprintln!("logs are in {}", cluster.run_dir().display());
 
-    let gpus_each = if options.gpus.is_empty() { 0 } else { options.gpus_each };
     let size = Resources::new().with_cores(1).with_named("gpu", gpus_each);
     let scaling = ScalingConfig::default().with_max(jobs).with_ramp_up(Duration::ZERO);
     let config = ApplicationConfig::new()
