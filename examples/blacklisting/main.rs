@@ -14,6 +14,7 @@ mod rumen;
 mod tasks;
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -47,7 +48,12 @@ enum Trace {
     },
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let result = measure().inspect_err(|error| eprintln!("error: {error:#}"));
+    result.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn measure() -> Result<()> {
     match Trace::parse() {
         Trace::Nodes { faults, servers, workers } => compare_blacklists(&faults, servers, &workers),
         Trace::Tasks { topology, trace } => judge_jobs(&topology, &trace),

@@ -15,6 +15,7 @@ mod tests;
 use std::fs::File;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -37,7 +38,12 @@ struct Options {
     attempts: Option<PathBuf>,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let result = replay().inspect_err(|error| eprintln!("error: {error:#}"));
+    result.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn replay() -> Result<()> {
     let options = Options::parse();
     let hosts = rumen::read_topology(&options.topology)?;
     let jobs = rumen::read_trace(&options.trace)?;
