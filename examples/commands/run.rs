@@ -23,36 +23,36 @@ const STOP_CHECK: Duration = Duration::from_millis(100);
 
 /// What to run.
 #[derive(Debug, Default)]
-pub struct Job {
+pub(crate) struct Job {
     /// The size and the most containers, the attempts of each command, and so on.
-    pub config: ApplicationConfig,
+    pub(crate) config: ApplicationConfig,
     /// The commands. Each is the task whose id is its place in this list.
-    pub commands: Vec<Command>,
+    pub(crate) commands: Vec<Command>,
     /// Where to keep the state, so that a new attempt of the master goes on where the last one
     /// died: it runs no finished command again, and takes over those that are running.
-    pub state_file: Option<PathBuf>,
+    pub(crate) state_file: Option<PathBuf>,
 }
 
 /// One command.
 #[derive(Clone, Debug)]
-pub struct Command {
+pub(crate) struct Command {
     /// Its arguments, environment and files.
-    pub spec: LaunchSpec,
+    pub(crate) spec: LaunchSpec,
     /// The hosts that it would like to run on, best first.
-    pub hosts: Vec<HostName>,
+    pub(crate) hosts: Vec<HostName>,
 }
 
 /// What the progress callback is shown after each step.
 #[derive(Debug)]
-pub struct Update<'a> {
+pub(crate) struct Update<'a> {
     /// The application, for its `progress()`, `explain()` and `master()`.
-    pub app: &'a Application,
+    pub(crate) app: &'a Application,
     /// What has happened since the last update.
-    pub notices: &'a [ApplicationNotice],
+    pub(crate) notices: &'a [ApplicationNotice],
 }
 
 /// Runs `job` to its end, or until `stop` is set, and returns how it ended.
-pub fn run(
+pub(crate) fn run(
     transport: impl ResourceManager + Send + 'static,
     job: Job,
     stop: &AtomicBool,

@@ -1,0 +1,15 @@
+//! The master, the application and the driver.
+
+#![cfg(feature = "sim")]
+
+mod commands;
+mod driver;
+mod master;
+mod own_policies;
+mod properties;
+#[cfg(feature = "serde")]
+mod runner;
+mod scenario;
+#[cfg(feature = "serde")]
+mod snapshots;
+mod tasks;

@@ -1,0 +1,158 @@
+//! A new attempt of the master goes on where the last one died.
+
+use serde_json::{Value, json};
+use wharfinger::allocator::{Allocator, AllocatorConfig, DefaultAllocator, Policies};
+use wharfinger::app::{
+    Application, ApplicationConfig, ApplicationMaster, ApplicationSnapshot, MasterConfig, Phase,
+};
+use wharfinger::message::{FinalStatus, View};
+use wharfinger::sim::SimCluster;
+use wharfinger::task::{ScalingConfig, Task};
+use wharfinger::transport::{Driver, EmbeddedConfig};
+use wharfinger::{ErrorKind, Profile, ProfileId, Time};
+
+use crate::commands::{Processes, commands, config, exits, spec};
+use crate::scenario::{Scenario, VIEWS, cluster, secs};
+
+const FIXTURE: &str = include_str!("../fixtures/application_v1.json");
+const MASTER_FIXTURE: &str = include_str!("../fixtures/master_v1.json");
+
+fn keeping(view: View) -> SimCluster {
+    cluster(EmbeddedConfig::new(view).with_keep_containers(true).with_max_attempts(100), 3)
+}
+
+fn stored(run: &Scenario) -> String {
+    serde_json::to_string(&run.app.save(run.now).unwrap()).unwrap()
+}
+
+fn take_over(run: &mut Scenario, app: Application) {
+    run.driver = Driver::new(run.cluster.next_attempt(run.now, run.id).unwrap());
+    run.app = app;
+}
+
+fn restart(run: &mut Scenario, stored: &str, config: ApplicationConfig, incarnation: u32) {
+    let snapshot = serde_json::from_str(stored).unwrap();
+    take_over(run, Application::restore(snapshot, config, run.now, incarnation).unwrap());
+}
+
+#[test]
+fn adopted_containers_are_matched_to_their_commands_so_none_runs_twice() {
+    for view in VIEWS {
+        let log = Processes::default();
+        let mut run = commands(log.on(keeping(view), |task, _, _| exits(5 + task % 7, 0)), 8, 60);
+        for incarnation in 2..12 {
+            let saved = stored(run.wait(secs(4)));
+            // Some commands end while no master is there to hear of it.
+            run.now += secs(2);
+            restart(&mut run, &saved, config(8), incarnation);
+        }
+        assert_eq!(run.finish().to_string(), "succeeded: 60 of 60 tasks succeeded");
+        assert_eq!(log.count(), 60, "{view:?}");
+    }
+}
+
+#[test]
+fn a_launch_that_was_saved_and_never_sent_runs_once_in_the_next_attempt() {
+    for view in VIEWS {
+        let log = Processes::default();
+        let mut run = commands(log.on(keeping(view), |_, _, _| exits(5, 0)), 4, 4);
+        let saved = loop {
+            let now = run.now;
+            let crash =
+                run.driver.step_with(now, &mut run.app, |app| match app.progress().running() {
+                    0 => Ok(()),
+                    _ => Err(serde_json::to_string(&app.save(now).unwrap()).unwrap()),
+                });
+            match crash {
+                Err(saved) => break saved,
+                Ok(()) => run.now = run.driver.poll_timeout(&run.app).unwrap(),
+            }
+        };
+        assert_eq!(log.count(), 0);
+        restart(&mut run, &saved, config(4), 2);
+        assert_eq!((run.finish().status(), log.count()), (FinalStatus::Succeeded, 4), "{view:?}");
+    }
+}
+
+#[test]
+fn with_no_snapshot_an_adopted_command_is_stopped_and_its_exit_credited_to_no_task() {
+    for view in VIEWS {
+        let log = Processes::default();
+        let mut run = commands(log.on(keeping(view), |_, _, _| exits(30, 0)), 2, 2);
+        let old = run.wait(secs(10)).containers();
+        let mut fresh = Application::new(config(2)).unwrap();
+        fresh.submit_command(run.now, Task::new(7), spec(7)).unwrap();
+        take_over(&mut run, fresh);
+        let live = run.wait(secs(10)).containers();
+        assert!(live.len() == 1 && old.iter().all(|old| old.id() != live[0].id()), "{view:?}");
+        assert_eq!((run.finish().status(), log.hosts_of(7).len()), (FinalStatus::Succeeded, 1));
+    }
+}
+
+#[test]
+fn workers_and_their_running_tasks_survive_and_new_ids_are_higher() {
+    for view in VIEWS {
+        let scaling = ScalingConfig::default().with_max(6);
+        let config = ApplicationConfig::new().with_workers(Profile::default(), scaling);
+        let mut run = Scenario::new(keeping(view), config.clone());
+        let saved = stored(run.submit(0..2).wait(secs(6)));
+        let workers = run.app.master().workers();
+        restart(&mut run, &saved, config, 2);
+        assert_eq!(run.wait(secs(1)).app.master().workers(), workers);
+        assert_eq!(run.submit(2..30).finish().status(), FinalStatus::Succeeded);
+        assert_eq!(run.starts.len(), 30);
+        assert!(run.starts.iter().any(|start| start.worker().incarnation() == 2));
+    }
+}
+
+#[test]
+fn an_application_that_was_finishing_finishes_with_the_same_report() {
+    let mut run = commands(keeping(View::Ask), 2, 2);
+    run.wait(secs(5));
+    run.app.finish(run.now, FinalStatus::Killed, "enough");
+    let saved = stored(&run);
+    restart(&mut run, &saved, config(2), 2);
+    assert_eq!(run.wait(secs(60)).report().to_string(), "killed: enough");
+}
+
+#[test]
+fn the_version_1_files_still_load() {
+    let now = Time::from_secs(5);
+    let app =
+        Application::restore(serde_json::from_str(FIXTURE).unwrap(), config(2), now, 2).unwrap();
+    assert_eq!(
+        app.progress().to_string(),
+        "1 succeeded, 0 failed, 0 cancelled, 2 running, 1 waiting"
+    );
+    assert_eq!(app.master().workers().len(), 2);
+
+    let saved = serde_json::from_str(MASTER_FIXTURE).unwrap();
+    let master = ApplicationMaster::restore(saved, MasterConfig::new(), now, |saved| {
+        DefaultAllocator::restore(saved, AllocatorConfig::default(), Policies::default(), now, 2)
+    });
+    let master = master.unwrap();
+    assert_eq!((master.phase(), master.progress()), (Phase::Registering, 0.25));
+    assert_eq!(master.explain(ProfileId::DEFAULT).counts().running(), 2);
+}
+
+#[test]
+fn a_damaged_or_newer_snapshot_is_a_clear_error() {
+    let edited = |pointer: &str, value: Value| {
+        let mut stored: Value = serde_json::from_str(FIXTURE).unwrap();
+        *stored.pointer_mut(pointer).unwrap() = value;
+        serde_json::from_value::<ApplicationSnapshot>(stored)
+    };
+    assert!(edited("/version", json!(2)).unwrap_err().to_string().contains("newer"));
+    for (pointer, value) in [
+        ("/commands", json!([])),
+        ("/commands", json!(null)),
+        ("/commands/0/task", json!(99)),
+        ("/profiles", json!([])),
+        ("/profiles/0/slots", json!(0)),
+        ("/master/progress_millionths", json!(2_000_000)),
+    ] {
+        let restored =
+            Application::restore(edited(pointer, value).unwrap(), config(2), Time::ZERO, 2);
+        assert_eq!(restored.err().map(|error| error.kind()), Some(ErrorKind::Stored), "{pointer}");
+    }
+}
