@@ -2,6 +2,7 @@
 
 mod calls;
 mod contract;
+mod example;
 mod placement;
 mod pods;
 mod recovery;
