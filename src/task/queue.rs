@@ -34,14 +34,19 @@ impl Outlook {
         self.stuck.as_ref().map(|&(_, deadline)| deadline)
     }
 
-    /// Records what is in the way now. A deadline is never put off, and releasing workers that
-    /// were of no use does not hide why they were not.
+    /// Records what is in the way now. Only a profile that can be served again puts a deadline
+    /// off, and releasing workers that were of no use does not hide why they were not.
     pub(super) fn set(&mut self, found: Option<(Obstacle, Time)>) {
         self.stuck = match (self.stuck.take(), found) {
             (
                 Some((old @ (Obstacle::TooLarge | Obstacle::FailedEverywhere), at)),
                 Some((Obstacle::NoWorkers, _)),
             ) => Some((old, at)),
+            (Some((Obstacle::Unservable(_), _)), Some(new))
+                if !matches!(new.0, Obstacle::Unservable(_)) =>
+            {
+                Some(new)
+            }
             (Some((_, old)), Some((obstacle, new))) => Some((obstacle, old.min(new))),
             (_, found) => found,
         };
