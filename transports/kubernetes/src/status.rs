@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{
-    ContainerState, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodStatus,
+    Container, ContainerState, ContainerStateTerminated, ContainerStatus, Pod, PodCondition,
+    PodStatus,
 };
 use kube::ResourceExt;
 use wharfinger::{Exit, ExitCause};
@@ -49,11 +50,8 @@ pub(crate) fn is_husk(pod: &Pod) -> bool {
     grace(pod).is_some_and(|grace| grace.is_zero()) && !pod.finalizers().is_empty()
 }
 
-/// The images that the pod's node has pulled and run.
 pub(crate) fn images(pod: &Pod) -> impl Iterator<Item = &str> {
-    let spec = pod.spec.iter();
-    spec.flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers))
-        .filter_map(|container| container.image.as_deref())
+    containers(pod).filter_map(|container| container.image.as_deref())
 }
 
 /// Whether the worker's process has run, or still does.
@@ -154,7 +152,7 @@ fn disruption(pod: &Pod) -> Option<Exit> {
 }
 
 fn obstacle(pod: &Pod, status: &PodStatus) -> Option<Stage> {
-    all_containers(status).find_map(|container| {
+    container_statuses(status).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
         let obstacle = match waiting.reason.as_deref()? {
             "InvalidImageName" => Obstacle::ImageName,
@@ -164,7 +162,8 @@ fn obstacle(pod: &Pod, status: &PodStatus) -> Option<Stage> {
             | "ImageInspectError"
             | "RegistryUnavailable"
             | "SignatureValidationFailed" => {
-                Obstacle::ImagePull(image_of(pod, &container.name).unwrap_or_default())
+                let asked = containers(pod).find(|asked| asked.name == container.name);
+                Obstacle::ImagePull(asked.and_then(|asked| asked.image.clone()).unwrap_or_default())
             }
             "CreateContainerConfigError" | "CrashLoopBackOff" => Obstacle::Config,
             "CreateContainerError" | "RunContainerError" => Obstacle::Runtime,
@@ -178,7 +177,7 @@ fn wait_reason(status: &PodStatus) -> Option<String> {
     if let Some(unplaced) = condition(status, "PodScheduled", "False") {
         return Some(sentence(&unplaced.reason, &unplaced.message));
     }
-    let waiting = all_containers(status).find_map(|c| c.state.as_ref()?.waiting.as_ref())?;
+    let waiting = container_statuses(status).find_map(|c| c.state.as_ref()?.waiting.as_ref())?;
     Some(sentence(&waiting.reason, &waiting.message))
 }
 
@@ -194,13 +193,11 @@ fn worker_state(pod: &Pod) -> Option<&ContainerState> {
     statuses.iter().find(|container| container.name == *name)?.state.as_ref()
 }
 
-fn image_of(pod: &Pod, name: &str) -> Option<String> {
-    let spec = pod.spec.as_ref()?;
-    let mut containers = spec.init_containers.iter().flatten().chain(&spec.containers);
-    containers.find(|container| container.name == name)?.image.clone()
+fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
+    pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers))
 }
 
-fn all_containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+fn container_statuses(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
 }
 

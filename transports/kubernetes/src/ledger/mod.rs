@@ -297,7 +297,7 @@ impl Ledger {
         self.outbox.drop_create(id);
         self.outbox.drop_delete(id);
         if let Some(worker) = self.workers.remove(&id) {
-            let why = "the pod disappeared while the watch was broken";
+            let why = "a fresh list no longer shows the pod";
             let vanished = || Exit::new(ExitCause::Vanished).with_diagnostics(why);
             self.report_exit(id, worker.verdict.unwrap_or_else(vanished));
         }

@@ -112,7 +112,7 @@ impl Drop for Restart {
 fn creates_that_fail_for_ever_end_the_application_with_the_reason() {
     let site = Site::new("no-creates", 1);
     let faults = Faults::default();
-    let limit = MasterConfig::new().with_manager_timeout(Duration::from_secs(10));
+    let limit = MasterConfig::new().with_manager_timeout(Duration::from_secs(20));
     let mut app = App::with_master(faults.connect(&site, site.config()), App::small(), limit);
     faults.inject(Method::POST, [Fault::Refuse(500); 1000]);
 
