@@ -1,0 +1,4 @@
+//! Device shares, pools and the per-host ledger.
+
+mod ledger;
+mod pool;
