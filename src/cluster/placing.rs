@@ -11,6 +11,10 @@ use crate::model::{HostName, Locality, Map, Resources};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeKey(u32);
 
+fn key(&(_, slot): &(u128, u32)) -> NodeKey {
+    NodeKey(slot)
+}
+
 /// The nodes that are kept for a request which has waited too long: all that could serve it.
 #[derive(Debug)]
 pub(super) struct Reservation {
@@ -40,15 +44,24 @@ struct Rules<'a> {
 impl Rules<'_> {
     #[inline]
     fn room(&self, slot: u32, live: &LiveNode) -> u64 {
-        let is_reserved = |Reservation { request, scope }: &Reservation| {
-            scope.admits(slot, live, request).is_ok() && live.idle_room(request).is_ok()
-        };
-        if self.scope.admits(slot, live, self.request).is_err()
-            || self.terms.reserved.iter().any(is_reserved)
-        {
+        if self.scope.admits(slot, live, self.request).is_err() {
             return 0;
         }
         let room = live.room(self.request).unwrap_or(0);
+        match self.terms {
+            Terms { merge: None, reserved: [] } => room,
+            _ => self.on_terms(slot, live, room),
+        }
+    }
+
+    #[inline(never)]
+    fn on_terms(&self, slot: u32, live: &LiveNode, room: u64) -> u64 {
+        let is_reserved = |Reservation { request, scope }: &Reservation| {
+            scope.admits(slot, live, request).is_ok() && live.idle_room(request).is_ok()
+        };
+        if self.terms.reserved.iter().any(is_reserved) {
+            return 0;
+        }
         if self.terms.merge.is_none() {
             return room;
         }
@@ -122,13 +135,13 @@ impl<'a> Placing<'a> {
 
     /// The first node in `order`.
     pub fn first(&mut self, order: NodeOrder) -> Option<NodeKey> {
-        self.search(None, order, 1).next()
+        self.search(None, order, 1).first().map(key)
     }
 
     /// Replaces the contents of `nodes` with the first `limit` nodes in `order`.
     pub fn list(&mut self, order: NodeOrder, limit: usize, nodes: &mut Vec<NodeKey>) {
         nodes.clear();
-        nodes.extend(self.search(None, order, limit));
+        nodes.extend(self.search(None, order, limit).iter().map(key));
     }
 
     /// The node with the fewest free cores.
@@ -145,27 +158,20 @@ impl<'a> Placing<'a> {
     pub fn nearest(&mut self, host: &HostName, order: NodeOrder) -> Option<NodeKey> {
         let near = [Locality::Host, Locality::Rack].into_iter().find_map(|level| {
             let scope = self.books.around([host], level);
-            self.search(Some(&scope), order, 1).next()
+            self.search(Some(&scope), order, 1).first().map(key)
         });
         near.or_else(|| self.first(order))
     }
 
-    #[inline]
-    fn search<'s>(
-        &'s mut self,
-        within: Option<&'s Scope>,
-        order: NodeOrder,
-        limit: usize,
-    ) -> impl Iterator<Item = NodeKey> {
+    fn search(&mut self, within: Option<&Scope>, order: NodeOrder, limit: usize) -> &[(u128, u32)] {
         let Self { books, rules, remaining, .. } = self;
-        let rules = &*rules;
-        let limit = limit.min(rules.openings().saturating_add(rules.merged.len()));
         // With no opening left, only nodes that are in use have room, and `top_up` fills those.
-        let found = (*remaining > 0 && limit > 0 && rules.openings() > 0).then(|| {
-            let fits = |slot, live: &LiveNode| rules.room(slot, live) > 0;
-            books.search(within.unwrap_or(&rules.scope), order, rules.request, limit, fits)
-        });
-        found.into_iter().flatten().map(NodeKey)
+        if *remaining == 0 || limit == 0 || rules.openings() == 0 {
+            return &[];
+        }
+        let limit = rules.terms.merge.map_or(limit, |most| limit.min(most as usize));
+        let fits = |slot, live: &LiveNode| rules.room(slot, live) > 0;
+        books.search(within.unwrap_or(&rules.scope), order, rules.request, limit, fits)
     }
 
     /// The nodes that are not draining, in groups that have the same capacity, labels and device
@@ -212,9 +218,10 @@ impl<'a> Placing<'a> {
         let Rules { request, terms, merged, .. } = &mut self.rules;
         self.remaining -= units;
         if terms.merge.is_none() || units == 0 {
-            return self
-                .claims
-                .extend((0..units).map(|_| self.books.take(slot, request, device_free)));
+            for _ in 0..units {
+                self.claims.push(self.books.take(slot, request, device_free));
+            }
+            return;
         }
         let claim = *merged.entry(slot).or_insert_with(|| {
             let claim = self.books.take(slot, request, device_free);

@@ -112,6 +112,18 @@ impl ClaimRequest {
         self.devices.as_ref()
     }
 
+    /// Whether it asks of a node only cores and memory.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        !self.has_named() && self.labels.is_empty() && !self.unlabelled_only
+    }
+
+    /// Whether it takes devices or named resources.
+    #[inline]
+    pub(super) fn has_named(&self) -> bool {
+        !self.named.is_empty() || self.devices.is_some()
+    }
+
     /// For callers that keep the request. The inventory does not, and finds no node for a bad one.
     pub(super) fn check(&self) -> Result<(), Error> {
         self.resources.check()?;

@@ -94,7 +94,10 @@ impl<'a> ClaimView<'a> {
     /// The addresses of the devices that it holds, or holds a share of, for each resource.
     #[inline]
     pub fn devices(&self) -> Vec<DeviceAddresses> {
-        self.claim.devices.iter().map(|held| self.live.pool.addresses(held)).collect()
+        match self.claim.devices() {
+            [] => Vec::new(),
+            held => held.iter().map(|held| self.live.pool.addresses(held)).collect(),
+        }
     }
 
     /// The addresses with the share that it holds of each, as

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use super::{Books, LiveNode};
 use crate::cluster::ClaimRequest;
 use crate::cluster::node::without_devices;
@@ -26,8 +28,11 @@ pub(in crate::cluster) struct Claim {
     pub(in crate::cluster) slot: u32,
     /// Devices are not counted here.
     pub(in crate::cluster) resources: Resources,
-    pub(in crate::cluster) devices: Box<[DeviceClaim]>,
+    devices: Devices,
 }
+
+/// Boxed, so that the many claims that have no devices stay small.
+type Devices = Option<Box<SmallVec<[DeviceClaim; 1]>>>;
 
 /// A place for a claim. The claims of a node form a list, so that none needs an allocation.
 #[derive(Debug, Default)]
@@ -45,9 +50,14 @@ pub(super) struct Claims {
 }
 
 impl Claim {
+    #[inline]
+    pub(in crate::cluster) fn devices(&self) -> &[DeviceClaim] {
+        self.devices.as_deref().map_or(&[], |devices| devices)
+    }
+
     /// What [`take_exact`](Books::take_exact) needs to make the same claim again.
     pub(in crate::cluster) fn holdings(&self, live: &LiveNode) -> Vec<(DeviceAddresses, Share)> {
-        self.devices.iter().map(|held| (live.pool.addresses(held), held.share())).collect()
+        self.devices().iter().map(|held| (live.pool.addresses(held), held.share())).collect()
     }
 }
 
@@ -67,19 +77,19 @@ impl LiveNode {
         let mut pool = self.pool.clone();
         let wanted = devices.iter().filter(|(at, _)| !at.addresses().is_empty());
         let devices = wanted.map(|(at, share)| pool.claim_addresses(at, *share));
-        let devices = devices.collect::<Result<_, _>>()?;
+        let devices = Some(Box::new(devices.collect::<Result<_, _>>()?));
         (self.free, self.pool) = (free, pool);
         Ok(Claim { slot, resources, devices })
     }
 
     /// A share goes on a device that has at least `device_free` parts free, if there is one.
-    fn take_devices(&mut self, request: &ClaimRequest, device_free: u64) -> Box<[DeviceClaim]> {
-        let mut taken = Vec::with_capacity(request.named.len() + request.devices().iter().len());
+    fn take_devices(&mut self, request: &ClaimRequest, device_free: u64) -> Devices {
+        let mut taken = SmallVec::new();
         taken.extend(request.named.iter().filter_map(|named| self.pool.claim(named)));
         taken.extend(
             request.devices().and_then(|devices| self.pool.claim_with_room(devices, device_free)),
         );
-        taken.into()
+        Some(Box::new(taken))
     }
 }
 
@@ -112,9 +122,9 @@ impl Books {
         device_free: u64,
     ) -> ClaimId {
         let live = self.change(slot);
-        let (resources, devices) = match request.named.is_empty() && request.devices().is_none() {
-            true => (request.resources().clone(), Box::default()),
-            false => (
+        let (resources, devices) = match request.has_named() {
+            false => (request.resources().clone(), None),
+            true => (
                 without_devices(request.resources(), live.node.devices()),
                 live.take_devices(request, device_free),
             ),
@@ -184,7 +194,9 @@ impl Books {
             live.last_claim = earlier;
         }
         live.free = live.free.checked_add(&claim.resources).expect("it came from this node");
-        claim.devices.into_iter().for_each(|held| live.pool.release(held));
+        if let Some(devices) = claim.devices {
+            devices.into_iter().for_each(|held| live.pool.release(held));
+        }
         true
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::hash_map::Entry;
 use smallvec::SmallVec;
 
-use super::stale::{Stale, cell};
+use super::stale::{Reader, cell};
 use super::{Books, LiveNode};
 use crate::model::{Map, Resources};
 
@@ -61,7 +61,8 @@ pub(super) struct Groups {
     /// Each slot's group, and when its node was added.
     filed: Vec<Option<(usize, u64)>>,
     serials: u64,
-    pub(super) stale: Stale,
+    /// None until the groups are first read.
+    reader: Option<Reader>,
 }
 
 impl Groups {
@@ -96,7 +97,8 @@ impl Groups {
 impl Books {
     /// Brings the groups up to date. Until then a change of a node costs them only a mark.
     pub(in crate::cluster) fn regroup(&mut self) {
-        while let Some(slot) = self.groups.stale.pop() {
+        let reader = *self.groups.reader.get_or_insert_with(|| self.stale.add_reader());
+        while let Some(slot) = self.stale.pop(reader) {
             self.groups.leave(slot);
             if let Some(live) = self.nodes[slot as usize].as_ref().filter(|live| !live.draining) {
                 self.groups.join(slot, live);

@@ -17,8 +17,20 @@ pub(in crate::cluster) struct LiveNode {
     /// Sorts as the ids do.
     pub(super) rank: u64,
     pub(super) tags: u64,
+    /// Whether it has only cores and memory.
+    pub(super) is_plain: bool,
     /// The head of the list of its claims.
     pub(super) last_claim: Option<u32>,
+}
+
+#[inline]
+fn times(free: u64, need: u64) -> u64 {
+    free.checked_div(need).unwrap_or(u64::MAX)
+}
+
+#[inline]
+fn some(room: u64, otherwise: Obstacle) -> Result<u64, Obstacle> {
+    if room > 0 { Ok(room) } else { Err(otherwise) }
 }
 
 impl LiveNode {
@@ -28,6 +40,7 @@ impl LiveNode {
             pool: DevicePool::new(node.devices().iter().cloned())?,
             free: node.resources().clone(),
             tags: tags_of(&node),
+            is_plain: node.devices().is_empty() && node.resources().all_named().next().is_none(),
             node,
             draining: false,
             added: 0,
@@ -58,12 +71,27 @@ impl LiveNode {
         free: &Resources,
         device_room: impl Fn(&DeviceRequest) -> u64,
     ) -> Result<u64, Obstacle> {
-        self.suits(request)?;
-        let some = |room: u64, obstacle| if room > 0 { Ok(room) } else { Err(obstacle) };
-        let times = |free: u64, need: u64| free.checked_div(need).unwrap_or(u64::MAX);
+        if !request.is_plain() {
+            self.suits(request)?;
+        }
         let need = request.resources();
-        let mut room = some(times(free.millicores(), need.millicores()), Obstacle::Cores)?;
-        room = room.min(some(times(free.memory().get(), need.memory().get()), Obstacle::Memory)?);
+        let cores = some(times(free.millicores(), need.millicores()), Obstacle::Cores)?;
+        let room =
+            cores.min(some(times(free.memory().get(), need.memory().get()), Obstacle::Memory)?);
+        match request.is_plain() {
+            true => Ok(room),
+            false => self.named_room(request, free, device_room).map(|named| named.min(room)),
+        }
+    }
+
+    #[inline(never)]
+    fn named_room(
+        &self,
+        request: &ClaimRequest,
+        free: &Resources,
+        device_room: impl Fn(&DeviceRequest) -> u64,
+    ) -> Result<u64, Obstacle> {
+        let (need, mut room) = (request.resources(), u64::MAX);
         for named in &request.named {
             let name = named.name();
             room = room.min(match self.has_devices_for(named) {
@@ -77,7 +105,7 @@ impl LiveNode {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn suits(&self, request: &ClaimRequest) -> Result<(), Obstacle> {
         let labels = &self.node.labels;
         if (request.unlabelled_only && !labels.is_empty())

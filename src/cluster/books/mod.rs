@@ -42,7 +42,8 @@ pub(super) struct Books {
     claims: claims::Claims,
     sorted: Vec<sorted::SortedNodes>,
     groups: groups::Groups,
-    /// A search's results. It is empty between searches.
+    stale: stale::Stale,
+    /// The last search's results.
     found: Vec<(u128, u32)>,
 }
 
@@ -70,15 +71,14 @@ impl Books {
 
     #[inline]
     fn change(&mut self, slot: u32) -> &mut LiveNode {
-        self.groups.stale.mark(slot);
-        self.sorted.iter_mut().for_each(|index| index.stale.mark(slot));
+        self.stale.mark(slot);
         self.nodes[slot as usize].as_mut().expect("the slot is in use")
     }
 
     /// Updates the sorted indexes now, so that a large claim leaves no work for the next one.
     #[inline]
     pub(super) fn settle(&mut self) {
-        self.sorted.iter_mut().for_each(|index| index.catch_up(&self.nodes));
+        self.sorted.iter_mut().for_each(|index| index.catch_up(&self.nodes, &mut self.stale));
     }
 
     /// How many nodes take claims.
@@ -108,6 +108,7 @@ impl Books {
         }
         let slot = self.spare.pop().unwrap_or(self.nodes.len() as u32);
         self.added += 1;
+        self.stale.admit(slot);
         self.locate(slot, &live.node);
         *stale::cell(&mut self.nodes, slot) = Some(live);
         self.slots.insert(id.clone(), slot);

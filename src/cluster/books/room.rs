@@ -7,16 +7,17 @@ use std::hash::BuildHasher;
 use super::LiveNode;
 use crate::cluster::{ClaimRequest, Node};
 use crate::device::Share;
+use crate::model::Resources;
 
 /// What is free on a node, or the most that is free on any of several.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Room {
-    millicores: u64,
-    memory: u64,
-    /// The most of any one named resource, idle devices included.
-    named: u64,
-    /// The parts of all idle devices, or with none idle, those of the emptiest.
-    device_parts: u64,
+    /// The cores, the memory, the most of any one named resource, and the parts of all idle devices
+    /// or else of the emptiest.
+    ///
+    /// Floats let one instruction compare all four. Rounding keeps their order, so it never hides
+    /// a node, and what is claimed is counted in integers elsewhere.
+    amounts: [f32; 4],
     /// A Bloom filter of labels, device models and resource names.
     tags: u64,
 }
@@ -53,34 +54,35 @@ pub(super) fn tags_of(node: &Node) -> u64 {
 
 impl Room {
     #[inline]
+    fn new(resources: &Resources, named: u64, device_parts: u64, tags: u64) -> Self {
+        let amounts = [resources.millicores(), resources.memory().get(), named, device_parts];
+        Self { amounts: amounts.map(|amount| amount.min(i64::MAX as u64) as i64 as f32), tags }
+    }
+
+    #[inline]
     pub(super) fn of(node: &LiveNode) -> Self {
+        if node.is_plain {
+            return Self::new(&node.free, 0, 0, node.tags);
+        }
         let (idle, emptiest) = node.pool.free_parts().fold((0, 0), |(idle, emptiest), free| {
             (idle + u64::from(free == Share::PARTS), free.max(emptiest))
         });
-        Self {
-            millicores: node.free.millicores(),
-            memory: node.free.memory().get(),
-            named: node.free.all_named().map(|(_, count)| count).fold(idle, u64::max),
-            device_parts: emptiest.max(idle * Share::PARTS),
-            tags: node.tags,
-        }
+        let named = node.free.all_named().map(|(_, count)| count).fold(idle, u64::max);
+        Self::new(&node.free, named, emptiest.max(idle * Share::PARTS), node.tags)
     }
 
     #[inline]
     pub(super) fn cover(&mut self, other: &Self) {
-        self.millicores = self.millicores.max(other.millicores);
-        self.memory = self.memory.max(other.memory);
-        self.named = self.named.max(other.named);
-        self.device_parts = self.device_parts.max(other.device_parts);
+        for (mine, theirs) in self.amounts.iter_mut().zip(other.amounts) {
+            *mine = if *mine > theirs { *mine } else { theirs };
+        }
         self.tags |= other.tags;
     }
 
     #[inline]
     pub(super) fn may_meet(&self, Need { least, models }: &Need) -> bool {
-        self.millicores >= least.millicores
-            && self.memory >= least.memory
-            && self.device_parts >= least.device_parts
-            && self.named >= least.named
+        let amounts = self.amounts.iter().zip(least.amounts);
+        amounts.fold(true, |enough, (&has, needs)| enough & (has >= needs))
             && self.tags & least.tags == least.tags
             && self.tags & models != 0
     }
@@ -89,25 +91,21 @@ impl Room {
 impl Need {
     #[inline]
     pub(super) fn of(request: &ClaimRequest) -> Self {
-        let mut least = Room {
-            millicores: request.resources().millicores(),
-            memory: request.resources().memory().get(),
-            tags: if request.unlabelled_only { UNLABELLED } else { 0 },
-            ..Room::default()
-        };
+        let mut tags = if request.unlabelled_only { UNLABELLED } else { 0 };
+        let (mut most_named, mut device_parts, mut models) = (0, 0, 0);
         for named in &request.named {
-            least.named = least.named.max(named.count().into());
-            least.tags |= tag(named.name());
+            most_named = named.count().max(most_named);
+            tags |= tag(named.name());
         }
         if !request.labels.is_empty() {
-            request.labels.iter().for_each(|label| least.tags |= tag(label));
+            request.labels.iter().for_each(|label| tags |= tag(label));
         }
-        let mut models = 0;
         if let Some(devices) = request.devices() {
-            least.device_parts = devices.share().parts().saturating_mul(devices.count().into());
-            least.tags |= tag(devices.name());
+            device_parts = devices.share().parts().saturating_mul(devices.count().into());
+            tags |= tag(devices.name());
             devices.models().for_each(|model| models |= model_tag(model));
         }
+        let least = Room::new(request.resources(), most_named.into(), device_parts, tags);
         Self { least, models: if models == 0 { ANY_MODEL } else { models } }
     }
 }

@@ -23,6 +23,19 @@ impl Scope {
         live: &LiveNode,
         request: &ClaimRequest,
     ) -> Result<(), Obstacle> {
+        if matches!(self, Self::Anywhere) && request.rack.is_none() && request.avoided.is_empty() {
+            return if live.draining { Err(Obstacle::Draining) } else { Ok(()) };
+        }
+        self.admits_by_place(slot, live, request)
+    }
+
+    #[inline(never)]
+    fn admits_by_place(
+        &self,
+        slot: u32,
+        live: &LiveNode,
+        request: &ClaimRequest,
+    ) -> Result<(), Obstacle> {
         let rack = live.node.rack();
         let within = match self {
             Self::Anywhere => true,

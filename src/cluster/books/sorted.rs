@@ -3,22 +3,26 @@
 use std::ops::ControlFlow;
 
 use super::room::{Need, Room};
-use super::stale::{Stale, cell};
-use super::tree::{Entry, Tree};
+use super::stale::{Reader, Stale};
+use super::tree::{Entry, Spot, Tree};
 use super::{Books, LiveNode, Scope};
 use crate::cluster::{ClaimRequest, NodeOrder};
 use crate::model::{Map, RackName};
 
-/// The usable nodes in one order: all in one tree, or in a tree for each rack.
+/// The usable nodes in one order.
 #[derive(Debug)]
 pub(super) struct SortedNodes {
     order: NodeOrder,
-    by_rack: bool,
-    all: Tree,
-    racks: Map<RackName, Tree>,
-    /// Where each slot is filed.
-    filed: Vec<Option<(u128, Option<RackName>)>>,
-    pub(super) stale: Stale,
+    reader: Reader,
+    spots: Vec<Spot>,
+    trees: Trees,
+}
+
+/// The trees, and which of them each slot is in.
+#[derive(Debug)]
+enum Trees {
+    One(Tree, Vec<bool>),
+    ByRack(Map<RackName, Tree>, Vec<Option<RackName>>),
 }
 
 #[inline]
@@ -34,53 +38,77 @@ fn key(order: NodeOrder, node: &LiveNode) -> u128 {
     }
 }
 
-impl SortedNodes {
-    fn new(order: NodeOrder, by_rack: bool, slots: usize) -> Self {
-        let mut stale = Stale::default();
-        (0..slots as u32).for_each(|slot| stale.mark(slot));
-        let (all, racks, filed) = Default::default();
-        Self { order, by_rack, all, racks, filed, stale }
-    }
-
+impl Trees {
     #[inline]
-    pub(super) fn catch_up(&mut self, nodes: &[Option<LiveNode>]) {
-        // All leave before any returns, since a new key may equal another node's old one.
-        for &slot in self.stale.slots() {
-            match cell(&mut self.filed, slot).take() {
-                Some((key, None)) => self.all.remove(key),
-                Some((key, Some(rack))) => {
-                    let tree = self.racks.entry_ref(&rack).or_default();
-                    tree.remove(key);
-                    if tree.is_empty() {
-                        self.racks.remove(&rack);
-                    }
+    fn remove(&mut self, slot: u32, spots: &mut [Spot]) {
+        match self {
+            Self::One(tree, filed) => {
+                if std::mem::take(&mut filed[slot as usize]) {
+                    tree.remove(slot, spots);
                 }
-                None => {}
             }
-        }
-        while let Some(slot) = self.stale.pop() {
-            if let Some(node) = nodes[slot as usize].as_ref().filter(|node| !node.draining) {
-                self.file(slot, node);
+            Self::ByRack(trees, filed) => {
+                let Some(rack) = filed[slot as usize].take() else { return };
+                let tree = trees.entry_ref(&rack).or_default();
+                tree.remove(slot, spots);
+                if tree.is_empty() {
+                    trees.remove(&rack);
+                }
             }
         }
     }
 
+    /// Notes that `node` is about to be filed, and returns the tree that it belongs in.
     #[inline]
-    fn file(&mut self, slot: u32, node: &LiveNode) {
-        let (tree, rack) = match (self.by_rack, node.node.rack()) {
-            (false, _) => (&mut self.all, None),
-            (true, Some(rack)) => (self.racks.entry_ref(rack).or_default(), Some(rack.clone())),
-            (true, None) => return,
-        };
-        let key = key(self.order, node);
-        tree.insert(&Entry { key, room: Room::of(node), slot });
-        self.filed[slot as usize] = Some((key, rack));
+    fn admit(&mut self, slot: u32, node: &LiveNode) -> Option<&mut Tree> {
+        match self {
+            Self::One(tree, filed) => {
+                filed[slot as usize] = true;
+                Some(tree)
+            }
+            Self::ByRack(trees, filed) => {
+                let rack = filed[slot as usize].insert(node.node.rack()?.clone());
+                Some(trees.entry_ref(&*rack).or_default())
+            }
+        }
+    }
+}
+
+impl SortedNodes {
+    #[inline]
+    pub(super) fn catch_up(&mut self, nodes: &[Option<LiveNode>], stale: &mut Stale) {
+        if self.spots.len() < nodes.len() {
+            self.make_room(nodes.len());
+        }
+        // All leave before any returns, since a new key may equal another node's old one.
+        for &slot in stale.slots(self.reader) {
+            self.trees.remove(slot, &mut self.spots);
+        }
+        while let Some(slot) = stale.pop(self.reader) {
+            if let Some(node) = nodes[slot as usize].as_ref().filter(|node| !node.draining)
+                && let Some(tree) = self.trees.admit(slot, node)
+            {
+                let entry =
+                    Entry { key: key(self.order, node), room: Room::of(node), target: slot };
+                tree.insert(entry, &mut self.spots);
+            }
+        }
+    }
+
+    #[cold]
+    fn make_room(&mut self, slots: usize) {
+        self.spots.resize(slots, Spot::default());
+        match &mut self.trees {
+            Trees::One(_, filed) => filed.resize(slots, false),
+            Trees::ByRack(_, filed) => filed.resize(slots, None),
+        }
     }
 }
 
 impl Books {
-    /// The first `limit` nodes of `scope`, in `order`, that pass `fits`. The index skips nodes
-    /// that are plainly too full for `request`.
+    /// The first `limit` nodes of `scope`, in `order`, that pass `fits`, each after its key.
+    /// The index skips nodes that are plainly too full for `request`.
+    #[inline]
     pub(in crate::cluster) fn search(
         &mut self,
         scope: &Scope,
@@ -88,14 +116,20 @@ impl Books {
         request: &ClaimRequest,
         limit: usize,
         fits: impl Fn(u32, &LiveNode) -> bool,
-    ) -> impl Iterator<Item = u32> {
+    ) -> &[(u128, u32)] {
+        let index = match scope {
+            Scope::Nodes(_) => None,
+            _ => Some(self.index(order, matches!(scope, Scope::Racks(_)))),
+        };
         let Self { nodes, sorted, found, .. } = self;
+        found.clear();
         let fitting = |slot: u32| nodes[slot as usize].as_ref().filter(|node| fits(slot, node));
-        let need = Need::of(request);
         let mut gather = |tree: &mut Tree| {
             let enough = found.len().saturating_add(limit);
-            let _ = tree.search(&need, &mut |entry| {
-                found.extend(fitting(entry.slot).map(|_| (entry.key, entry.slot)));
+            tree.search(&Need::of(request), &mut |entry| {
+                if fitting(entry.target).is_some() {
+                    found.push((entry.key, entry.target));
+                }
                 if found.len() < enough {
                     ControlFlow::Continue(())
                 } else {
@@ -103,37 +137,48 @@ impl Books {
                 }
             });
         };
-        match scope {
-            Scope::Anywhere => gather(&mut index(sorted, nodes, order, false).all),
-            Scope::Racks(racks) => {
-                let trees = &mut index(sorted, nodes, order, true).racks;
-                for rack in racks {
-                    trees.get_mut(rack).into_iter().for_each(&mut gather);
-                }
-                found.sort_unstable();
+        match (scope, index.map(|at| &mut sorted[at].trees)) {
+            (_, Some(Trees::One(tree, _))) => {
+                gather(tree);
+                return found;
             }
-            Scope::Nodes(slots) => {
+            (Scope::Racks(racks), Some(Trees::ByRack(trees, _))) => {
+                racks.iter().for_each(|rack| trees.get_mut(rack).into_iter().for_each(&mut gather));
+            }
+            (Scope::Nodes(slots), _) => {
                 found.extend(slots.iter().filter_map(|&at| Some((key(order, fitting(at)?), at))));
-                found.sort_unstable();
             }
+            _ => {}
         }
-        found.drain(..).take(limit).map(|(_, slot)| slot)
+        found.sort_unstable();
+        found.truncate(limit);
+        found
     }
-}
 
-/// An index that is up to date. It is built when it is first needed, and kept from then on.
-#[inline]
-fn index<'a>(
-    sorted: &'a mut Vec<SortedNodes>,
-    nodes: &[Option<LiveNode>],
-    order: NodeOrder,
-    by_rack: bool,
-) -> &'a mut SortedNodes {
-    let known = sorted.iter().position(|index| (index.order, index.by_rack) == (order, by_rack));
-    let at = known.unwrap_or_else(|| {
-        sorted.push(SortedNodes::new(order, by_rack, nodes.len()));
-        sorted.len() - 1
-    });
-    sorted[at].catch_up(nodes);
-    &mut sorted[at]
+    /// The position of an index that is up to date. It is built when first needed, and then kept.
+    #[inline]
+    fn index(&mut self, order: NodeOrder, by_rack: bool) -> usize {
+        let is_wanted = |it: &SortedNodes| {
+            it.order == order && matches!(it.trees, Trees::ByRack(..)) == by_rack
+        };
+        let known = self.sorted.iter().position(is_wanted);
+        let at = known.unwrap_or_else(|| self.add_index(order, by_rack));
+        self.sorted[at].catch_up(&self.nodes, &mut self.stale);
+        at
+    }
+
+    #[cold]
+    fn add_index(&mut self, order: NodeOrder, by_rack: bool) -> usize {
+        let trees = match by_rack {
+            true => Trees::ByRack(Map::default(), Vec::new()),
+            false => Trees::One(Tree::default(), Vec::new()),
+        };
+        self.sorted.push(SortedNodes {
+            order,
+            reader: self.stale.add_reader(),
+            spots: Vec::new(),
+            trees,
+        });
+        self.sorted.len() - 1
+    }
 }

@@ -1,28 +1,46 @@
-//! The nodes that an index has yet to catch up with.
+//! The nodes that each index has yet to catch up with.
 
-/// A set of slots that is cheap to add to.
+use super::tree::positions;
+
+/// Identifies an index to [`Stale`].
+pub(super) type Reader = usize;
+
+/// For each reader, the slots that have changed since it last took them.
 #[derive(Debug, Default)]
 pub(super) struct Stale {
-    marked: Vec<bool>,
-    slots: Vec<u32>,
+    /// For each slot, a bit for each reader that is up to date with it.
+    current: Vec<u32>,
+    slots: Vec<Vec<u32>>,
 }
 
 impl Stale {
+    /// A new reader, for which every slot is stale. There are at most two for each node order.
+    pub(super) fn add_reader(&mut self) -> Reader {
+        self.slots.push((0..self.current.len() as u32).rev().collect());
+        self.slots.len() - 1
+    }
+
     #[inline]
     pub(super) fn mark(&mut self, slot: u32) {
-        if !std::mem::replace(cell(&mut self.marked, slot), true) {
-            self.slots.push(slot);
+        for reader in positions(std::mem::take(&mut self.current[slot as usize])) {
+            self.slots[reader].push(slot);
         }
     }
 
-    #[inline]
-    pub(super) fn slots(&self) -> &[u32] {
-        &self.slots
+    /// Makes room for `slot`, which may be new, and marks it.
+    pub(super) fn admit(&mut self, slot: u32) {
+        self.current.resize(self.current.len().max(slot as usize + 1), (1 << self.slots.len()) - 1);
+        self.mark(slot);
     }
 
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<u32> {
-        self.slots.pop().inspect(|&slot| self.marked[slot as usize] = false)
+    pub(super) fn slots(&self, reader: Reader) -> &[u32] {
+        &self.slots[reader]
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self, reader: Reader) -> Option<u32> {
+        self.slots[reader].pop().inspect(|&slot| self.current[slot as usize] |= 1 << reader)
     }
 }
 

@@ -4,119 +4,212 @@ use std::ops::ControlFlow;
 
 use super::room::{Need, Room};
 
-const FANOUT: usize = 16;
+/// A leaf's candidates must fit in the bits of a `u32`.
+const LEAF_SIZE: usize = 32;
+const BRANCH_SIZE: usize = 48;
 
-/// In a leaf, one node. Above, a lower bound on a child's keys and an upper bound on its room.
+/// In a leaf, one node. In a branch, a lower bound on a page's keys and an upper bound on its room.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Entry {
     pub(super) key: u128,
     pub(super) room: Room,
-    pub(super) slot: u32,
+    /// The node's slot, or the page's number.
+    pub(super) target: u32,
 }
 
-impl Entry {
-    #[inline]
-    fn cover(&mut self, other: &Self) {
-        self.key = self.key.min(other.key);
-        self.room.cover(&other.room);
-    }
+/// Where a node's entry is. The tree keeps a table of these, by slot, up to date.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Spot {
+    page: u32,
+    position: u32,
 }
 
-/// A B-tree, and each of its subtrees.
+/// A B-tree, shaped for nodes that move far more often than they are searched for.
 ///
-/// A removal leaves the bounds above it loose. A search that is misled by one tightens it, so the
-/// work is done at most once, and only where it matters.
-#[derive(Debug, Default)]
+/// - Branches are sorted and leaves are not, so a node leaves with no search and no shifting.
+/// - That leaves the bounds above it loose. A search that is misled by one tightens it.
+/// - Pages are not merged, and go when they are empty.
+#[derive(Debug)]
 pub(super) struct Tree {
-    entries: Vec<Entry>,
-    /// One for each entry, or none in a leaf.
-    children: Vec<Tree>,
+    pages: Vec<Vec<Entry>>,
+    spare: Vec<u32>,
+    root: u32,
+    /// The levels of branches.
+    height: u32,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
+        Self { pages: vec![Vec::new()], spare: Vec::new(), root: 0, height: 0 }
+    }
 }
 
 impl Tree {
     pub(super) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.pages[self.root as usize].is_empty()
     }
 
     /// Adds an entry whose key is not in the tree.
-    pub(super) fn insert(&mut self, entry: &Entry) {
-        self.insert_below(entry);
-        if self.entries.len() > FANOUT {
-            let old_root = std::mem::take(self);
-            self.entries.push(old_root.bounds());
-            self.children.push(old_root);
-            self.split_child(0);
+    #[inline]
+    pub(super) fn insert(&mut self, entry: Entry, spots: &mut [Spot]) {
+        let mut page = self.root;
+        for _ in 0..self.height {
+            let branch = &mut self.pages[page as usize];
+            let at = child_for(branch, entry.key);
+            let bounds = &mut branch[at];
+            bounds.key = bounds.key.min(entry.key);
+            bounds.room.cover(&entry.room);
+            page = bounds.target;
+        }
+        let leaf = &mut self.pages[page as usize];
+        spots[entry.target as usize] = Spot { page, position: leaf.len() as u32 };
+        leaf.push(entry);
+        if leaf.len() == LEAF_SIZE {
+            self.split(entry.key, spots);
         }
     }
 
-    fn insert_below(&mut self, entry: &Entry) {
-        let after = self.after(entry.key);
-        if self.children.is_empty() {
-            return self.entries.insert(after, *entry);
-        }
-        let at = after.saturating_sub(1);
-        self.entries[at].cover(entry);
-        self.children[at].insert_below(entry);
-        if self.children[at].entries.len() > FANOUT {
-            self.split_child(at);
+    /// Splits the full pages on the way to `key`.
+    #[cold]
+    fn split(&mut self, key: u128, spots: &mut [Spot]) {
+        if let Some(halves) = self.split_below(self.root, self.height, key, spots) {
+            self.root = self.add_page(halves.into());
+            self.height += 1;
         }
     }
 
-    fn split_child(&mut self, at: usize) {
-        let left = &mut self.children[at];
-        let mut right = Self { entries: Vec::with_capacity(FANOUT + 1), children: Vec::new() };
-        right.entries.extend(left.entries.drain(FANOUT / 2..));
-        if !left.children.is_empty() {
-            right.children = left.children.split_off(FANOUT / 2);
+    fn split_below(
+        &mut self,
+        page: u32,
+        height: u32,
+        key: u128,
+        spots: &mut [Spot],
+    ) -> Option<[Entry; 2]> {
+        if height > 0 {
+            let at = child_for(&self.pages[page as usize], key);
+            let child = self.pages[page as usize][at].target;
+            let halves = self.split_below(child, height - 1, key, spots)?;
+            self.pages[page as usize].splice(at..=at, halves);
         }
-        self.entries[at] = left.bounds();
-        self.entries.insert(at + 1, right.bounds());
-        self.children.insert(at + 1, right);
-    }
-
-    /// Removes the entry with `key`, which is in the tree. Subtrees go when they are empty.
-    pub(super) fn remove(&mut self, key: u128) {
-        let at = self.after(key) - 1;
-        if let Some(child) = self.children.get_mut(at) {
-            child.remove(key);
-            if !child.is_empty() {
-                return;
+        let entries = &mut self.pages[page as usize];
+        let size = if height == 0 { LEAF_SIZE } else { BRANCH_SIZE };
+        if entries.len() < size {
+            return None;
+        }
+        entries.sort_unstable_by_key(|entry| entry.key);
+        let mut upper = Vec::with_capacity(size);
+        upper.extend(entries.drain(size / 2..));
+        Some([page, self.add_page(upper)].map(|page| {
+            let entries = &self.pages[page as usize];
+            for (position, entry) in (0..).zip(entries).take_while(|_| height == 0) {
+                spots[entry.target as usize] = Spot { page, position };
             }
-            self.children.remove(at);
+            Entry { key: entries[0].key, room: most_room(entries), target: page }
+        }))
+    }
+
+    fn add_page(&mut self, entries: Vec<Entry>) -> u32 {
+        let page = self.spare.pop().unwrap_or(self.pages.len() as u32);
+        *super::stale::cell(&mut self.pages, page) = entries;
+        page
+    }
+
+    /// Removes the node in `slot`, which is in the tree.
+    #[inline]
+    pub(super) fn remove(&mut self, slot: u32, spots: &mut [Spot]) {
+        let spot = spots[slot as usize];
+        let leaf = &mut self.pages[spot.page as usize];
+        let removed = leaf.swap_remove(spot.position as usize);
+        if let Some(moved) = leaf.get(spot.position as usize) {
+            spots[moved.target as usize] = spot;
+        } else if leaf.is_empty() && self.prune(self.root, self.height, removed.key) {
+            self.height = 0;
         }
-        self.entries.remove(at);
+    }
+
+    /// Drops the empty pages below `page` on the way to `key`, and says whether it is empty itself.
+    #[cold]
+    fn prune(&mut self, page: u32, height: u32, key: u128) -> bool {
+        if height > 0 {
+            let at = child_for(&self.pages[page as usize], key);
+            let child = self.pages[page as usize][at].target;
+            if self.prune(child, height - 1, key) {
+                self.pages[page as usize].remove(at);
+                self.spare.push(child);
+            }
+        }
+        self.pages[page as usize].is_empty()
     }
 
     /// Shows `visit` the entries that may meet `need`, in key order, until it breaks.
+    #[inline]
     pub(super) fn search(
         &mut self,
         need: &Need,
         visit: &mut impl FnMut(&Entry) -> ControlFlow<()>,
+    ) {
+        let _ = self.search_below(self.root, self.height, need, visit);
+    }
+
+    fn search_below(
+        &mut self,
+        page: u32,
+        height: u32,
+        need: &Need,
+        visit: &mut impl FnMut(&Entry) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        for (at, entry) in self.entries.iter_mut().enumerate() {
-            if !entry.room.may_meet(need) {
-                continue;
-            }
-            match self.children.get_mut(at) {
-                None => visit(entry)?,
-                Some(child) => {
-                    child.search(need, visit)?;
-                    *entry = child.bounds();
-                }
-            }
+        let page = page as usize;
+        if height == 0 {
+            return search_leaf(&self.pages[page], need, visit);
+        }
+        let mut at = 0;
+        while let Some(skipped) =
+            self.pages[page][at..].iter().position(|it| it.room.may_meet(need))
+        {
+            at += skipped;
+            let child = self.pages[page][at].target;
+            self.search_below(child, height - 1, need, visit)?;
+            self.pages[page][at].room = most_room(&self.pages[child as usize]);
+            at += 1;
         }
         ControlFlow::Continue(())
     }
+}
 
-    /// The position of the first entry whose key is above `key`.
-    #[inline]
-    fn after(&self, key: u128) -> usize {
-        self.entries.partition_point(|entry| entry.key <= key)
+#[inline]
+fn search_leaf(
+    leaf: &[Entry],
+    need: &Need,
+    visit: &mut impl FnMut(&Entry) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    let mut candidates =
+        leaf.iter().rev().fold(0, |bits, it| bits << 1 | u32::from(it.room.may_meet(need)));
+    while let Some(first) = positions(candidates).min_by_key(|&at| leaf[at].key) {
+        visit(&leaf[first])?;
+        candidates &= !(1 << first);
     }
+    ControlFlow::Continue(())
+}
 
-    fn bounds(&self) -> Entry {
-        let mut bounds = self.entries[0];
-        self.entries[1..].iter().for_each(|entry| bounds.room.cover(&entry.room));
-        bounds
-    }
+/// The positions of the bits that are set.
+#[inline]
+pub(super) fn positions(mut bits: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(position)
+    })
+}
+
+/// The position in `branch` of the page that `key` belongs in.
+#[inline]
+fn child_for(branch: &[Entry], key: u128) -> usize {
+    branch[1..].partition_point(|entry| entry.key <= key)
+}
+
+#[inline]
+fn most_room(entries: &[Entry]) -> Room {
+    let mut most = Room::default();
+    entries.iter().for_each(|entry| most.cover(&entry.room));
+    most
 }

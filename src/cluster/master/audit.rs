@@ -1,7 +1,7 @@
 //! A recount of the master's books.
 
 use super::JobMaster;
-use super::job::{Job, Phase};
+use super::job::Job;
 use super::timers::Timer;
 use crate::model::{Error, Time};
 
@@ -27,18 +27,16 @@ impl JobMaster {
     fn audit_job(&self, job: &Job) -> Result<(), Error> {
         let (mut held, mut millicores) = (vec![0; job.kinds.len()], 0);
         let wake_up = self.cluster.timers.get(&Timer::Job(job.id)).unwrap_or(Time::MAX);
-        for (&serial, record) in &job.executors {
+        for (serial, record) in job.executors.iter() {
             let id = job.executor_id(serial);
-            let claim = self.cluster.inventory.claimed(record.claim);
-            let is_its_own = claim
-                .is_some_and(|it| it.resources().millicores() == record.millicores)
+            let is_its_own = self.cluster.inventory.claimed(record.claim).is_some()
                 && self.cluster.owners[record.claim.index as usize] == id;
             require(is_its_own, id, "does not hold its claim")?;
             require(wake_up <= record.deadline, id, "has a deadline that would be missed")?;
-            if !matches!(record.phase, Phase::Killing(_)) {
+            if record.phase.counts() {
                 require(job.end.is_none(), id, "outlives its job")?;
-                held[record.kind] += 1;
-                millicores += record.millicores;
+                held[usize::from(record.kind)] += 1;
+                millicores += self.cluster.millicores(&record);
             }
         }
         let counts_agree = job.kinds.iter().map(|kind| kind.held).eq(held);

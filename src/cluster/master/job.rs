@@ -2,56 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use super::config::Tracker;
 use super::ids::Serial;
 use super::queue::Place;
-use super::{ExecutorId, ExecutorState, JobEnd, JobId, JobSpec};
+use super::roster::{Record, Roster};
+use super::{ExecutorId, JobEnd, JobId, JobSpec};
 use crate::cluster::books::{Books, MAX_UNITS};
-use crate::cluster::{ClaimId, ClaimRequest, Refusal};
+use crate::cluster::{ClaimRequest, Refusal};
 use crate::failure::{BlacklistChange, Scale};
-use crate::model::{ExitCause, HostName, Map, OrderedSet, ProfileId, Time, earliest};
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Phase {
-    Launching,
-    /// `age` is how long it had run by `since`, which is not zero after a restore.
-    Running {
-        since: Time,
-        age: Time,
-    },
-    Killing(ExitCause),
-}
-
-impl Phase {
-    pub(super) fn state(self) -> ExecutorState {
-        match self {
-            Self::Launching => ExecutorState::Launching,
-            Self::Running { .. } => ExecutorState::Running,
-            Self::Killing(_) => ExecutorState::Killing,
-        }
-    }
-
-    pub(super) fn ran_for(self, now: Time) -> Option<Duration> {
-        match self {
-            Self::Running { since, age } => Some((age + now.since(since)).since(Time::ZERO)),
-            _ => None,
-        }
-    }
-}
-
-/// One executor.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Record {
-    pub(super) claim: ClaimId,
-    pub(super) millicores: u64,
-    /// Its position among the job's kinds.
-    pub(super) kind: usize,
-    pub(super) phase: Phase,
-    /// When its launch or kill times out, or its start counts as a success. Else the end of time.
-    pub(super) deadline: Time,
-}
+use crate::model::{HostName, OrderedSet, ProfileId, Time, earliest};
 
 /// What is known of one kind of executor.
 #[derive(Debug)]
@@ -79,11 +39,13 @@ pub(super) struct Job {
     pub(super) id: JobId,
     pub(super) spec: JobSpec,
     pub(super) kinds: Vec<Kind>,
-    pub(super) executors: Map<Serial, Record>,
+    pub(super) executors: Roster,
     /// The cores of the executors that are launching or running.
     pub(super) millicores: u64,
     /// How many executors it has had in this incarnation.
     pub(super) issued: u32,
+    /// How many of those it has been told of, or never needs to be.
+    pub(super) announced: u32,
     /// Whether it is all or nothing, and has not started.
     pub(super) gathering: bool,
     /// While it wants more, when it may start to keep later jobs back.
@@ -109,9 +71,10 @@ impl Job {
             kinds: spec.executors.iter().map(|executors| kind(&executors.request)).collect(),
             gathering: spec.all_or_nothing,
             spec,
-            executors: Map::default(),
+            executors: Roster::default(),
             millicores: 0,
             issued: 0,
+            announced: 0,
             reserve_at: None,
             end: None,
             tracker,
@@ -138,35 +101,12 @@ impl Job {
         self.spec.executors.iter().position(|executors| executors.profile == profile)
     }
 
-    /// Its executors, oldest first.
-    pub(super) fn records(&self) -> Vec<(Serial, Record)> {
-        let mut records: Vec<_> =
-            self.executors.iter().map(|(&at, &record)| (at, record)).collect();
-        records.sort_unstable_by_key(|&(serial, _)| serial);
-        records
-    }
-
-    /// Enters an executor, and counts it unless it is being killed.
+    /// Notes the deadline of an executor that has entered a state.
     #[inline]
-    pub(super) fn insert(&mut self, serial: Serial, record: Record) {
-        if !matches!(record.phase, Phase::Killing(_)) {
-            self.kinds[record.kind].held += 1;
-            self.millicores += record.millicores;
-        }
+    pub(super) fn await_deadline(&mut self, serial: Serial, record: &Record) {
         if record.deadline < Time::MAX {
             self.waits[record.phase.state() as usize].push_back(serial);
         }
-        self.executors.insert(serial, record);
-    }
-
-    /// The reverse of [`insert`](Self::insert).
-    pub(super) fn remove(&mut self, serial: Serial) -> Option<Record> {
-        let record = self.executors.remove(&serial)?;
-        if !matches!(record.phase, Phase::Killing(_)) {
-            self.kinds[record.kind].held -= 1;
-            self.millicores -= record.millicores;
-        }
-        Some(record)
     }
 
     /// The executor whose deadline is next, and that deadline.
@@ -174,7 +114,7 @@ impl Job {
         let fronts = self.waits.iter_mut().enumerate().filter_map(|(state, wait)| {
             loop {
                 let serial = *wait.front()?;
-                match self.executors.get(&serial) {
+                match self.executors.get(serial) {
                     Some(it) if it.phase.state() as usize == state && it.deadline < Time::MAX => {
                         return Some((it.deadline, serial));
                     }

@@ -7,6 +7,7 @@ mod ids;
 mod job;
 mod messages;
 mod queue;
+mod roster;
 mod schedule;
 mod snapshot;
 mod spec;
@@ -22,7 +23,7 @@ pub use spec::{ExecutorSpec, JobSpec};
 use self::cluster::Cluster;
 use self::config::Trackers;
 use self::ids::Serial;
-use self::job::{Job, Phase};
+use self::job::Job;
 use self::timers::Timer;
 use self::workers::{Worker, WorkersChanged};
 use super::Inventory;
@@ -94,6 +95,8 @@ impl JobMaster {
             timers: Default::default(),
             history: Default::default(),
             actions: Default::default(),
+            announcing: Default::default(),
+            next_launch: None,
         };
         let (workers, workers_changed, jobs) = Default::default();
         Ok(Self { cluster, workers, workers_changed, jobs, submitted: 0, trackers })
@@ -174,27 +177,20 @@ impl JobMaster {
     #[inline]
     pub fn poll_action(&mut self, now: Time) -> Option<JobAction> {
         self.cluster.now.advance(now);
-        loop {
-            if self.cluster.actions.is_empty() {
-                self.step();
-            }
-            let action = self.cluster.actions.pop_front()?;
-            match &action {
-                JobAction::Tell(_, JobUpdate::Added(executor)) => {
-                    self.cluster.actions.push_front(JobAction::Launch(executor.clone()));
-                }
-                // It was killed or lost while its launch was in the queue.
-                JobAction::Launch(executor) if !self.is_launching(executor.id()) => continue,
-                _ => {}
-            }
-            return Some(action);
+        if let Some(executor) = self.cluster.next_launch.take() {
+            return Some(JobAction::Launch(executor));
         }
+        self.next_message().or_else(|| {
+            self.step();
+            self.next_message()
+        })
     }
 
     /// When [`poll_action`](Self::poll_action) will next have something to do.
     pub fn poll_timeout(&self) -> Option<Time> {
-        let Cluster { actions, queue, timers, now, .. } = &self.cluster;
-        match actions.is_empty() && queue.is_settled() && !self.workers_changed.any() {
+        let Cluster { actions, announcing, next_launch, queue, timers, now, .. } = &self.cluster;
+        let is_drained = actions.is_empty() && announcing.is_empty() && next_launch.is_none();
+        match is_drained && queue.is_settled() && !self.workers_changed.any() {
             true => timers.next().map(|time| time.max(*now)),
             false => Some(*now),
         }
@@ -267,8 +263,16 @@ impl JobMaster {
     }
 
     #[inline]
-    fn is_launching(&self, id: ExecutorId) -> bool {
-        let record = self.jobs.get(&id.job).and_then(|job| job.executors.get(&id.serial));
-        record.is_some_and(|record| matches!(record.phase, Phase::Launching))
+    fn next_message(&mut self) -> Option<JobAction> {
+        if !self.cluster.actions.is_empty() {
+            return self.cluster.actions.pop_front();
+        }
+        loop {
+            let job = self.jobs.get_mut(self.cluster.announcing.front()?);
+            match job.and_then(|job| self.cluster.announce(job)) {
+                None => self.cluster.announcing.pop_front(),
+                added => return added,
+            };
+        }
     }
 }

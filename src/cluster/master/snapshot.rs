@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::job::{Job, Phase, Record};
+use super::job::Job;
+use super::roster::{Phase, Record, Start};
 use super::workers::Worker;
 use super::{
     EndedJob, ExecutorId, JobAction, JobEnd, JobId, JobMaster, JobMasterConfig, JobPolicies,
@@ -13,8 +14,7 @@ use crate::device::Share;
 use crate::failure::ExitContext;
 use crate::model::stored::Version;
 use crate::model::{
-    DeviceAddresses, Error, ExitCause, NodeId, PolicyState, ProfileId, Resources, Set, Time,
-    check_name,
+    DeviceAddresses, Error, ExitCause, NodeId, PolicyState, ProfileId, Resources, Time, check_name,
 };
 
 /// Declares stored types, which refuse fields that they do not know.
@@ -87,16 +87,10 @@ impl JobMaster {
     pub fn save(&self, now: Time) -> JobMasterSnapshot {
         let cluster = &self.cluster;
         let now = { cluster.now }.advance(now);
-        let (mut unlaunched, mut untold) = (Set::default(), Vec::new());
-        for action in &cluster.actions {
-            match action {
-                JobAction::Launch(it) | JobAction::Tell(_, JobUpdate::Added(it)) => {
-                    unlaunched.insert(it.id());
-                }
-                JobAction::Tell(job, JobUpdate::Ended(end)) => untold.push((*job, *end)),
-                _ => {}
-            }
-        }
+        let untold = cluster.actions.iter().filter_map(|action| match action {
+            JobAction::Tell(job, JobUpdate::Ended(end)) => Some((*job, *end)),
+            _ => None,
+        });
         let books = &cluster.inventory.books;
         let mut nodes: Vec<_> = books.slots().map(|slot| books.live(slot)).collect();
         nodes.sort_unstable_by_key(|live| live.added);
@@ -104,8 +98,7 @@ impl JobMaster {
             node: live.node.clone(),
             grace_left: self.workers[live.node.id()].grace_ends.map(|at| Span::until(at, now)),
         });
-        let mut jobs: Vec<_> =
-            self.jobs.values().map(|it| self.save_job(now, it, &unlaunched)).collect();
+        let mut jobs: Vec<_> = self.jobs.values().map(|it| self.save_job(now, it)).collect();
         jobs.sort_unstable_by_key(|job| job.id);
         JobMasterSnapshot {
             version: Version,
@@ -114,26 +107,26 @@ impl JobMaster {
             workers: workers.collect(),
             jobs,
             history: self.history().map(|it| (it.id, it.name.clone(), it.end)).collect(),
-            untold,
+            untold: untold.collect(),
         }
     }
 
-    fn save_job(&self, now: Time, job: &Job, unlaunched: &Set<ExecutorId>) -> StoredJob {
-        let mut records = job.records();
-        records.retain(|&(serial, _)| !unlaunched.contains(&job.executor_id(serial)));
+    fn save_job(&self, now: Time, job: &Job) -> StoredJob {
+        let mut records: Vec<_> = job.executors.iter().collect();
+        records.retain(|&(serial, _)| self.cluster.is_launched(job, serial));
         let none_launched = records.is_empty() && !job.executors.is_empty();
         let executors = records.into_iter().map(|(serial, record)| {
             let claim = self.cluster.claim(record.claim);
             StoredExecutor {
                 id: job.executor_id(serial),
-                profile: job.profile(record.kind),
+                profile: job.profile(record.kind.into()),
                 worker: claim.node().id().clone(),
                 resources: claim.resources().clone(),
                 devices: claim.device_shares(),
-                state: match (record.phase, record.phase.ran_for(now)) {
-                    (Phase::Killing(cause), _) => StoredState::Killing(cause),
-                    (_, Some(ran_for)) => StoredState::RunningFor(Span(ran_for)),
-                    (_, None) => StoredState::Launching,
+                state: match record.phase {
+                    Phase::Launching => StoredState::Launching,
+                    Phase::Running => StoredState::RunningFor(Span(record.start.age(now))),
+                    Phase::Killing(cause) => StoredState::Killing(cause),
                 },
                 deadline_in: Span::until(record.deadline, now),
             }
@@ -176,12 +169,12 @@ impl JobMaster {
         for worker in snapshot.workers {
             master.restore_worker(worker).map_err(Error::damaged)?;
         }
-        for mut stored in snapshot.jobs {
+        for stored in snapshot.jobs {
             let spec = stored.spec.clone().checked().map_err(Error::damaged)?;
             let mut tracker = (master.trackers.0)(&spec);
             tracker.restore(now, &stored.failures)?;
             let job = Job::new(stored.id, spec, tracker);
-            stored.executors.sort_by_key(|it| (it.deadline_in.0, it.id));
+
             master.restore_job(job, stored, saved_in).map_err(Error::damaged)?;
         }
         for (id, name, end) in snapshot.history {
@@ -223,10 +216,20 @@ impl JobMaster {
         job.gathering = stored.gathering;
         job.reserve_at = stored.reserves_in.map(|left| self.cluster.now + left.0);
         job.end = stored.end;
+        if !stored.executors.is_sorted_by(|earlier, later| earlier.id < later.id) {
+            return Err(Error::conflict(
+                "job",
+                id,
+                "has executors that are repeated or out of order",
+            ));
+        }
         for executor in stored.executors {
             check_issued(executor.id, executor.id.serial.incarnation, saved_in)?;
             self.restore_executor(&mut job, executor)?;
         }
+        let mut records: Vec<_> = job.executors.iter().collect();
+        records.sort_by_key(|(_, record)| record.deadline);
+        records.iter().for_each(|(serial, record)| job.await_deadline(*serial, record));
         self.cluster.queue.wake(job.place());
         self.jobs.insert(id, job);
         self.with_job(id, |cluster, job| {
@@ -237,13 +240,14 @@ impl JobMaster {
 
     fn restore_executor(&mut self, job: &mut Job, stored: StoredExecutor) -> Result<(), Error> {
         let (cluster, id) = (&mut self.cluster, stored.id);
-        if id.job != job.id || job.executors.contains_key(&id.serial) {
-            return Err(Error::conflict("executor", id, "is listed twice or under another job"));
+        if id.job != job.id {
+            return Err(Error::conflict("executor", id, "is listed under another job"));
         }
         let kind =
             job.kind_of(stored.profile).ok_or_else(|| Error::unknown("profile", stored.profile))?;
         // No wait is longer than today's setting, which keeps each state's deadlines in order.
         let left = |longest: Duration| stored.deadline_in.0.min(longest);
+        let mut start = Start::default();
         let (phase, left) = match stored.state {
             StoredState::Launching => (Phase::Launching, left(cluster.config.launch_timeout)),
             StoredState::Killing(cause) => {
@@ -252,22 +256,22 @@ impl JobMaster {
             StoredState::RunningFor(Span(age)) => {
                 let proven = stored.deadline_in.0 == Duration::MAX;
                 let left = if proven { Duration::MAX } else { left(ExitContext::PROVING_TIME) };
-                (Phase::Running { since: cluster.now, age: age.into() }, left)
+                start = Start::before(cluster.now, age);
+                (Phase::Running, left)
             }
         };
-        let millicores = stored.resources.millicores();
-        if !matches!(phase, Phase::Killing(_)) && job.millicores.checked_add(millicores).is_none() {
+        if phase.counts() && job.millicores.checked_add(stored.resources.millicores()).is_none() {
             return Err(Error::too_large("the cores of job", job.id, "64 bits"));
         }
         let claim =
             cluster.inventory.claim_exact(&stored.worker, &stored.resources, &stored.devices)?;
-        if matches!(phase, Phase::Killing(_)) {
+        if !phase.counts() {
             cluster.send_kill(id, claim);
         }
         cluster.enter(
             job,
             id.serial,
-            Record { claim, millicores, kind, phase, deadline: cluster.now + left },
+            Record { claim, kind: kind as u8, phase, start, deadline: cluster.now + left },
         );
         Ok(())
     }

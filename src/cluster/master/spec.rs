@@ -3,6 +3,7 @@
 use crate::cluster::ClaimRequest;
 use crate::model::{Error, ProfileId, check_name};
 
+/// An executor's record holds its kind in a byte.
 const MAX_PROFILES: usize = 256;
 
 /// One kind of executor of a job.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::job::Phase;
+use super::roster::Phase;
 use super::timers::Timer;
 use super::{ExecutorId, JobAction, JobMaster, JobUpdate};
 use crate::cluster::Node;
@@ -62,7 +62,7 @@ impl JobMaster {
         for id in self.executors_on(worker) {
             let listed = unknown.remove(&id);
             self.with_job(id.job, |cluster, job| {
-                match job.executors.get(&id.serial).map(|record| record.phase) {
+                match job.executors.get(id.serial).map(|record| record.phase) {
                     _ if listed => cluster.start(job, id.serial),
                     Some(Phase::Launching) if state.confirmed => {}
                     Some(Phase::Launching) => cluster.kill(job, id.serial, ExitCause::Aborted),
@@ -97,8 +97,9 @@ impl JobMaster {
             return Ok(());
         }
         for id in self.executors_on(worker) {
-            self.with_job(id.job, |cluster, job| {
-                cluster.tell(job, JobUpdate::Draining(id, grace_ends))
+            self.with_job(id.job, |cluster, job| match cluster.is_launched(job, id.serial) {
+                true => cluster.tell(job, JobUpdate::Draining(id, grace_ends)),
+                false => cluster.kill(job, id.serial, ExitCause::Preempted),
             });
         }
         self.set_worker(worker, Worker { grace_ends: Some(grace_ends), ..state })
