@@ -105,8 +105,7 @@ impl Books for Ours {
 
     fn claim(&mut self, shapes: &[usize], held: &mut Vec<(ClaimId, usize)>) {
         for &shape in shapes {
-            let claims = self.inventory.claim_up_to(&self.requests[shape], 1);
-            held.extend(claims.into_iter().map(|claim| (claim, shape)));
+            held.extend(self.inventory.claim(&self.requests[shape]).map(|claim| (claim, shape)));
         }
     }
 

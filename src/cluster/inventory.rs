@@ -20,13 +20,14 @@ use crate::model::{DeviceAddresses, Error, Locality, NodeId, Resources};
 /// inventory.add_node(Node::new("n1", Resources::new().with_cores(8)))?;
 ///
 /// let six_cores = ClaimRequest::new(Resources::new().with_cores(6));
-/// let claim = inventory.claim(&six_cores)?;
-/// let refusal = inventory.claim(&six_cores).unwrap_err();
-/// assert_eq!(refusal.to_string(), "busy: room for 0 of 1; nodes: 1 short of cores");
+/// let claim = inventory.claim(&six_cores).unwrap();
+/// assert_eq!(inventory.claim(&six_cores), None);
+/// let why = inventory.explain(&six_cores, 1);
+/// assert_eq!(why.to_string(), "busy: room for 0 of 1; nodes: 1 short of cores");
 ///
 /// inventory.release(claim);
-/// assert!(inventory.claim(&six_cores).is_ok());
-/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// assert!(inventory.claim(&six_cores).is_some());
+/// # Ok::<(), wharfinger::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Inventory {
@@ -97,34 +98,24 @@ impl Inventory {
         self.books.slot(node).map(|slot| self.books.remove(slot)).unwrap_or_default()
     }
 
-    /// Claims one unit.
-    ///
-    /// # Errors
-    /// No node took it. Saying why looks at each distinct node state, so a host that expects many
-    /// refusals and reads none should use [`claim_up_to`](Self::claim_up_to).
-    pub fn claim(&mut self, request: &ClaimRequest) -> Result<ClaimId, Refusal> {
+    /// Claims one unit. If no node takes it, [`explain`](Self::explain) says why.
+    #[must_use = "the claim stays until it is released"]
+    pub fn claim(&mut self, request: &ClaimRequest) -> Option<ClaimId> {
         let mut single = std::mem::take(&mut self.single);
         self.place(request, 1, Terms::default(), &mut single);
-        let claim = single.pop();
         self.single = single;
-        claim.ok_or_else(|| self.explain(request, 1))
+        self.single.pop()
     }
 
-    /// Claims all of `units` units, or none.
-    ///
-    /// # Errors
-    /// They did not all find a node.
-    pub fn claim_all(
-        &mut self,
-        request: &ClaimRequest,
-        units: u32,
-    ) -> Result<Vec<ClaimId>, Refusal> {
+    /// Claims all of `units` units, or none. [`explain`](Self::explain) then says why.
+    #[must_use = "the claims stay until they are released"]
+    pub fn claim_all(&mut self, request: &ClaimRequest, units: u32) -> Option<Vec<ClaimId>> {
         let claims = if units <= MAX_UNITS { self.claim_up_to(request, units) } else { Vec::new() };
         if claims.len() == units as usize {
-            return Ok(claims);
+            return Some(claims);
         }
         self.release_all(claims);
-        Err(self.explain(request, units))
+        None
     }
 
     /// Claims as many of `units` units as find a node.
@@ -169,7 +160,9 @@ impl Inventory {
         self.books.release(claim)
     }
 
-    /// How `units` units of `request` stand against the nodes. It claims nothing.
+    /// Why `units` units of `request` are refused, and whether they could ever fit.
+    ///
+    /// It looks at each distinct node state, which costs far more than a claim does.
     pub fn explain(&mut self, request: &ClaimRequest, units: u32) -> Refusal {
         self.books.census(request, units, None)
     }

@@ -25,6 +25,11 @@ pub(crate) fn place(inventory: &mut Inventory, request: &ClaimRequest, units: u3
     nodes.collect::<Vec<_>>().join(" ")
 }
 
+fn refused(inventory: &mut Inventory, request: &ClaimRequest, units: u32) -> Refusal {
+    assert_eq!(inventory.claim_all(request, units), None);
+    inventory.explain(request, units)
+}
+
 #[test]
 fn a_capacity_that_is_announced_twice_counts_once() {
     let mut inventory = of([Node::new("a", cores(8)), Node::new("a", cores(8))]);
@@ -41,7 +46,7 @@ fn a_second_release_does_nothing_even_after_another_claim() {
     let second = inventory.claim(&unit(1)).unwrap();
     assert!(!inventory.release(first));
     assert!(inventory.claimed(first).is_none() && inventory.claimed(second).is_some());
-    assert!(inventory.claim(&unit(1)).is_err());
+    assert!(inventory.claim(&unit(1)).is_none());
 }
 
 #[test]
@@ -50,9 +55,9 @@ fn a_cpu_task_does_not_free_the_gpu() {
     let gpu_task = unit(1).with_devices(DeviceRequest::whole("gpu", 1));
     inventory.claim(&gpu_task).unwrap();
     let cpu_task = inventory.claim(&unit(1)).unwrap();
-    assert_eq!(inventory.claim(&gpu_task).unwrap_err().nodes(Obstacle::Devices), 1);
+    assert_eq!(refused(&mut inventory, &gpu_task, 1).nodes(Obstacle::Devices), 1);
     inventory.release(cpu_task);
-    assert!(inventory.claim(&gpu_task).is_err());
+    assert!(inventory.claim(&gpu_task).is_none());
 }
 
 #[test]
@@ -84,7 +89,7 @@ fn a_named_resource_takes_whole_devices_where_a_node_has_them() {
         inventory.claimed(claim).unwrap().devices(),
         [DeviceAddresses::new("gpu", ["1", "2"])]
     );
-    assert!(inventory.claim(&two).is_err());
+    assert!(inventory.claim(&two).is_none());
     inventory.release(claim);
     let idle = inventory.node(&"a".into()).unwrap().idle_devices();
     assert_eq!(idle, [DeviceAddresses::new("gpu", ["1", "2"])]);
@@ -94,7 +99,7 @@ fn a_named_resource_takes_whole_devices_where_a_node_has_them() {
 fn all_or_nothing_leaves_nothing_behind() {
     let mut inventory = of(["a", "b"].map(|id| Node::new(id, cores(4))));
     let held = inventory.claim(&unit(1)).unwrap();
-    let refusal = inventory.claim_all(&unit(2), 4).unwrap_err();
+    let refusal = refused(&mut inventory, &unit(2), 4);
     assert_eq!(refusal.to_string(), "busy: room for 3 of 4");
     inventory.release(held);
     assert_eq!(inventory.claim_all(&unit(2), 4).unwrap().len(), 4);
@@ -129,7 +134,7 @@ fn a_refusal_counts_the_nodes_for_each_reason() {
         .with_devices(DeviceRequest::whole("gpu", 1).with_models(["T4"]));
     assert_eq!(place(&mut inventory, &request, 9), "taken");
     assert_eq!(
-        inventory.claim(&request).unwrap_err().to_string(),
+        refused(&mut inventory, &request, 1).to_string(),
         "busy: room for 0 of 1; nodes: 1 draining, 1 avoided, 1 with the wrong labels, \
          1 with no acceptable device, 2 short of cores, 1 short of memory, 1 short of devices"
     );
@@ -139,9 +144,9 @@ fn a_refusal_counts_the_nodes_for_each_reason() {
 fn busy_is_told_from_can_never_fit() {
     let mut inventory = of([Node::new("a", size(8, 1)), Node::new("b", size(1, 64))]);
     inventory.claim(&unit(8)).unwrap();
-    assert!(inventory.claim(&unit(8)).unwrap_err().can_ever_fit());
-    assert!(!inventory.claim_all(&unit(8), 2).unwrap_err().can_ever_fit());
-    assert!(!inventory.claim(&size(8, 64).into()).unwrap_err().can_ever_fit());
+    assert!(refused(&mut inventory, &unit(8), 1).can_ever_fit());
+    assert!(!refused(&mut inventory, &unit(8), 2).can_ever_fit());
+    assert!(!refused(&mut inventory, &size(8, 64).into(), 1).can_ever_fit());
 }
 
 #[test]
@@ -149,7 +154,7 @@ fn a_draining_node_keeps_its_claims_and_takes_no_more() {
     let mut inventory = of([Node::new("a", cores(4))]);
     let claim = inventory.claim(&unit(1)).unwrap();
     inventory.drain_node(&"a".into()).unwrap();
-    assert!(inventory.claimed(claim).is_some() && inventory.claim(&unit(1)).is_err());
+    assert!(inventory.claimed(claim).is_some() && inventory.claim(&unit(1)).is_none());
     inventory.resume_node(&"a".into()).unwrap();
     assert_eq!(place(&mut inventory, &unit(1), 9), "a a a");
 }
@@ -221,10 +226,12 @@ fn labelled_nodes_can_be_required_or_ruled_out() {
 fn huge_amounts_and_counts_are_served_or_refused_without_overflow() {
     let most = Resources::new().with_millicores(u64::MAX).with_named("x", u64::MAX);
     let mut inventory = of(["a", "b"].map(|id| Node::new(id, most.clone())));
-    assert!(!inventory.claim_all(&Resources::new().into(), u32::MAX).unwrap_err().can_ever_fit());
+    assert!(!refused(&mut inventory, &Resources::new().into(), u32::MAX).can_ever_fit());
     assert_eq!(inventory.explain(&unit(1), 1).room(), u64::from(Inventory::MAX_UNITS));
     assert_eq!(place(&mut inventory, &most.into(), u32::MAX), "b a");
-    assert!(inventory.claim(&unit(0).with_devices(DeviceRequest::whole("gpu", u32::MAX))).is_err());
+    assert!(
+        inventory.claim(&unit(0).with_devices(DeviceRequest::whole("gpu", u32::MAX))).is_none()
+    );
 }
 
 #[test]

@@ -90,7 +90,9 @@ fn a_greedy_policy_cannot_overfill_a_node_or_break_a_constraint() {
 
 #[test]
 fn a_policy_that_declines_is_named_as_the_reason() {
-    let refusal = filled(placed_by(|_| {}), sized([1, 1, 1])).claim(&unit(1)).unwrap_err();
+    let mut inventory = filled(placed_by(|_| {}), sized([1, 1, 1]));
+    assert_eq!(inventory.claim(&unit(1)), None);
+    let refusal = inventory.explain(&unit(1), 1);
     assert_eq!(refusal.to_string(), "there is room for 1, if the placement policy takes it");
 }
 

@@ -97,6 +97,16 @@ fn a_launch_is_withdrawn_if_its_worker_goes_before_it_is_polled() {
 }
 
 #[test]
+fn executors_that_nobody_has_heard_of_end_without_a_message() {
+    let mut cluster = Scenario::new(&[3]);
+    let job = cluster.master.submit(cluster.now, job(3, 1)).unwrap();
+    cluster.master.poll_action(cluster.now).unwrap();
+    cluster.act(|master, now| master.drain_worker(now, &"w1".into(), secs(30))).unwrap();
+    assert_eq!((cluster.log.len(), cluster.losses(job)), (1, vec!["was preempted".into()]));
+    assert_eq!(cluster.free_cores("w1"), 3);
+}
+
+#[test]
 fn a_clock_that_runs_backwards_shortens_no_timeout() {
     let mut master = JobMaster::default();
     master.register_worker(Time::from_secs(100), Node::new("w1", cores(1))).unwrap();

@@ -48,11 +48,8 @@ impl Trees {
                 }
             }
             Self::ByRack(trees, filed) => {
-                let Some(rack) = filed[slot as usize].take() else { return };
-                let tree = trees.entry_ref(&rack).or_default();
-                tree.remove(slot, spots);
-                if tree.is_empty() {
-                    trees.remove(&rack);
+                if let Some(rack) = filed[slot as usize].take() {
+                    leave_rack(trees, &rack, slot, spots);
                 }
             }
         }
@@ -68,15 +65,35 @@ impl Trees {
             }
             Self::ByRack(trees, filed) => {
                 let rack = filed[slot as usize].insert(node.node.rack()?.clone());
-                Some(trees.entry_ref(&*rack).or_default())
+                Some(tree_of(trees, rack))
             }
         }
+    }
+}
+
+#[inline(never)]
+fn tree_of<'a>(trees: &'a mut Map<RackName, Tree>, rack: &RackName) -> &'a mut Tree {
+    trees.entry_ref(rack).or_default()
+}
+
+#[inline(never)]
+fn leave_rack(trees: &mut Map<RackName, Tree>, rack: &RackName, slot: u32, spots: &mut [Spot]) {
+    let tree = tree_of(trees, rack);
+    tree.remove(slot, spots);
+    if tree.is_empty() {
+        trees.remove(rack);
     }
 }
 
 impl SortedNodes {
     #[inline]
     pub(super) fn catch_up(&mut self, nodes: &[Option<LiveNode>], stale: &mut Stale) {
+        if !stale.slots(self.reader).is_empty() {
+            self.refile(nodes, stale);
+        }
+    }
+
+    fn refile(&mut self, nodes: &[Option<LiveNode>], stale: &mut Stale) {
         if self.spots.len() < nodes.len() {
             self.make_room(nodes.len());
         }

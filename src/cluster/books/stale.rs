@@ -22,6 +22,12 @@ impl Stale {
 
     #[inline]
     pub(super) fn mark(&mut self, slot: u32) {
+        if self.current[slot as usize] != 0 {
+            self.outdate(slot);
+        }
+    }
+
+    fn outdate(&mut self, slot: u32) {
         for reader in positions(std::mem::take(&mut self.current[slot as usize])) {
             self.slots[reader].push(slot);
         }

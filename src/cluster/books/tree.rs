@@ -6,7 +6,7 @@ use super::room::{Need, Room};
 
 /// A leaf's candidates must fit in the bits of a `u32`.
 const LEAF_SIZE: usize = 32;
-const BRANCH_SIZE: usize = 48;
+const BRANCH_SIZE: usize = 64;
 
 /// In a leaf, one node. In a branch, a lower bound on a page's keys and an upper bound on its room.
 #[derive(Clone, Copy, Debug)]
