@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use wharfinger::launch::LaunchSpec;
 use wharfinger::message::{
-    Batch, BatchId, BatchOutcome, Create, Event, Grant, LaunchResult, ListId, Location, Request,
-    View,
+    Batch, BatchId, BatchOutcome, Create, Event, Grant, Launch, LaunchResult, ListId, Location,
+    Request, Stop, View,
 };
 use wharfinger::sim::{Conformance, ConformanceReport, LaunchFate, Rule, SimCluster};
-use wharfinger::transport::{EmbeddedManager, NodeManager, ResourceManager};
+use wharfinger::transport::{
+    EmbeddedManager, NodeManager, Provisioned, Provisioner, ResourceManager, WorkerReport,
+};
 use wharfinger::{Exit, ExitCause, Locality, ProfileId, Time, WorkerId};
 
 use crate::support::*;
@@ -49,6 +51,11 @@ impl ResourceManager for Tampered {
     }
 }
 
+fn kit() -> Conformance {
+    Conformance::new(LaunchSpec::new("sleep"), LaunchSpec::new("exit"), 3)
+        .with_patience(10 * SECOND)
+}
+
 fn check_on(cluster: SimCluster, tamper: impl FnOnce(&mut Tampered)) -> ConformanceReport {
     let cluster = cluster.with_launch_delay(SECOND / 4).with_workload(|launch| {
         match *launch.spec() == LaunchSpec::new("exit") {
@@ -66,8 +73,7 @@ fn check_on(cluster: SimCluster, tamper: impl FnOnce(&mut Tampered)) -> Conforma
         call_time: Duration::ZERO,
     };
     tamper(&mut transport);
-    let kit = Conformance::new(LaunchSpec::new("sleep"), LaunchSpec::new("exit"), 3);
-    let report = kit.with_patience(10 * SECOND).check(&mut transport, |wait| {
+    let report = kit().check(&mut transport, |wait| {
         clock.set(clock.get() + wait);
         clock.get()
     });
@@ -319,4 +325,46 @@ fn a_wrong_list_is_caught_and_no_list_is_allowed() {
         transport.request = Box::new(|it| (!matches!(it, Request::List(_))).then_some(it));
     });
     assert!(report.passed() && report.held().all(|rule| rule != Rule::Lists), "{report}");
+}
+
+#[test]
+fn a_provisioner_that_names_no_hosts_passes() {
+    struct Pool(Vec<WorkerReport>);
+    impl Provisioner for Pool {
+        fn create(&mut self, order: &Create) -> Result<(), String> {
+            if *order.spec() == LaunchSpec::new("exit") {
+                self.0.push(WorkerReport::Exited(order.worker(), Exit::from_code(3)));
+            }
+            Ok(())
+        }
+
+        fn stop(&mut self, _worker: WorkerId) {}
+
+        fn poll_report(&mut self) -> Option<WorkerReport> {
+            self.0.pop()
+        }
+    }
+
+    let mut now = Time::ZERO;
+    let report = kit().check(&mut Provisioned::new(Pool(Vec::new())), |wait| {
+        now += wait;
+        now
+    });
+    assert!(report.passed() && report.held().any(|rule| rule == Rule::Stops), "{report}");
+}
+
+#[test]
+fn a_separate_node_manager_is_the_one_that_is_checked() {
+    struct Deaf;
+    impl NodeManager for Deaf {
+        fn launch(&mut self, _now: Time, _launch: Launch) {}
+        fn stop(&mut self, _now: Time, _stop: Stop) {}
+    }
+
+    let mut now = Time::ZERO;
+    let report = kit().check_pair(&mut cluster(View::Ask, 4).connect(), &mut Deaf, |wait| {
+        now += wait;
+        now
+    });
+    assert_eq!(Vec::from_iter(report.broken().map(|(rule, _)| rule)), [Rule::Launches]);
 }
