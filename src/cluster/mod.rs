@@ -22,7 +22,7 @@ pub use master::{
 };
 pub use node::Node;
 pub use order::NodeOrder;
-pub use placement::{Pack, Placement, Spread};
+pub use placement::{LeastWaste, Pack, Placement, Spread};
 pub use placing::{NodeGroup, NodeKey, Placing};
 pub use refusal::{Obstacle, Refusal};
 pub use request::ClaimRequest;

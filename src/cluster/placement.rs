@@ -1,7 +1,10 @@
 //! The placement trait, and the two policies that follow an order of nodes.
 
+mod least_waste;
+
 use std::fmt;
 
+pub use self::least_waste::LeastWaste;
 use super::{NodeKey, NodeOrder, Placing};
 use crate::model::{Error, PolicyState};
 
