@@ -93,6 +93,8 @@ pub(super) struct Reservation {
     pub(super) gang: Option<u32>,
     pub(super) shapes: Vec<Shape>,
     pub(super) slots: u64,
+    /// The queues of large tasks that came before the holder, which it does not hold up.
+    pub(super) ahead: Vec<Shape>,
     /// Off from the holder's start until the next review.
     pub(super) in_force: bool,
 }
@@ -261,7 +263,9 @@ impl Fleet {
     pub(super) fn reserve(&mut self, new: Option<Reservation>) {
         let kept = |held: &Reservation| (held.gang.is_some(), held.slots);
         let same = |old: &Reservation| {
-            new.as_ref().is_some_and(|new| kept(new) == kept(old) && new.shapes == old.shapes)
+            new.as_ref().is_some_and(|new| {
+                kept(new) == kept(old) && (&new.shapes, &new.ahead) == (&old.shapes, &old.ahead)
+            })
         };
         if self.reservation.as_ref().is_some_and(|old| !same(old)) {
             let open = self.areas.get(&Scope::Everywhere).map(|area| &area.open);
@@ -289,7 +293,7 @@ impl Fleet {
             return 0;
         }
         let held = self.reservation.as_ref();
-        let kept = match held.filter(|held| held.in_force && !held.is_for(need.shape, need.gang)) {
+        let kept = match held.filter(|held| held.holds_up(need)) {
             Some(held) => held.slots_kept(worker, need.shape, self.exclusive),
             None => 0,
         };
@@ -298,6 +302,11 @@ impl Fleet {
 }
 
 impl Reservation {
+    fn holds_up(&self, need: Need<'_>) -> bool {
+        let is_ahead = need.gang.is_none() && self.ahead.contains(need.shape);
+        self.in_force && !is_ahead && !self.is_for(need.shape, need.gang)
+    }
+
     fn is_for(&self, shape: &Shape, gang: Option<u32>) -> bool {
         self.gang == gang && (gang.is_some() || self.shapes.first() == Some(shape))
     }

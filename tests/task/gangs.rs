@@ -1,8 +1,9 @@
 //! All or nothing.
 
+use wharfinger::device::DeviceRequest;
 use wharfinger::task::ScalingConfig;
 use wharfinger::task::{Obstacle, Outcome, Task, TaskConfig, TaskError, TaskStatus};
-use wharfinger::{ErrorKind, ExitCause, Locality, ProfileId};
+use wharfinger::{DeviceAddresses, ErrorKind, ExitCause, Locality, ProfileId};
 
 use crate::scenario::{Scenario, at_once, tasks, worker};
 
@@ -66,6 +67,17 @@ fn a_stream_of_small_tasks_cannot_starve_a_gang_even_beside_an_endless_task() {
         app.wait(1).succeeds(next);
     }
     assert_eq!(app.started()[..3], [1, 2, 100]);
+}
+
+#[test]
+fn a_gang_behind_a_task_that_waits_for_a_device_cannot_starve_either() {
+    let gpu_task = |task| Task::new(task).with_devices(DeviceRequest::whole("gpu", 1));
+    let mut app = Scenario::new();
+    app.add([worker(1).with_slots(3).with_devices(DeviceAddresses::new("gpu", ["0"]))]);
+    app.submit([gpu_task(8), gpu_task(9)]).submit(tasks([10, 11])).gang(tasks([1, 2]));
+    assert_eq!(app.submit(tasks(12..99)).wait(5).succeeds(10).started(), [8, 11, 12]);
+    assert_eq!(app.succeeds(8).succeeds(11).started(), [9, 12]);
+    assert_eq!(app.succeeds(12).started(), [1, 2, 9]);
 }
 
 #[test]

@@ -105,8 +105,7 @@ impl TaskScheduler {
             let pool = &self.pools[first.pool];
             if let Some(worker) = first_fit(pool, queue, pool.fleet.open(Scope::Host(host)).iter())
             {
-                self.dequeue(task);
-                self.start(task, worker);
+                self.start_waiting(task, worker);
             }
         }
         // What is left of this priority has no room, so only lower ones get another turn.
@@ -148,9 +147,19 @@ impl TaskScheduler {
             pool.queues[queue].exhausted |= everywhere;
             return None;
         };
-        self.dequeue(first.index);
-        self.start(first.index, worker);
+        self.start_waiting(first.index, worker);
         Some(Turn { from_worker: worker, ..turn })
+    }
+
+    fn start_waiting(&mut self, task: u32, worker: u32) {
+        let entry = &self.table.entries[task];
+        let key =
+            Key { rank: Reverse(entry.priority), ticket: self.table.ticket(task), index: task };
+        if let Some(gang) = self.leading_gang(entry.pool).filter(|&gang| gang < key) {
+            self.gangs[gang.index].overtaken = true;
+        }
+        self.dequeue(task);
+        self.start(task, worker);
     }
 
     /// Starts a pool's first gang. Gangs do not overtake one that is only waiting for room.

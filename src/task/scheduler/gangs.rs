@@ -24,6 +24,8 @@ pub(super) struct Gang {
     pub(super) outlook: Outlook,
     /// The most members that the workers could have held during this wait.
     pub(super) most_seated: usize,
+    /// Whether a later task has started during this wait.
+    pub(super) overtaken: bool,
 }
 
 /// What a gang needs of one pool.
@@ -144,6 +146,7 @@ impl TaskScheduler {
             fate: None,
             outlook: Outlook::default(),
             most_seated: 0,
+            overtaken: false,
         });
         for &member in &self.gangs[gang].members {
             self.table.entries[member].gang = Some(gang);
@@ -160,6 +163,7 @@ impl TaskScheduler {
         let gang = &mut self.gangs[index];
         (gang.waiting, gang.outlook, gang.most_seated) =
             (Some((key, self.now)), Outlook::default(), 0);
+        gang.overtaken = false;
         for part in &gang.parts {
             let pool = &mut self.pools[part.pool];
             pool.gangs.insert(key);

@@ -149,7 +149,7 @@ impl TaskScheduler {
         }
     }
 
-    /// The reservation that the head of a pool's line would make, and from when.
+    /// The reservation that a pool's first gang or first task would make, and from when.
     fn claimant(&mut self, index: u32) -> Option<(Time, Reservation)> {
         let pool = &mut self.pools[index];
         if pool.queues.len() + pool.gangs.len() < 2 {
@@ -157,38 +157,59 @@ impl TaskScheduler {
         }
         let live = self.table.live();
         let servable = pool.queues.iter_mut().filter(|(_, queue)| queue.outlook.stuck.is_none());
-        let heads =
-            servable.filter_map(|(shape, queue)| Some((queue.first(Queue::ALL, live)?, shape)));
-        let task = heads.min_by_key(|&(key, _)| key);
+        let heads = servable
+            .filter_map(|(shape, queue)| Some((queue.first(Queue::ALL, live)?, shape.clone())));
+        let heads: Vec<_> = heads.collect();
+        let (since, reservation) =
+            self.gang_claim(index, &heads).or_else(|| self.task_claim(&heads))?;
+        Some((since + self.config.reserve_after(), reservation))
+    }
+
+    /// A gang claims when it is first in line, or when later tasks pass it while earlier ones
+    /// are held up by something else.
+    fn gang_claim(&self, pool: u32, heads: &[(Key, Shape)]) -> Option<(Time, Reservation)> {
+        let key = self.leading_gang(pool)?;
+        let gang = &self.gangs[key.index];
+        let ahead = || heads.iter().filter(|(head, _)| *head < key);
+        if !ahead()
+            .all(|(head, shape)| gang.overtaken && (shape.is_large() || head.rank == key.rank))
+        {
+            return None;
+        }
+        let part = gang.part(pool)?;
+        let reservation = Reservation {
+            gang: Some(key.index),
+            shapes: part.shapes.keys().cloned().collect(),
+            slots: part.slots,
+            ahead: ahead()
+                .map(|(_, shape)| shape)
+                .filter(|shape| shape.is_large())
+                .cloned()
+                .collect(),
+            in_force: true,
+        };
+        Some((gang.waiting?.1, reservation))
+    }
+
+    fn task_claim(&self, heads: &[(Key, Shape)]) -> Option<(Time, Reservation)> {
+        let (key, shape) = heads.iter().min_by_key(|(key, _)| key)?;
+        let wait = self.table.entries[key.index].wait()?;
+        (shape.is_large() && wait.level == Locality::Anywhere).then(|| {
+            let (shapes, slots) = (vec![shape.clone()], shape.slots.into());
+            (
+                wait.since,
+                Reservation { gang: None, shapes, slots, ahead: Vec::new(), in_force: true },
+            )
+        })
+    }
+
+    /// The gang for which a pool's room may be kept.
+    pub(super) fn leading_gang(&self, pool: u32) -> Option<Key> {
+        let pool = &self.pools[pool];
         // Where each task uses up a worker, a gang only ever gets enough by keeping the new ones.
         let collects = pool.fleet.exclusive && pool.scaling.is_some();
-        let gang =
-            pool.gangs.iter().find(|key| collects || self.gangs[key.index].outlook.stuck.is_none());
-
-        let (since, gang, shapes, slots) = match (gang, task) {
-            (Some(&key), _) if task.is_none_or(|(task, _)| key < task) => {
-                let gang = &self.gangs[key.index];
-                let part = gang.part(index)?;
-                (
-                    gang.waiting?.1,
-                    Some(key.index),
-                    part.shapes.keys().cloned().collect(),
-                    part.slots,
-                )
-            }
-            (_, task) => {
-                let (key, shape) = task.filter(|(_, shape)| shape.is_large())?;
-                let wait = self.table.entries[key.index].wait()?;
-                if wait.level < Locality::Anywhere {
-                    return None;
-                }
-                (wait.since, None, vec![shape.clone()], shape.slots.into())
-            }
-        };
-        Some((
-            since + self.config.reserve_after(),
-            Reservation { gang, shapes, slots, in_force: true },
-        ))
+        let servable = |key: &Key| self.gangs[key.index].outlook.stuck.is_none();
+        pool.gangs.iter().copied().find(|key| collects || servable(key))
     }
 
     /// Finds a settled pool's next deadline.
