@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{BatchSize, BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{BatchSize, BenchmarkId, Criterion, Throughput};
 use wharfinger::message::Location;
 use wharfinger::request::{AskTable, DefaultRequestBuilder, Demand, RequestBuilder};
 use wharfinger::task::{
@@ -181,5 +181,10 @@ fn turnover(c: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, planned_and_bound, idle_step, turnover);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    planned_and_bound(&mut criterion);
+    idle_step(&mut criterion);
+    turnover(&mut criterion);
+    criterion.final_summary();
+}

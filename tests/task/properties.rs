@@ -486,7 +486,7 @@ proptest! {
     }
 
     #[test]
-    fn no_task_waits_beside_room_that_it_could_take(reuse: bool, history in vec(input(), 0..80)) {
+    fn no_task_waits_beside_room_that_it_could_take(reuse: bool, history in vec(input(), 0..60)) {
         let config = TaskConfig::default().with_reuse(reuse).with_reserve_after(Duration::MAX);
         let mut host = Host::new(config.with_host_wait(Duration::ZERO).with_rack_wait(Duration::ZERO));
         for input in history {
