@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::shape::{Avoid, Place, Room, Shape};
 use super::slab::Slab;
 use crate::device::{DeviceClaim, DevicePool};
@@ -46,7 +48,7 @@ pub(super) struct WorkerState {
     pub(super) rack: Option<RackId>,
     pub(super) eager: bool,
     pub(super) room: Room,
-    pub(super) tasks: Vec<u32>,
+    pub(super) tasks: SmallVec<[u32; 8]>,
     pub(super) holds: BTreeSet<Arc<str>>,
     pub(super) duty: Duty,
     pub(super) used: bool,

@@ -9,6 +9,8 @@ use std::collections::{BinaryHeap, VecDeque};
 pub(super) struct Line<T> {
     /// Sorted. Nearly every item arrives in order and costs no comparison beyond the first.
     run: VecDeque<T>,
+    /// A copy of the run's last item, which spares each push a cache miss.
+    last: Option<T>,
     strays: BinaryHeap<Reverse<T>>,
     /// The length at the last sweep. Sweeping at twice that bounds memory at a constant cost an item.
     swept: usize,
@@ -16,7 +18,7 @@ pub(super) struct Line<T> {
 
 impl<T: Ord> Default for Line<T> {
     fn default() -> Self {
-        Self { run: VecDeque::new(), strays: BinaryHeap::new(), swept: 0 }
+        Self { run: VecDeque::new(), last: None, strays: BinaryHeap::new(), swept: 0 }
     }
 }
 
@@ -27,14 +29,15 @@ impl<T: Ord + Copy> Line<T> {
         if self.len() >= 2 * self.swept + Self::UNSWEPT {
             self.run.retain(|&item| live(item));
             self.strays.retain(|&Reverse(item)| live(item));
-            self.swept = self.len();
+            (self.last, self.swept) = (self.run.back().copied(), self.len());
         }
         self.insert(item);
     }
 
     /// Adds an item without sweeping. Items that were popped go back cheaply, last first.
     pub(super) fn insert(&mut self, item: T) {
-        if self.run.back().is_none_or(|&last| last <= item) {
+        if self.run.is_empty() || self.last <= Some(item) {
+            self.last = Some(item);
             self.run.push_back(item);
         } else if self.run.front().is_some_and(|&first| item <= first) {
             self.run.push_front(item);

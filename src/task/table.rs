@@ -1,6 +1,7 @@
 //! The one state of each task that has not ended.
 
 use std::cmp::Reverse;
+use std::hash::{BuildHasher, BuildHasherDefault, Hasher};
 
 use smallvec::SmallVec;
 
@@ -8,7 +9,7 @@ use super::shape::Shape;
 use super::slab::Slab;
 use super::{AttemptId, TaskId};
 use crate::device::DeviceClaim;
-use crate::model::{HostId, Locality, Map, Time};
+use crate::model::{HostId, Locality, Time};
 
 /// A place in line. Less goes first: by priority, then retries, then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,10 +101,30 @@ impl Entry {
     }
 }
 
+/// Hosts mostly number their tasks in sequence, so this puts each run of eight in one cache line.
+#[derive(Default)]
+pub(super) struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.0 = self.0.rotate_left(8) ^ u64::from(byte));
+    }
+
+    fn write_u64(&mut self, id: u64) {
+        self.0 = id;
+    }
+
+    fn finish(&self) -> u64 {
+        // The table picks a bucket by the low bits, and tells neighbours apart by the top ones.
+        let (run, place) = (self.0 >> 3, self.0 & 7);
+        rustc_hash::FxBuildHasher.hash_one(run) ^ place ^ place.rotate_right(3)
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Table {
     pub(super) entries: Slab<Entry>,
-    pub(super) by_id: Map<TaskId, u32>,
+    pub(super) by_id: hashbrown::HashMap<TaskId, u32, BuildHasherDefault<IdHasher>>,
     /// Each entry's ticket while it waits, or zero. Apart from the entries, so that it stays in cache.
     tickets: Vec<u64>,
     issued: u64,

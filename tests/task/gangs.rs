@@ -122,6 +122,15 @@ fn without_reuse_a_gang_collects_new_workers() {
 }
 
 #[test]
+fn a_gang_across_profiles_keeps_its_place_in_each() {
+    let (mut app, server) = (Scenario::new(), ProfileId::new(1));
+    app.add([worker(1), worker(2)]).submit(tasks([9])).gang(tasks([1, 2]));
+    app.gang([Task::new(3), Task::new(4).with_profile(server)]);
+    assert_eq!(app.add([worker(3).with_profile(server)]).started(), [9]);
+    assert_eq!(app.succeeds(9).succeeds(1).started(), [2, 3, 4]);
+}
+
+#[test]
 fn a_gang_may_span_profiles_and_takes_near_slots() {
     let (mut app, server) = (Scenario::new(), ProfileId::new(1));
     app.add((1..=3).map(worker));

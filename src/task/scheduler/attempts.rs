@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{Pending, TaskScheduler, WorkerRef};
 use crate::device::DeviceClaim;
-use crate::model::{Locality, Time};
+use crate::model::{HostId, Locality, Time};
 use crate::task::fleet::WorkerState;
 use crate::task::table::{Attempt, Entry, Phase, State};
 use crate::task::{Assignment, AttemptId, Failure, FailureKind, Outcome, TaskError, TaskNotice};
@@ -90,20 +90,24 @@ impl TaskScheduler {
 
         let entry = &self.table.entries[task];
         let (attempt, worker) = (entry.attempt()?, self.worker_of(entry)?);
-        let rack = worker.host.and_then(|host| self.topology.rack_of(host));
-        let level = |&host| match host {
-            _ if Some(host) == worker.host => Locality::Host,
-            _ if rack.is_some() && self.topology.rack_of(host) == rack => Locality::Rack,
-            _ => Locality::Anywhere,
-        };
         Some(Assignment {
             attempt: attempt.id,
             number: entry.starts,
             worker: worker.id,
             host: self.host_name(worker.host),
-            locality: entry.hosts.iter().map(level).min(),
+            locality: (!entry.hosts.is_empty()).then(|| self.locality(worker.host, &entry.hosts)),
             devices: attempt.devices.as_ref().map(|claim| worker.room.devices.addresses(claim)),
         })
+    }
+
+    fn locality(&self, host: Option<HostId>, preferred: &[HostId]) -> Locality {
+        let rack_of = |host| self.topology.rack_of(host);
+        let shares = |rack| preferred.iter().any(|&other| rack_of(other) == Some(rack));
+        match host {
+            Some(host) if preferred.contains(&host) => Locality::Host,
+            Some(host) if rack_of(host).is_some_and(shares) => Locality::Rack,
+            _ => Locality::Anywhere,
+        }
     }
 
     pub(super) fn worker_of(&self, entry: &Entry) -> Option<&WorkerState> {

@@ -101,11 +101,18 @@ impl TaskScheduler {
             Source::Gangs => None,
         };
         let scopes: Vec<_> = batch.iter().filter_map(scope_of).collect();
+        // Tasks fill one worker of a host before the next, so most need no search.
+        let mut filling = Map::default();
         for (task, host) in self.match_hosts(first.pool, queue, first.rank, &scopes) {
             let pool = &self.pools[first.pool];
-            if let Some(worker) = first_fit(pool, queue, pool.fleet.open(Scope::Host(host)).iter())
-            {
-                self.start_waiting(task, worker);
+            let (worker, room) = filling.entry(host).or_insert((0, 0));
+            if *room == 0 {
+                let open = pool.fleet.open(Scope::Host(host)).range(*worker..);
+                (*worker, *room) = first_fit(pool, queue, open).unwrap_or_default();
+            }
+            if *room > 0 {
+                *room -= 1;
+                self.start_waiting(task, *worker);
             }
         }
         // What is left of this priority has no room, so only lower ones get another turn.
@@ -143,7 +150,7 @@ impl TaskScheduler {
             ),
             false => first_fit(pool, queue, open.range(turn.from_worker..)),
         };
-        let Some(worker) = found else {
+        let Some((worker, _)) = found else {
             pool.queues[queue].exhausted |= everywhere;
             return None;
         };
@@ -162,17 +169,24 @@ impl TaskScheduler {
         self.start(task, worker);
     }
 
-    /// Starts a pool's first gang. Gangs do not overtake one that is only waiting for room.
+    /// Starts a pool's first gang. It overtakes none that only waits for room, in any of its pools.
     fn serve_gangs(&mut self, turn: Turn) -> Option<Turn> {
         let first = self.next_gang(turn.pool)?;
         if first.ticket != turn.ticket {
             return Some(Turn::new(first, turn.pool, Source::Gangs));
         }
-        self.try_gang(first.index).then_some(turn)
+        let pools: Vec<_> = self.gangs[first.index].parts.iter().map(|part| part.pool).collect();
+        let leads_all = pools.into_iter().all(|pool| self.next_gang(pool) == Some(first));
+        (leads_all && self.try_gang(first.index)).then_some(turn)
     }
 }
 
-fn first_fit<'a>(pool: &Pool, queue: usize, workers: impl Iterator<Item = &'a u32>) -> Option<u32> {
+/// The first of `workers` with room for a queue's tasks, and for how many.
+fn first_fit<'a>(
+    pool: &Pool,
+    queue: usize,
+    workers: impl Iterator<Item = &'a u32>,
+) -> Option<(u32, u32)> {
     let need = Need::of_queue(pool.queues.get_index(queue)?);
-    workers.copied().find(|&worker| pool.fleet.room(worker, need) > 0)
+    workers.map(|&worker| (worker, pool.fleet.room(worker, need))).find(|&(_, room)| room > 0)
 }

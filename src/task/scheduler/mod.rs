@@ -135,11 +135,6 @@ impl TaskScheduler {
         &self.config
     }
 
-    /// For a host that learns late which life of it this is.
-    pub(crate) fn raise_incarnation(&mut self, at_least: u32) {
-        self.incarnation = self.incarnation.max(at_least);
-    }
-
     /// Decides what follows from the inputs so far and from the time.
     pub fn step(&mut self, now: Time) {
         let now = self.now.advance(now);

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{TaskScheduler, WorkerRef};
 use crate::device::DevicePool;
 use crate::model::{
@@ -50,7 +52,7 @@ impl TaskScheduler {
             rack: host.and_then(|host| self.topology.rack_of(host)),
             eager,
             room: Room { slots, devices },
-            tasks: Vec::new(),
+            tasks: SmallVec::new(),
             holds: BTreeSet::new(),
             duty: Duty::Usable,
             used: false,
