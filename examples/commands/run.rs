@@ -62,12 +62,12 @@ pub(crate) fn run(
     let clock = || Time::from(origin.elapsed());
     let state_file = job.state_file.as_deref();
     let config = job.config.with_commands(true);
-    let (life, mut app) = match state_file.map(load).transpose()?.flatten() {
-        Some((last, saved)) => {
-            let life = last.saturating_add(1);
-            (life, Application::restore(saved, config, clock(), life)?)
+    let mut app = match state_file.map(load).transpose()?.flatten() {
+        Some(saved) => {
+            let incarnation = saved.next_incarnation();
+            Application::restore(saved, config, clock(), incarnation)?
         }
-        None => (1, start(config, job.commands, clock())?),
+        None => start(config, job.commands, clock())?,
     };
     let mut driver = Driver::new(transport);
     driver.set_waker(Waker::from(Arc::new(Unpark(thread::current()))));
@@ -78,7 +78,7 @@ pub(crate) fn run(
             app.finish(now, FinalStatus::Killed, "stopped on request");
         }
         driver.step_with(now, &mut app, |app| match state_file {
-            Some(path) => save(path, life, &app.save(now)?),
+            Some(path) => save(path, &app.save(now)?),
             None => Ok(()),
         })?;
         let notices = Vec::from_iter(std::iter::from_fn(|| app.poll_notice()));
@@ -105,8 +105,7 @@ fn start(config: ApplicationConfig, commands: Vec<Command>, now: Time) -> Result
     Ok(app)
 }
 
-/// The number of the master's last life, and its state.
-fn load(path: &Path) -> Result<Option<(u32, ApplicationSnapshot)>> {
+fn load(path: &Path) -> Result<Option<ApplicationSnapshot>> {
     let context = || format!("cannot resume from {}", path.display());
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -117,7 +116,7 @@ fn load(path: &Path) -> Result<Option<(u32, ApplicationSnapshot)>> {
 }
 
 /// Replaces the file in one move, so that a crash leaves the old state or the new.
-fn save(path: &Path, life: u32, snapshot: &ApplicationSnapshot) -> Result<()> {
+fn save(path: &Path, snapshot: &ApplicationSnapshot) -> Result<()> {
     let mut draft = path.as_os_str().to_owned();
     draft.push(".new");
     let write = || -> Result<()> {
@@ -126,7 +125,7 @@ fn save(path: &Path, life: u32, snapshot: &ApplicationSnapshot) -> Result<()> {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let mut file = options.write(true).create(true).truncate(true).open(&draft)?;
-        file.write_all(&serde_json::to_vec(&(life, snapshot))?)?;
+        file.write_all(&serde_json::to_vec(snapshot)?)?;
         file.sync_data()?;
         Ok(fs::rename(&draft, path)?)
     };

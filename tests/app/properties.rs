@@ -139,7 +139,7 @@ proptest! {
         let size = |n| Resources::new().with_cores(n).with_named("gpu", n.into());
         let cluster = SimCluster::new(view).with_racks(1, HOSTS, size(3).with_memory(Bytes::gib(8)));
         let mut cluster = cluster.unwrap();
-        let fails = |task: u64, earlier: usize| task % 11 == 5 || (task % 3 == 0 && earlier == 0);
+        let fails = |task: u64, earlier: usize| task % 11 == 5 || (task % 3 == 1 && earlier == 0);
         if commands {
             let fate = move |task, earlier, _: &str| exits(1 + task % 6, fails(task, earlier).into());
             cluster = Processes::default().on(cluster, fate);

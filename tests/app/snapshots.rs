@@ -156,3 +156,19 @@ fn a_damaged_or_newer_snapshot_is_a_clear_error() {
         assert_eq!(restored.err().map(|error| error.kind()), Some(ErrorKind::Stored), "{pointer}");
     }
 }
+
+#[test]
+fn an_attempt_that_began_with_no_snapshot_reuses_no_id_and_can_be_restored_in_turn() {
+    let fresh = || Application::new(ApplicationConfig::new()).unwrap();
+    let mut run = Scenario::of(keeping(View::Ask), fresh());
+    run.submit(0..1).wait(secs(5));
+    take_over(&mut run, fresh());
+    // The adopted worker reports the old attempt at the same task while the new one runs.
+    assert_eq!(run.submit(0..1).wait(secs(7)).starts.len(), 2);
+    assert_eq!(run.app.progress().running(), 1);
+
+    let saved = run.app.save(run.now).unwrap();
+    let incarnation = saved.next_incarnation();
+    assert_eq!(incarnation, 3);
+    Application::restore(saved, ApplicationConfig::new(), run.now, incarnation).unwrap();
+}

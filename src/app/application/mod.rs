@@ -76,6 +76,8 @@ pub struct Application {
     placements: Placements,
     /// The hosts that the host itself excludes.
     excluded: Vec<HostName>,
+    /// The highest of the one given and the manager's attempt number.
+    incarnation: u32,
     fail_fast: bool,
     finish_when_done: bool,
     first_failure: Option<String>,
@@ -134,6 +136,7 @@ impl Application {
             profiles: BTreeMap::new(),
             placements: Placements::default(),
             excluded: Vec::new(),
+            incarnation: config.allocator.incarnation(),
             fail_fast: config.fail_fast,
             finish_when_done: false,
             first_failure: None,

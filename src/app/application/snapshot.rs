@@ -18,6 +18,7 @@ use crate::task::{TaskId, TaskScheduler, TaskSnapshot};
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub struct ApplicationSnapshot {
     version: Version<1>,
+    incarnation: u32,
     finish_when_done: bool,
     first_failure: Option<String>,
     profiles: Vec<Profile>,
@@ -34,6 +35,13 @@ struct StoredCommand {
     task: TaskId,
     spec: Arc<LaunchSpec>,
     hosts: Vec<HostName>,
+}
+
+impl ApplicationSnapshot {
+    /// The least incarnation with which it can be restored.
+    pub fn next_incarnation(&self) -> u32 {
+        self.incarnation.saturating_add(1)
+    }
 }
 
 impl Application {
@@ -54,6 +62,7 @@ impl Application {
         });
         Ok(ApplicationSnapshot {
             version: Version,
+            incarnation: self.incarnation,
             finish_when_done: self.finish_when_done,
             first_failure: self.first_failure.clone(),
             profiles: self.profiles.values().cloned().collect(),
@@ -66,7 +75,9 @@ impl Application {
 
     /// An application that registers again and goes on from `snapshot`, with the default
     /// allocator. Its profiles and their scaling are the snapshot's, and its running attempts go
-    /// on running. `incarnation` must be higher than that of every earlier life.
+    /// on running. `incarnation` must be higher than that of every earlier life:
+    /// [`next_incarnation`](ApplicationSnapshot::next_incarnation) will do if each life saves
+    /// before it sends.
     ///
     /// # Errors
     /// A setting is out of range, or the snapshot is damaged or was saved with other policies.
@@ -107,6 +118,7 @@ impl Application {
         let tasks = TaskScheduler::restore(snapshot.tasks, config.task_config(), now, incarnation)?;
         let mut app = Self::of(&config, master, tasks);
         app.advance(now);
+        app.incarnation = incarnation;
         app.finish_when_done = snapshot.finish_when_done;
         app.first_failure = snapshot.first_failure;
         for profile in snapshot.profiles {

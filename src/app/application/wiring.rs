@@ -24,6 +24,9 @@ impl Application {
             None => Input::Event(event),
         };
         self.forward(input)?;
+        if let Some(session) = self.master.session().filter(|_| registered) {
+            self.incarnation = self.incarnation.max(session.attempt());
+        }
         if registered && self.places_by_task() {
             for profile in Vec::from_iter(self.profiles.keys().copied()) {
                 self.tell(Input::SetPreferences(profile, Box::new(Preferences::none())));
