@@ -43,7 +43,7 @@ pub struct ProfileDemand {
 struct OnHost {
     held: u32,
     running: u32,
-    /// Workers that were running when unplaced preferences came, and so do not serve them.
+    /// Workers that had work when unplaced preferences came, and so do not serve them.
     taken: u32,
     preferred: bool,
 }
@@ -254,7 +254,7 @@ impl Demand {
             demand.update(host, |on_host| {
                 on_host.held -= 1;
                 on_host.running -= u32::from(running);
-                on_host.taken = on_host.taken.saturating_sub(running.into());
+                on_host.taken = on_host.taken.saturating_sub(running.into()).min(on_host.held);
             });
         }
     }
@@ -379,7 +379,8 @@ impl ProfileDemand {
         for host in wishes.hosts() {
             let on_host = self.hosts.entry(*host).or_default();
             on_host.preferred = true;
-            on_host.taken = if wishes.unplaced { on_host.running } else { 0 };
+            let busy = if wishes.starting_are_taken { on_host.held } else { on_host.running };
+            on_host.taken = if wishes.unplaced { busy } else { 0 };
         }
         self.wishes = wishes;
         self.preferences_changed = true;

@@ -24,6 +24,7 @@ pub(crate) struct Wishes<H> {
     pub(crate) ends: Vec<usize>,
     pub(crate) free_slots: Vec<(H, u32)>,
     pub(crate) unplaced: bool,
+    pub(crate) starting_are_taken: bool,
 }
 
 impl Preferences {
@@ -85,6 +86,12 @@ impl Preferences {
         self
     }
 
+    /// Says whether the workers that are still starting have their own tasks already.
+    pub(crate) fn with_starting_taken(mut self, taken: bool) -> Self {
+        self.0.starting_are_taken = taken;
+        self
+    }
+
     /// Whether no host is preferred.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -111,7 +118,15 @@ fn named(pairs: impl IntoIterator<Item = (impl Into<HostName>, u32)>) -> Vec<(Ho
 impl<H> Default for Wishes<H> {
     fn default() -> Self {
         let (weights, replicas, ends, free_slots) = Default::default();
-        Self { weights, tasks: None, replicas, ends, free_slots, unplaced: false }
+        Self {
+            weights,
+            tasks: None,
+            replicas,
+            ends,
+            free_slots,
+            unplaced: false,
+            starting_are_taken: false,
+        }
     }
 }
 
@@ -145,6 +160,7 @@ impl<H> Wishes<H> {
             tasks: self.tasks,
             ends: self.ends.clone(),
             unplaced: self.unplaced,
+            starting_are_taken: self.starting_are_taken,
         })
     }
 }

@@ -99,6 +99,31 @@ fn commands_run_on_their_preferred_hosts() {
 }
 
 #[test]
+fn a_command_that_is_still_starting_does_not_stand_in_for_one_that_waits() {
+    let log = Processes::default();
+    let slow = cluster(View::Ask, 8).with_launch_delay(secs(20));
+    let mut run = commands(log.on(slow, |_, _, _| exits(5, 0)), 8, 0);
+    for id in 0..2 {
+        run.app.submit_command(run.now, Task::new(id).with_hosts(["host3"]), spec(id)).unwrap();
+        run.wait(secs(5));
+    }
+    run.finish();
+    assert_eq!([log.hosts_of(0), log.hosts_of(1)], [["host3"], ["host3"]]);
+}
+
+#[test]
+fn a_command_may_end_while_starting_on_a_host_that_others_wait_for() {
+    let slow = cluster(View::Ask, 1).with_launch_delay(secs(20));
+    let mut run = commands(slow.with_workload(|_| exits(5, 0)), 8, 0);
+    for id in 0..6 {
+        run.app.submit_command(run.now, Task::new(id).with_hosts(["host1"]), spec(id)).unwrap();
+    }
+    let starting = run.wait(secs(5)).containers().remove(0);
+    assert!(run.cluster.preempt(run.now, run.id, starting.id(), secs(0)));
+    assert_eq!(run.finish().status(), FinalStatus::Succeeded);
+}
+
+#[test]
 fn failing_commands_cost_their_own_attempts_and_neither_the_budget_nor_the_hosts() {
     let missing = LaunchFate::Refused(Exit::new(ExitCause::LaunchFailed));
     for (view, fate) in VIEWS.into_iter().flat_map(|v| [(v, exits(1, 7)), (v, missing.clone())]) {

@@ -26,6 +26,7 @@ impl Application {
         self.forward(input)?;
         if let Some(session) = self.master.session().filter(|_| registered) {
             self.incarnation = self.incarnation.max(session.attempt());
+            self.tasks.raise_incarnation(self.incarnation);
         }
         if registered && self.places_by_task() {
             for profile in Vec::from_iter(self.profiles.keys().copied()) {
@@ -89,6 +90,7 @@ impl Application {
             self.tell(Input::SetTarget(profile, update.target()));
             if let Some(preferences) = update.into_preferences().filter(|_| !self.places_by_task())
             {
+                let preferences = preferences.with_starting_taken(self.commands.is_some());
                 self.tell(Input::SetPreferences(profile, Box::new(preferences)));
             }
         }

@@ -217,6 +217,11 @@ impl TaskScheduler {
         })
     }
 
+    /// For an application that learns which attempt it is only when it registers.
+    pub(crate) fn raise_incarnation(&mut self, at_least: u32) {
+        self.incarnation = self.incarnation.max(at_least);
+    }
+
     /// A pool that the next step will look at.
     fn touch(&mut self, index: u32) -> &mut Pool {
         let pool = &mut self.pools[index];
