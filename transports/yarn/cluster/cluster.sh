@@ -3,10 +3,11 @@
 #
 #   cluster.sh DIR up                 resolve Hadoop, write the configuration, start everything
 #   cluster.sh DIR down               end every daemon, and every container that they started
-#   cluster.sh DIR kill DAEMON        kill -9 one of rm, 127.0.0.2, 127.0.0.3 and 127.0.0.4
-#   cluster.sh DIR start DAEMON       start it again, if it is not running
+#   cluster.sh DIR kill DAEMON        kill -9 one of rm, hdfs, 127.0.0.2, 127.0.0.3 and 127.0.0.4
+#   cluster.sh DIR start DAEMON...    start those that are not running; hdfs is a lone name node
 #   cluster.sh DIR configure FLAVOUR  choose the manager's next configuration: accel or plain
-#   cluster.sh DIR rmadmin ARGS...    run Hadoop's administration tool
+#   cluster.sh DIR rmadmin ARGS...    run `yarn rmadmin`
+#   cluster.sh DIR dfs ARGS...        run `hdfs dfs`
 #
 # Clients use HADOOP_CONF_DIR=DIR/conf. Needs Linux, Java 17 or later, and Maven.
 set -euo pipefail
@@ -54,6 +55,9 @@ resourcemanager.resource-tracker.address=127.0.0.1:$((port + 2))
 resourcemanager.admin.address=127.0.0.1:$((port + 3))
 resourcemanager.webapp.address=127.0.0.1:$((port + 4))
 resourcemanager.connect.retry-interval.ms=250
+resourcemanager.am.max-attempts=3
+scheduler.minimum-allocation-mb=128
+nm.liveness-monitor.expiry-interval-ms=15000
 EOF
 }
 
@@ -70,6 +74,13 @@ hadoop.tmp.dir=$dir/tmp
 net.topology.node.switch.mapping.impl=org.apache.hadoop.net.TableMapping
 net.topology.table.file.name=$dir/racks
 ipc.client.connect.retry.interval=250
+EOF
+    site dfs. >"$dir/conf/hdfs-site.xml" <<EOF
+nameservices=test
+ha.namenodes.test=only
+client.failover.proxy.provider.test=org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider
+namenode.rpc-address.test.only=127.0.0.1:$(($(<"$dir/port") + 8))
+namenode.http-address.test.only=127.0.0.1:$(($(<"$dir/port") + 9))
 EOF
     cat >"$dir/conf/log4j.properties" <<EOF
 log4j.rootLogger=INFO,console
@@ -95,12 +106,11 @@ configure_manager() {
     *) usage ;;
     esac
     mkdir -p "$dir/rm"
+    echo "$1" >"$dir/rm/flavour"
     site yarn. >"$dir/rm/yarn-site.xml" <<EOF
 $(shared_settings)
 $flavour
-scheduler.minimum-allocation-mb=128
 scheduler.maximum-allocation-mb=4096
-resourcemanager.am.max-attempts=3
 resourcemanager.recovery.enabled=true
 resourcemanager.fs.state-store.uri=file://$dir/rm/state
 resourcemanager.work-preserving-recovery.scheduling-wait-ms=0
@@ -114,7 +124,6 @@ resourcemanager.monitor.capacity.preemption.monitoring_interval=500
 resourcemanager.monitor.capacity.preemption.max_wait_before_kill=3000
 resourcemanager.monitor.capacity.preemption.total_preemption_per_round=1.0
 resourcemanager.monitor.capacity.preemption.natural_termination_factor=1.0
-nm.liveness-monitor.expiry-interval-ms=15000
 EOF
     site yarn.scheduler.capacity. >"$dir/rm/capacity-scheduler.xml" <<EOF
 resource-calculator=org.apache.hadoop.yarn.util.resource.$calculator
@@ -143,6 +152,7 @@ nodemanager.log-dirs=$home/logs
 nodemanager.resource.memory-mb=4096
 nodemanager.resource.cpu-vcores=8
 nodemanager.resource-type.example.com/accel=2
+nodemanager.resource.memory.enforced=false
 nodemanager.vmem-check-enabled=false
 nodemanager.container-monitor.interval-ms=1000
 nodemanager.container-manager.thread-count=4
@@ -157,13 +167,13 @@ if [[ -e "$home/broken" ]]; then exit 17; fi
 EOF
 }
 
-# Whether process $1 is alive and works inside DIR. A process id may have been reused since.
-is_ours() {
-    [[ $(readlink "/proc/$1/cwd" 2>/dev/null) == "$dir"/* ]]
+# A process id may have been reused, so we know our own processes by where they work.
+working_directory() {
+    readlink "/proc/$1/cwd" 2>/dev/null
 }
 
 is_running() {
-    [[ -f $dir/$1/pid ]] && is_ours "$(<"$dir/$1/pid")"
+    [[ -f $dir/$1/pid && $(working_directory "$(<"$dir/$1/pid")") == "$dir/$1" ]]
 }
 
 # Replaces this shell with a JVM that reads the configuration in directory $1 first.
@@ -173,13 +183,20 @@ exec_java() {
 }
 
 spawn() {
-    local class=nodemanager.NodeManager
-    [[ $1 == rm ]] && class=resourcemanager.ResourceManager
+    local class=yarn.server.nodemanager.NodeManager
     if is_running "$1"; then return; fi
+    case $1 in
+    rm) class=yarn.server.resourcemanager.ResourceManager ;;
+    hdfs)
+        class=hdfs.server.namenode.NameNode
+        mkdir -p "$dir/hdfs"
+        (exec_java "$dir/hdfs" "org.apache.hadoop.$class" -format -force) &>"$dir/hdfs/log"
+        ;;
+    esac
     cd "$dir/$1"
     if [[ -f log ]]; then cat log >>earlier.log; fi
     : >log
-    exec_java "$PWD" "org.apache.hadoop.yarn.server.$class" </dev/null >>log 2>&1 &
+    exec_java "$PWD" "org.apache.hadoop.$class" </dev/null >>log 2>&1 &
     echo $! >pid
     cd "$here"
 }
@@ -187,6 +204,7 @@ spawn() {
 await() {
     local sign='Registered with ResourceManager' deadline=$((SECONDS + 300))
     [[ $1 == rm ]] && sign='Transitioned to active state'
+    [[ $1 == hdfs ]] && sign='Starting CacheReplicationMonitor'
     until grep -q "$sign" "$dir/$1/log"; do
         if ! is_running "$1" || ((SECONDS > deadline)); then
             tail -n 40 "$dir/$1/log" >&2
@@ -202,6 +220,12 @@ kill_daemon() {
     while is_running "$1"; do sleep 0.05; done
 }
 
+start() {
+    local daemon
+    for daemon in "$@"; do spawn "$daemon"; done
+    for daemon in "$@"; do await "$daemon"; done
+}
+
 up() {
     local daemon
     mvn -q -B -f "$here/pom.xml" "-Dhadoop.version=${HADOOP_VERSION:-3.4.2}" \
@@ -210,23 +234,24 @@ up() {
     configure_shared
     configure_manager accel
     for daemon in "${nodes[@]}"; do configure_node "$daemon"; done
-    for daemon in rm "${nodes[@]}"; do spawn "$daemon"; done
-    for daemon in rm "${nodes[@]}"; do await "$daemon"; done
+    start rm "${nodes[@]}"
 }
 
 down() {
     local daemon pid
-    for daemon in "${nodes[@]}" rm; do
+    for daemon in "${nodes[@]}" rm hdfs; do
         kill_daemon "$daemon"
         [[ -f $dir/$daemon/launches ]] || continue
         while read -r pid _; do
-            if is_ours "$pid"; then kill -9 -- "-$pid" || true; fi
+            if [[ $(working_directory "$pid") == "$dir/$daemon"/* ]]; then
+                kill -9 -- "-$pid" 2>/dev/null || true
+            fi
         done <"$dir/$daemon/launches"
     done
 }
 
 usage() {
-    sed -n '2,11s/^# \?//p' "$here/cluster.sh" >&2
+    sed -n '2,12s/^# \?//p' "$here/cluster.sh" >&2
     exit 2
 }
 
@@ -237,11 +262,9 @@ case $2:$# in
 up:2) up ;;
 down:2) down ;;
 kill:3) kill_daemon "$3" ;;
-start:3)
-    spawn "$3"
-    await "$3"
-    ;;
+start:*) start "${@:3}" ;;
 configure:3) configure_manager "$3" ;;
 rmadmin:*) exec_java "$dir/conf" org.apache.hadoop.yarn.client.cli.RMAdminCLI "${@:3}" ;;
+dfs:*) exec_java "$dir/conf" org.apache.hadoop.fs.FsShell "${@:3}" ;;
 *) usage ;;
 esac
