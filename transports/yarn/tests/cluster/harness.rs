@@ -119,6 +119,37 @@ impl Cluster {
         self.scratch.path().join(name)
     }
 
+    pub(crate) fn read_scratch(&self, name: &str) -> String {
+        self.read(&text(&self.scratch(name)))
+    }
+
+    /// Makes every launch on `host` fail, until the next test.
+    pub(crate) fn break_node(&self, host: &str) {
+        fs::write(self.directory.join(host).join("broken"), "").unwrap();
+    }
+
+    /// The process and container ids of everything that `host` has ever launched.
+    pub(crate) fn launches(&self, host: &str) -> Vec<(String, String)> {
+        let lines = self.read(&format!("{host}/launches"));
+        lines
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(pid, id)| (pid.into(), id.into()))
+            .collect()
+    }
+
+    /// Waits until the manager has heard that `count` containers with `part` in their ids run.
+    /// Until then it would not keep them for another attempt, or hold their node back from retiring.
+    pub(crate) fn await_seen_running(&self, part: &str, count: usize) {
+        wait_until("the manager to see them run", || {
+            let log = self.read("rm/log");
+            log.lines()
+                .filter(|line| line.contains(part) && line.ends_with("from ACQUIRED to RUNNING"))
+                .count()
+                >= count
+        });
+    }
+
     /// Writes a scratch file, and returns its path.
     pub(crate) fn write(&self, name: &str, contents: &str) -> String {
         fs::write(self.scratch(name), contents).unwrap();
@@ -139,12 +170,10 @@ impl Cluster {
     }
 
     pub(crate) fn follow(&self, id: ApplicationId) -> FinalReport {
-        let start = Instant::now();
         wait_until("the application's end", || {
             self.client().report(id).is_ok_and(|report| report.status().result().is_some())
         });
-        let config = MonitorConfig::new().with_patience(PATIENCE.saturating_sub(start.elapsed()));
-        self.client().follow(id, config, |_| {}).unwrap()
+        self.client().follow(id, MonitorConfig::new(), |_| {}).unwrap()
     }
 }
 

@@ -99,13 +99,7 @@ fn a_decommissioning_node_drains_and_can_come_back() {
     };
     let first = master.take(state(NodeState::Usable)).unwrap();
     assert!(first.rack().unwrap().as_str().starts_with("/rack-"));
-    // The manager lets a node go at once unless it has heard of a container there.
-    wait_until("the manager to see it run", || {
-        cluster.read("rm/log").contains(&format!(
-            "{} Container Transitioned from ACQUIRED to RUNNING",
-            grant.container()
-        ))
-    });
+    cluster.await_seen_running(&grant.container().to_string(), 1);
 
     cluster.exclude(host.as_str(), &["-g", "600", "-server"]);
     assert_eq!(
