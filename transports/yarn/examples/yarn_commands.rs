@@ -23,7 +23,9 @@ use wharfinger::launch::{LaunchFile, LaunchSpec};
 use wharfinger::message::{FinalReport, FinalStatus};
 use wharfinger::task::{ScalingConfig, TaskConfig};
 use wharfinger::{Bytes, HostName, Locality, Profile, Resources};
-use wharfinger_yarn::{ApplicationId, Client, SharedDirectory, Staging, YarnConfig, YarnTransport};
+use wharfinger_yarn::{
+    ApplicationId, Client, Credentials, SharedDirectory, Staging, YarnConfig, YarnTransport,
+};
 
 /// Runs copies of a command on YARN. Each finds its number, from 0, in the variable COPY.
 #[derive(Parser)]
@@ -102,7 +104,9 @@ fn main() -> Result<ExitCode> {
 /// Submits the application and, unless it is to detach, returns the manager's verdict.
 fn client(options: &Options, config: YarnConfig) -> Result<Option<FinalReport>> {
     let staging = SharedDirectory::new(&options.staging);
-    let mut client = Client::new(config.clone()).with_staging(staging.clone());
+    let mut client = Client::new(config.clone())
+        .with_staging(staging.clone())
+        .with_credentials(Credentials::from_env()?);
     let submission = submission(options)?;
     let (id, unmanaged) = if options.unmanaged {
         let yarn = client.start_unmanaged(&submission, Duration::from_secs(600))?;

@@ -137,8 +137,9 @@ impl Client {
     pub fn kill(&mut self, id: ApplicationId, why: &str) -> Result<()> {
         let request = proto::KillRequest { id: id.0, diagnostics: why.into() };
         let deadline = Instant::now() + self.config.timeout;
-        while !self.channel.call::<proto::KillResponse>("forceKillApplication", &request)?.completed
-        {
+        // For an unmanaged application the reply says "done" at once, so only the report tells.
+        self.channel.call::<proto::Empty>("forceKillApplication", &request)?;
+        while self.report(id)?.status().result().is_none() {
             if Instant::now() >= deadline {
                 return Err(Error::Application(format!("{id} has not died yet")));
             }

@@ -16,12 +16,12 @@ fn ada() -> Identity {
     Identity::User("ada".into())
 }
 
-fn call(channel: &mut Channel) -> Result<proto::KillResponse> {
-    channel.call("forceKillApplication", &proto::Empty {})
+fn call(channel: &mut Channel) -> Result<proto::FinishResponse> {
+    channel.call("finishApplicationMaster", &proto::Empty {})
 }
 
 fn done() -> Step {
-    Step::reply(proto::KillResponse { completed: true })
+    Step::reply(proto::FinishResponse { unregistered: true })
 }
 
 fn offer(method: &str, mechanism: &str) -> Step {
@@ -59,8 +59,8 @@ fn a_standby_is_passed_over_and_not_asked_again() {
     let standby = Stub::start([Step::throw("ipc.StandbyException", "not active")]);
     let active = Stub::start([done(), done()]);
     let mut channel = channel(&[&standby, &active], ada());
-    assert!(call(&mut channel).unwrap().completed);
-    assert!(call(&mut channel).unwrap().completed);
+    assert!(call(&mut channel).unwrap().unregistered);
+    assert!(call(&mut channel).unwrap().unregistered);
     assert_eq!((standby.methods().len(), active.methods().len()), (1, 2));
 }
 
@@ -69,7 +69,7 @@ fn a_broken_connection_fails_one_call_and_is_then_replaced() {
     let stub = Stub::start([Step::HangUp, done()]);
     let mut channel = channel(&[&stub], ada());
     assert!(matches!(call(&mut channel), Err(Error::NoReply { .. })));
-    assert!(call(&mut channel).unwrap().completed);
+    assert!(call(&mut channel).unwrap().unregistered);
 }
 
 #[test]

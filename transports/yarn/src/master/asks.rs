@@ -1,10 +1,12 @@
 //! Turns a batch into YARN's rows, and remembers what the manager has been told.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use wharfinger::message::{Ask, Batch, BatchItem, Location};
 use wharfinger::{Locality, Profile, ProfileId};
 
+use super::racks::Racks;
 use crate::proto;
 use crate::sizes::Sizes;
 
@@ -30,6 +32,18 @@ fn request_id(profile: ProfileId, relax: Locality) -> i64 {
     i64::from(profile.get()) << RELAX_BITS | relax
 }
 
+pub(super) fn stops_at_rack(row: &proto::ResourceRequest) -> bool {
+    let id = row.allocation_request_id;
+    id == request_id(profile_of(id), Locality::Rack)
+}
+
+/// A row's request id and place.
+pub(super) type Key = (i64, String);
+
+pub(super) fn key(row: &proto::ResourceRequest) -> Key {
+    (row.allocation_request_id, row.resource_name.clone())
+}
+
 /// A row that asks for nothing, under an id that no ask uses, with the size and label of `row`.
 /// The manager checks it like any other.
 pub(super) fn probe(row: &proto::ResourceRequest) -> proto::ResourceRequest {
@@ -46,8 +60,9 @@ pub(super) type Rejection = (BatchItem, String);
 /// What the manager may be holding for us.
 #[derive(Debug, Default)]
 pub(super) struct Told {
-    /// The rows last sent with a count above zero, by request id and place.
-    rows: BTreeMap<(i64, String), proto::ResourceRequest>,
+    /// The rows last sent with a count above zero.
+    rows: BTreeMap<Key, proto::ResourceRequest>,
+    pub(super) racks: Racks,
     blacklist: BTreeSet<String>,
     /// The core takes a new session to be blank, so the next call cancels what it does not repeat.
     stale: bool,
@@ -57,16 +72,20 @@ impl Told {
     /// Notes that a session began. An earlier attempt may have left any of `suspects` blacklisted.
     pub(super) fn begin_again(&mut self, suspects: impl IntoIterator<Item = String>) {
         self.blacklist.extend(suspects);
+        self.racks.forget_rows();
         self.stale = true;
     }
 
     pub(super) fn request(
         &self,
+        now: Instant,
         batch: &Batch,
         sizes: &Sizes,
     ) -> Result<proto::AllocateRequest, Rejection> {
+        let mut asks = self.rows(batch, sizes)?;
+        asks.extend(self.racks.host_rows(now, &self.rows, &asks));
         Ok(proto::AllocateRequest {
-            asks: self.rows(batch, sizes)?,
+            asks,
             // Text that is no container id names nothing to release.
             releases: batch.releases().iter().filter_map(proto::ContainerId::from_core).collect(),
             blacklist: self.blacklist(batch)?,
@@ -75,12 +94,12 @@ impl Told {
         })
     }
 
-    pub(super) fn applied(&mut self, request: &proto::AllocateRequest) {
+    pub(super) fn applied(&mut self, now: Instant, request: &proto::AllocateRequest) {
         for row in &request.asks {
-            let key = (row.allocation_request_id, row.resource_name.clone());
+            self.racks.applied(now, row);
             match row.containers {
-                0 => self.rows.remove(&key),
-                _ => self.rows.insert(key, row.clone()),
+                0 => self.rows.remove(&key(row)),
+                _ => self.rows.insert(key(row), row.clone()),
             };
         }
         self.blacklist.extend(request.blacklist.additions.iter().cloned());
@@ -105,7 +124,7 @@ impl Told {
             let size = sizes.to_yarn(&profile.container_size());
             for ask in asks {
                 let Some(mut row) = row(ask, profile) else { continue };
-                let held = self.rows.get(&(row.allocation_request_id, row.resource_name.clone()));
+                let held = self.rows.get(&key(&row));
                 // The priority is part of YARN's key, so a new one would leave the old row standing.
                 let outdated =
                     held.filter(|held| ask.count() == 0 || held.priority != row.priority);
@@ -164,7 +183,7 @@ fn row(ask: &Ask, profile: &Profile) -> Option<proto::ResourceRequest> {
 }
 
 /// YARN checks the size and label of an empty row too, so a cancellation has neither.
-fn cancellation(row: &proto::ResourceRequest) -> proto::ResourceRequest {
+pub(super) fn cancellation(row: &proto::ResourceRequest) -> proto::ResourceRequest {
     proto::ResourceRequest {
         containers: 0,
         capability: proto::Resource::default(),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use wharfinger::message::{
     Batch, BatchId, BatchItem, BatchOutcome, Event, FinalReport, FinalStatus, Grant, NodeState,
-    Registration, Request, Session, TransportError,
+    NodeUpdate, Registration, Request, Session, TransportError,
 };
 
 use super::asks::{self, Rejection, Told};
@@ -147,9 +147,14 @@ impl Conversation {
             tracing::warn!(%error, "cannot list the nodes, so racks are unknown and locality suffers");
             Vec::new()
         });
-        self.events.extend(reports.iter().filter_map(news::node).map(Event::Node));
+        reports.iter().filter_map(news::node).for_each(|node| self.report_node(node));
         self.report_cluster_size(reports.len().try_into().unwrap_or(0));
         reports.into_iter().map(|report| report.node.host).collect()
+    }
+
+    fn report_node(&mut self, node: NodeUpdate) {
+        self.told.racks.learn(&node);
+        self.events.push(Event::Node(node));
     }
 
     fn report_cluster_size(&mut self, size: u32) {
@@ -173,6 +178,12 @@ impl Conversation {
                 BatchOutcome::RegistrationLost
             }
             Err(error) => {
+                if let Some(expected) = expected_response_id(&error) {
+                    // The session began anew behind a lost reply, so what it holds is not known.
+                    self.forget_calls();
+                    self.response_id = expected;
+                    return BatchOutcome::RegistrationLost;
+                }
                 if ends_the_attempt(&error) {
                     self.events.push(shut_down(&error));
                 } else if matches!(error, Error::Unsupported(_)) {
@@ -211,7 +222,7 @@ impl Conversation {
             // Its counts are absolute, so applying it again would ask anew for what was granted since.
             return self.allocate(None, &heartbeat(batch), &sizes).map(Ok);
         }
-        let request = match self.told.request(batch, &sizes) {
+        let request = match self.told.request(Instant::now(), batch, &sizes) {
             Ok(request) => request,
             Err(rejection) => return Ok(Err(rejection)),
         };
@@ -269,7 +280,7 @@ impl Conversation {
             Ok(response) => {
                 if carried.is_some() {
                     self.last_applied = carried;
-                    self.told.applied(&request);
+                    self.told.applied(Instant::now(), &request);
                 }
                 for released in &request.releases {
                     self.roll_call.live.remove(released);
@@ -301,7 +312,7 @@ impl Conversation {
             .iter()
             .filter_map(news::node)
             .partition(|node| node.state() == NodeState::Lost);
-        self.events.extend(alive.into_iter().map(Event::Node));
+        alive.into_iter().for_each(|node| self.report_node(node));
         self.take_in(&response.inherited, sizes, Event::Adopted);
         self.take_in(&response.allocated, sizes, Event::Granted);
         for status in &response.completed {
@@ -368,6 +379,12 @@ fn heartbeat(batch: &Batch) -> proto::AllocateRequest {
 
 fn needs_registration(error: &Error) -> bool {
     error.class() == Some(NOT_REGISTERED)
+}
+
+fn expected_response_id(error: &Error) -> Option<i32> {
+    let message = error.to_string();
+    let (_, rest) = message.split_once("expect responseId to be ")?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 /// Whether the manager refused what a call held, and so applied none of it.

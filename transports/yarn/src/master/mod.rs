@@ -5,6 +5,7 @@ mod conversation;
 mod mailbox;
 mod news;
 mod nodes;
+mod racks;
 mod roll_call;
 #[cfg(test)]
 mod tests;

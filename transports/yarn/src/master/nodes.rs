@@ -220,3 +220,35 @@ fn is_stale(error: &Error) -> bool {
         Some("InvalidContainerException" | "NMNotYetReadyException" | "InvalidToken")
     ) || error.to_string().contains("This token is expired")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+    use crate::testing::{PATIENCE, container_id, token};
+
+    #[test]
+    fn a_node_that_hangs_takes_one_thread_and_the_threads_are_bounded() {
+        let config = YarnConfig::from_properties::<&str, &str>([])
+            .unwrap()
+            .with_launch_threads(2)
+            .with_timeout(PATIENCE);
+        let nodes =
+            Arc::new(Nodes::new(&config, Manifest::default(), Credentials::new(), Arc::default()));
+        let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let addresses = listeners.each_ref().map(|node| node.local_addr().unwrap().to_string());
+        lock(&nodes.tokens).extend(addresses.clone().map(|address| (address, token("NMToken"))));
+        for node in [0, 0, 1, 2] {
+            nodes.enqueue(addresses[node].clone(), Job::Stop(container_id(1, 2)));
+        }
+
+        let (hung, slow) = (listeners[0].accept().unwrap(), listeners[1].accept().unwrap());
+        assert_eq!(lock(&nodes.work).threads, 2);
+        assert_eq!(lock(&nodes.work).waiting, [addresses[2].clone()]);
+        drop(slow);
+        listeners[2].accept().unwrap();
+        drop(hung);
+        listeners[0].accept().unwrap();
+    }
+}

@@ -1,19 +1,19 @@
 //! The rules that need a lost reply or a rare one, shown against a scripted daemon.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 use prost::Message;
 use wharfinger::message::{
     Batch, BatchId, BatchItem, BatchOutcome, Event, FinalReport, FinalStatus, LaunchResult, ListId,
-    Location, Registration, Request, Session, View,
+    Location, NodeState, NodeUpdate, Registration, Request, Session, View,
 };
 use wharfinger::{Bytes, ExitCause, Locality, Profile, ProfileId, Resources};
 
 use super::conversation::Conversation;
 use super::nodes::{self, Nodes};
-use super::{asks, news};
+use super::{asks, news, racks};
 use crate::config::YarnConfig;
 use crate::credentials::Credentials;
 use crate::ipc::stub::{Step, Stub};
@@ -182,6 +182,17 @@ fn a_restarted_manager_starts_the_ids_over() {
 }
 
 #[test]
+fn ids_that_fall_out_of_step_lead_to_a_new_session_and_not_to_endless_retries() {
+    let complaint = "Invalid responseId in AllocateRequest, expect responseId to be 4, but get 9";
+    let complaint = Step::throw("InvalidApplicationMasterRequestException", complaint);
+    let mut script = Script::registered([answer(9), complaint, already_registered(), answer(5)]);
+    script.update(&beat(1));
+    assert_eq!(script.update(&beat(2)), BatchOutcome::RegistrationLost);
+    script.register();
+    assert_eq!((script.update(&beat(3)), script.sent(4).response_id), (BatchOutcome::Applied, 4));
+}
+
+#[test]
 fn a_lost_registration_reply_still_leads_to_a_session_with_limits() {
     let limits =
         Step::reply(proto::NewApplicationResponse { maximum: size(2048, 2), ..Default::default() });
@@ -220,6 +231,34 @@ fn a_changed_priority_cancels_the_row_under_the_old_one() {
     script.update(&wanting(beat(1), &small(), 3));
     script.update(&wanting(beat(2), &small().with_priority(5), 3));
     assert_eq!(script.rows(2), [(1, 0), (-4, 3)]);
+}
+
+#[test]
+fn a_wish_that_stops_at_its_rack_names_the_racks_hosts_while_it_is_overdue() {
+    let (sizes, start) = (Sizes::new(&config(&Stub::start([])), size(8192, 4)), Instant::now());
+    let mut told = asks::Told::default();
+    for (host, rack) in [("near", "/a"), ("wished", "/a"), ("far", "/b")] {
+        told.racks.learn(&NodeUpdate::new(host, NodeState::Usable).with_rack(rack));
+    }
+    let mut hosts_sent = |now, count: Option<u32>| {
+        let places =
+            [Location::Host("wished".into()), Location::Rack("/a".into()), Location::Anywhere];
+        let rows = places.into_iter().filter_map(|place| Some((Locality::Rack, place, count?)));
+        let request = told.request(now, &beat(1).with_asks(&small(), rows), &sizes).unwrap();
+        told.applied(now, &request);
+        let rows =
+            request.asks.into_iter().filter(|row| !row.resource_name.starts_with(['/', '*']));
+        let last_wins: std::collections::BTreeMap<_, _> =
+            rows.map(|row| (row.resource_name, row.containers > 0)).collect();
+        format!("{last_wins:?}")
+    };
+    let late = start + racks::HOST_WAIT;
+    assert_eq!(hosts_sent(start, Some(2)), r#"{"wished": true}"#);
+    assert_eq!(hosts_sent(start, None), "{}");
+    assert_eq!(hosts_sent(late, None), r#"{"near": true, "wished": true}"#);
+    assert_eq!(hosts_sent(late, None), "{}");
+    assert_eq!(hosts_sent(late, Some(0)), r#"{"near": false, "wished": false}"#);
+    assert_eq!(hosts_sent(late, Some(1)), r#"{"wished": true}"#);
 }
 
 #[test]

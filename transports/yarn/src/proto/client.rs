@@ -111,12 +111,6 @@ pub(crate) struct KillRequest {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct KillResponse {
-    #[prost(bool, required, tag = "1")]
-    pub(crate) completed: bool,
-}
-
-#[derive(Clone, PartialEq, Message)]
 pub(crate) struct NodesRequest {
     #[prost(int32, repeated, tag = "1", packed = "false")]
     pub(crate) states: Vec<i32>,

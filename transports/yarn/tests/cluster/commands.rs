@@ -175,15 +175,14 @@ fn work_that_prefers_a_broken_node_finishes_elsewhere() {
     let cluster = Cluster::take();
     cluster.break_node(HOSTS[1]);
     cluster.write("gate", "");
-    let before = cluster.launches(HOSTS[1]).len();
+    // With only two peers to compare with, it takes some ten failed tasks to blame a node.
     let mut run = Run::start(
         &cluster,
-        &format!("--unmanaged -n 12 --parallel 3 --hosts {}", HOSTS[1]),
+        &format!("--unmanaged -n 40 --parallel 4 --hosts {}", HOSTS[1]),
         GATED,
     );
     run.succeeds();
-    assert_eq!(run.copies_started(), Vec::from_iter(0..12));
-    assert!(cluster.launches(HOSTS[1]).len() > before);
+    assert_eq!(run.copies_started(), Vec::from_iter(0..40));
     let log = cluster.read_scratch("log");
     assert!(
         log.lines().any(|line| line.contains(HOSTS[1]) && line.contains("blacklisted")),
