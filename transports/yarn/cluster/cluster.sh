@@ -202,7 +202,7 @@ spawn() {
 }
 
 await() {
-    local sign='Registered with ResourceManager' deadline=$((SECONDS + 300))
+    local sign='Registered with ResourceManager' deadline=$((SECONDS + 900))
     [[ $1 == rm ]] && sign='Transitioned to active state'
     [[ $1 == hdfs ]] && sign='Starting CacheReplicationMonitor'
     until grep -q "$sign" "$dir/$1/log"; do
