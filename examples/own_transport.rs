@@ -12,19 +12,17 @@ use wharfinger::task::{AttemptId, ScalingConfig, Task};
 use wharfinger::transport::{Driver, Provisioned, Provisioner};
 use wharfinger::{Profile, Time, WorkerId};
 
-type Inboxes = std::sync::Arc<std::sync::Mutex<HashMap<WorkerId, Sender<AttemptId>>>>;
-
 /// The whole transport: it creates workers and stops them.
 struct Pool {
-    inboxes: Inboxes,
+    inboxes: HashMap<WorkerId, Sender<AttemptId>>,
     results: Sender<AttemptId>,
 }
 
 impl Provisioner for Pool {
-    fn create(&mut self, order: &Create) -> Result<(), String> {
+    fn create(&mut self, order: &Create) -> Result<(), Box<dyn std::error::Error>> {
         println!("worker {} starts", order.worker());
         let (inbox, mut attempts) = channel();
-        self.inboxes.lock().unwrap().insert(order.worker(), inbox);
+        self.inboxes.insert(order.worker(), inbox);
         let results = self.results.clone();
         tokio::spawn(async move {
             while let Some(attempt) = attempts.recv().await {
@@ -37,21 +35,20 @@ impl Provisioner for Pool {
 
     fn stop(&mut self, worker: WorkerId) {
         println!("worker {worker} stops");
-        self.inboxes.lock().unwrap().remove(&worker);
+        self.inboxes.remove(&worker);
     }
 }
 
 async fn run(mut app: Application) -> FinalReport {
     let (results, mut finished) = channel();
-    let inboxes = Inboxes::default();
-    let mut driver = Driver::new(Provisioned::new(Pool { inboxes: inboxes.clone(), results }));
+    let mut driver = Driver::new(Provisioned::new(Pool { inboxes: HashMap::new(), results }));
     let origin = Instant::now();
     let clock = || Time::from(origin.elapsed());
     loop {
         driver.step(clock(), &mut app);
         while let Some(work) = app.poll_work() {
             if let Work::Start(start) = work
-                && let Some(inbox) = inboxes.lock().unwrap().get(&start.worker())
+                && let Some(inbox) = driver.transport().provisioner().inboxes.get(&start.worker())
             {
                 inbox.send(start.attempt()).ok();
             }

@@ -12,7 +12,7 @@ use wharfinger::cluster::Node;
 use wharfinger::failure::{DefaultFailureTracker, FailureConfig};
 use wharfinger::message::{Action, NodeState, Request, View};
 use wharfinger::sim::SimCluster;
-use wharfinger::transport::Driver;
+use wharfinger::transport::{Driver, EmbeddedManager};
 use wharfinger::{HostName, Profile, ProfileId, Time};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -119,7 +119,7 @@ fn cluster_of(faults: &Faults, servers: u32) -> Result<SimCluster> {
 
 struct Run {
     cluster: SimCluster,
-    driver: Driver,
+    driver: Driver<EmbeddedManager>,
     allocator: DefaultAllocator,
     now: Time,
     up: BTreeSet<HostName>,

@@ -10,7 +10,7 @@ use wharfinger::launch::LaunchSpec;
 use wharfinger::message::{FinalStatus, Launch, View};
 use wharfinger::sim::{LaunchFate, SimCluster};
 use wharfinger::task::{ScalingConfig, Task, TaskConfig, TaskNotice};
-use wharfinger::transport::Driver;
+use wharfinger::transport::{Driver, EmbeddedManager};
 use wharfinger::{Bytes, Exit, HostName, Profile, RackName, Resources, Time};
 
 use crate::rumen;
@@ -81,7 +81,7 @@ fn sleep(launch: &Launch) -> LaunchFate {
 /// A job that has arrived and has not finished.
 struct Running<'a> {
     app: Application,
-    driver: Driver,
+    driver: Driver<EmbeddedManager>,
     /// When each map was launched. A task's id is its place among the job's maps.
     starts: Vec<Time>,
     run: JobRun<'a>,

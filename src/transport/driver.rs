@@ -14,7 +14,8 @@ const MAX_ROUNDS: usize = 16;
 /// Owns a transport, and pumps it for an application, a master or a bare allocator.
 ///
 /// It never blocks or sleeps. Call [`step`](Self::step) at [`poll_timeout`](Self::poll_timeout)
-/// and whenever the [waker](Self::set_waker) is woken. It is `Send`, so it can live in an async task.
+/// and whenever the [waker](Self::set_waker) is woken. It is `Send` if the transport is, so it can
+/// live in an async task. To choose a transport at run time, give it a `Box<dyn ResourceManager>`.
 ///
 /// ```
 /// use wharfinger::app::{ApplicationMaster, MasterConfig};
@@ -26,7 +27,7 @@ const MAX_ROUNDS: usize = 16;
 /// struct Cloud;
 ///
 /// impl Provisioner for Cloud {
-///     fn create(&mut self, order: &Create) -> Result<(), String> {
+///     fn create(&mut self, order: &Create) -> Result<(), Box<dyn std::error::Error>> {
 ///         println!("starting {}", order.worker());
 ///         Ok(())
 ///     }
@@ -47,8 +48,8 @@ const MAX_ROUNDS: usize = 16;
 /// assert!(driver.poll_timeout(&master) > Some(now));
 /// # Ok::<(), wharfinger::Error>(())
 /// ```
-pub struct Driver {
-    manager: Box<dyn ResourceManager + Send>,
+pub struct Driver<R> {
+    manager: R,
     nodes: Option<Box<dyn NodeManager + Send>>,
     waker: Option<Waker>,
     outbox: Vec<Action>,
@@ -60,11 +61,11 @@ pub struct Driver {
     unsettled: bool,
 }
 
-impl Driver {
+impl<R: ResourceManager> Driver<R> {
     /// A driver over `transport`.
-    pub fn new(transport: impl ResourceManager + Send + 'static) -> Self {
+    pub fn new(transport: R) -> Self {
         Self {
-            manager: Box::new(transport),
+            manager: transport,
             nodes: None,
             waker: None,
             outbox: Vec::new(),
@@ -83,6 +84,17 @@ impl Driver {
             nodes.set_result_waker(waker.clone());
         }
         Self { nodes: Some(Box::new(nodes)), ..self }
+    }
+
+    /// The transport.
+    pub fn transport(&self) -> &R {
+        &self.manager
+    }
+
+    /// The transport, for a host that keeps its connections to the workers there. Leave its
+    /// requests and events to the driver.
+    pub fn transport_mut(&mut self) -> &mut R {
+        &mut self.manager
     }
 
     /// Has the transport wake `waker` when news comes in between steps.
@@ -183,7 +195,7 @@ impl Driver {
     }
 }
 
-impl fmt::Debug for Driver {
+impl<R> fmt::Debug for Driver<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Driver").field("now", &self.now).finish_non_exhaustive()
     }

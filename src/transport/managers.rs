@@ -13,8 +13,11 @@ pub trait ResourceManager {
     /// Starts carrying out `request`. A failure comes back as an event.
     fn submit(&mut self, now: Time, request: Request);
 
-    /// The next piece of news, if any has come.
-    fn poll_event(&mut self, now: Time) -> Option<Event>;
+    /// The next piece of news, if any has come. Only a transport whose callbacks hand each event
+    /// straight to a shared application can do without this.
+    fn poll_event(&mut self, _now: Time) -> Option<Event> {
+        None
+    }
 
     /// Keeps `waker`, to wake when news comes in between calls.
     fn set_waker(&mut self, _waker: Waker) {}

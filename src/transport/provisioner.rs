@@ -1,6 +1,7 @@
 //! A whole transport from a host that can only create and stop workers.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::error::Error;
 use std::task::Waker;
 
 use super::ResourceManager;
@@ -18,7 +19,7 @@ pub trait Provisioner {
     /// # Errors
     /// Why the worker cannot be started. That counts as a failed start, and another is tried
     /// after a back-off. A failure that shows later goes in a [`WorkerReport::Exited`].
-    fn create(&mut self, order: &Create) -> Result<(), String>;
+    fn create(&mut self, order: &Create) -> Result<(), Box<dyn Error>>;
 
     /// Begins to stop a worker that was created and has not exited. It is called once a worker.
     fn stop(&mut self, worker: WorkerId);
@@ -72,6 +73,16 @@ impl<P: Provisioner> Provisioned<P> {
         self
     }
 
+    /// The provisioner.
+    pub fn provisioner(&self) -> &P {
+        &self.provisioner
+    }
+
+    /// The provisioner, for a host that reaches its workers through it.
+    pub fn provisioner_mut(&mut self) -> &mut P {
+        &mut self.provisioner
+    }
+
     fn create(&mut self, order: &Create) {
         if self.workers.contains_key(&order.worker()) {
             return self
@@ -81,7 +92,7 @@ impl<P: Provisioner> Provisioned<P> {
         match self.provisioner.create(order) {
             Ok(()) => self.started(order.worker(), order.profile().id()),
             Err(why) => {
-                let exit = Exit::new(ExitCause::LaunchFailed).with_diagnostics(why);
+                let exit = Exit::new(ExitCause::LaunchFailed).with_diagnostics(why.to_string());
                 let refusal = LaunchResult::Refused(exit);
                 self.events.push_back(Event::Launched(order.container(), refusal));
             }

@@ -182,7 +182,7 @@ impl Cloud {
 }
 
 impl Provisioner for Cloud {
-    fn create(&mut self, order: &Create) -> Result<(), String> {
+    fn create(&mut self, order: &Create) -> Result<(), Box<dyn std::error::Error>> {
         let mut machines = self.machines();
         machines.creates += 1;
         if machines.broken {

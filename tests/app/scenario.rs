@@ -8,7 +8,9 @@ use wharfinger::app::{Application, ApplicationConfig, ApplicationNotice, Work};
 use wharfinger::message::{FinalReport, View};
 use wharfinger::sim::SimCluster;
 use wharfinger::task::{Assignment, AttemptId, Failure, Outcome, Task, TaskNotice};
-use wharfinger::transport::{ApplicationId, ContainerRecord, Driver, EmbeddedConfig};
+use wharfinger::transport::{
+    ApplicationId, ContainerRecord, Driver, EmbeddedConfig, EmbeddedManager,
+};
 use wharfinger::{Bytes, Resources, Time};
 
 pub(crate) const VIEWS: [View; 3] = [View::Ask, View::Create, View::Offer];
@@ -30,7 +32,7 @@ pub(crate) struct Scenario {
     pub(crate) cluster: SimCluster,
     pub(crate) id: ApplicationId,
     pub(crate) app: Application,
-    pub(crate) driver: Driver,
+    pub(crate) driver: Driver<EmbeddedManager>,
     pub(crate) now: Time,
     pub(crate) starts: Vec<Assignment>,
     pub(crate) notices: Vec<ApplicationNotice>,

@@ -331,7 +331,7 @@ fn a_wrong_list_is_caught_and_no_list_is_allowed() {
 fn a_provisioner_that_names_no_hosts_passes() {
     struct Pool(Vec<WorkerReport>);
     impl Provisioner for Pool {
-        fn create(&mut self, order: &Create) -> Result<(), String> {
+        fn create(&mut self, order: &Create) -> Result<(), Box<dyn std::error::Error>> {
             if *order.spec() == LaunchSpec::new("exit") {
                 self.0.push(WorkerReport::Exited(order.worker(), Exit::from_code(3)));
             }

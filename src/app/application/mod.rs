@@ -44,7 +44,7 @@ use crate::task::{AttemptId, Failure, Progress, ScalingConfig, Task, TaskId, Tas
 /// struct Pool;
 ///
 /// impl Provisioner for Pool {
-///     fn create(&mut self, _: &Create) -> Result<(), String> { Ok(()) }
+///     fn create(&mut self, _: &Create) -> Result<(), Box<dyn std::error::Error>> { Ok(()) }
 ///     fn stop(&mut self, _: WorkerId) {}
 /// }
 ///

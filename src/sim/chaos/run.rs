@@ -43,7 +43,7 @@ pub(super) struct Run<'a> {
     pub(super) hosts: Vec<HostName>,
     pub(super) id: ApplicationId,
     pub(super) link: FaultyLink,
-    driver: Driver,
+    driver: Driver<FaultyLink>,
     pub(super) app: Application,
     life: u32,
     pub(super) record: Arc<Mutex<Record>>,

@@ -9,6 +9,7 @@ use wharfinger::message::FinalStatus;
 use wharfinger::request::Preferences;
 use wharfinger::transport::Driver;
 use wharfinger::{Bytes, Locality, Profile, ProfileId, Resources, Time};
+use wharfinger_yarn::YarnTransport;
 
 use crate::harness::{
     ACCEL, Cluster, HOSTS, PATIENCE, Reaper, profile, sized, sleeper, wait_until,
@@ -19,7 +20,7 @@ const OTHER: ProfileId = ProfileId::new(1);
 
 struct Pool {
     master: ApplicationMaster,
-    driver: Driver,
+    driver: Driver<YarnTransport>,
     origin: Instant,
     notices: Vec<Notice>,
     reaper: Reaper,

@@ -16,7 +16,7 @@ use super::{Site, eventually};
 pub(crate) struct App {
     pub(crate) master: ApplicationMaster,
     pub(crate) notices: Vec<Notice>,
-    driver: Driver,
+    driver: Driver<Kubernetes>,
     origin: Instant,
     last_explained: String,
 }
