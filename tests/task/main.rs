@@ -2,6 +2,7 @@
 
 mod binding;
 mod gangs;
+mod holds;
 mod inputs;
 mod locality;
 mod properties;

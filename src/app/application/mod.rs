@@ -237,6 +237,21 @@ impl Application {
         self.tasks.succeeded(now, attempt);
     }
 
+    /// Reports that an attempt succeeded and left data named `key` on its worker, which then has a
+    /// [`hold`](Self::hold). A late or repeated report holds nothing.
+    ///
+    /// # Errors
+    /// The key is malformed.
+    pub fn succeeded_holding(
+        &mut self,
+        now: Time,
+        attempt: AttemptId,
+        key: &str,
+    ) -> Result<(), Error> {
+        let now = self.advance(now);
+        self.tasks.succeeded_holding(now, attempt, key)
+    }
+
     /// Reports that an attempt failed.
     pub fn failed(&mut self, now: Time, attempt: AttemptId, failure: Failure) {
         let now = self.advance(now);

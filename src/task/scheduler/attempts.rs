@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{Pending, TaskScheduler, WorkerRef};
 use crate::device::DeviceClaim;
-use crate::model::{HostId, Locality, Time};
+use crate::model::{Error, HostId, Locality, Time, check_name};
 use crate::task::fleet::WorkerState;
 use crate::task::table::{Attempt, Entry, Phase, State};
 use crate::task::{Assignment, AttemptId, Failure, FailureKind, Outcome, TaskError, TaskNotice};
@@ -17,10 +17,32 @@ pub(super) enum Fate {
 }
 
 impl TaskScheduler {
-    /// Reports that an attempt succeeded. Register the data that it left with
-    /// [`hold`](Self::hold) before the next step.
+    /// Reports that an attempt succeeded.
     pub fn succeeded(&mut self, now: Time, attempt: AttemptId) {
         self.report(now, attempt, None);
+    }
+
+    /// Reports that an attempt succeeded and left data named `key` on its worker, which then has a
+    /// [`hold`](Self::hold). A late or repeated report holds nothing, and nor does one of an
+    /// attempt that was told to stop.
+    ///
+    /// # Errors
+    /// The key is empty or too long.
+    pub fn succeeded_holding(
+        &mut self,
+        now: Time,
+        attempt: AttemptId,
+        key: &str,
+    ) -> Result<(), Error> {
+        check_name("hold key", key)?;
+        let entry = self.table.by_id.get(&attempt.task()).map(|&task| &self.table.entries[task]);
+        let counts = |it: &Attempt| it.id == attempt && matches!(it.phase, Phase::Started);
+        let entry = entry.filter(|entry| entry.attempt().is_some_and(counts));
+        if let Some(worker) = entry.and_then(|entry| self.worker_of(entry)) {
+            self.hold(now, worker.id, key)?;
+        }
+        self.succeeded(now, attempt);
+        Ok(())
     }
 
     /// Reports that an attempt failed.
