@@ -278,8 +278,8 @@ impl FailureTracker for DefaultFailureTracker {
         self.list.reason(host)
     }
 
-    fn blacklist(&self) -> Vec<(HostName, BlacklistReason)> {
-        self.list.all()
+    fn blacklist(&self) -> Vec<HostName> {
+        self.list.all().into_iter().map(|(host, _)| host).collect()
     }
 
     fn poll_change(&mut self, now: Time) -> Option<BlacklistChange> {

@@ -53,8 +53,8 @@ pub trait FailureTracker: fmt::Debug {
         None
     }
 
-    /// The whole blacklist, in name order.
-    fn blacklist(&self) -> Vec<(HostName, BlacklistReason)> {
+    /// The whole blacklist, in name order. [`blacklisted`](Self::blacklisted) gives each reason.
+    fn blacklist(&self) -> Vec<HostName> {
         Vec::new()
     }
 
@@ -272,4 +272,13 @@ pub enum BlacklistChange {
     Added(HostName),
     /// A host left the list.
     Removed(HostName),
+}
+
+impl fmt::Display for BlacklistChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Added(host) => write!(f, "{host} is blacklisted"),
+            Self::Removed(host) => write!(f, "{host} is no longer blacklisted"),
+        }
+    }
 }

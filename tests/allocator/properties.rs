@@ -183,7 +183,7 @@ proptest! {
             prop_assert_eq!((counts.running(), counts.starting(), counts.pending()), (running as u64, 0, 0));
         }
         prop_assert!(app.rows.is_empty(), "rows are left: {:?}", app.rows);
-        let blacklist = pick(&app.allocator.failure_tracker().blacklist(), |(host, _)| Some(host.to_string()));
+        let blacklist = pick(&app.allocator.failure_tracker().blacklist(), |host| Some(host.to_string()));
         prop_assert_eq!(app.blacklist.iter().cloned().collect::<Vec<_>>(), blacklist);
         prop_assert_eq!(app.told("the request builder") + app.told("the locality matcher"), 0);
     }

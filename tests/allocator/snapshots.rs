@@ -200,7 +200,7 @@ proptest! {
         let unlaunched = saved(&before)["containers"].as_array().unwrap().iter().filter(|one| one["state"] == "releasing").count();
         prop_assert_eq!(after.allocator.workers(), before.allocator.workers());
         prop_assert_eq!((after.counts(), after.failures(), after.releasing()), (before.counts(), before.failures(), unlaunched as u64));
-        let left = |app: &Scenario| pick(&app.allocator.failure_tracker().blacklist(), |(host, why)| Some(match why {
+        let left = |app: &Scenario| pick(&app.allocator.failure_tracker().blacklist(), |host| Some(match app.allocator.failure_tracker().blacklisted(host)? {
             wharfinger::failure::BlacklistReason::Failures(until) => (host.clone(), Some(until.since(app.now))),
             _ => (host.clone(), None),
         }));

@@ -118,8 +118,10 @@ fn a_blacklist_keeps_its_remaining_time_on_another_clock() {
     cluster.wait(600);
     let mut cluster = restart(&cluster);
     ["w1", "w2"].into_iter().for_each(|worker| report(&mut cluster, worker, &[]));
-    let blacklist = cluster.master.failure_tracker(job).unwrap().blacklist();
-    assert_eq!(blacklist, [("w2".into(), BlacklistReason::Failures(Time::from_secs(3000)))]);
+    let tracker = cluster.master.failure_tracker(job).unwrap();
+    assert_eq!(tracker.blacklist(), ["w2".into()]);
+    let reason = tracker.blacklisted(&"w2".into());
+    assert_eq!(reason, Some(BlacklistReason::Failures(Time::from_secs(3000))));
     assert_eq!(cluster.launches(), 0);
 }
 

@@ -118,8 +118,9 @@ fn a_host_on_two_lists_stays_until_it_is_on_neither() {
     let mut app = Script::new(FailureConfig::new().with_static_hosts(["s"]));
     assert_eq!(app.fails("h", 2).changes(), ["+h", "+s"]);
     assert_eq!(app.excludes(&["h", "s"]).changes(), NOTHING);
-    let reasons = [("h".into(), BlacklistReason::Excluded), ("s".into(), BlacklistReason::Static)];
-    assert_eq!(app.tracker.blacklist(), reasons);
+    assert_eq!(app.listed(), ["h", "s"]);
+    let reasons = ["h", "s"].map(|host| app.tracker.blacklisted(&host.into()));
+    assert_eq!(reasons, [Some(BlacklistReason::Excluded), Some(BlacklistReason::Static)]);
     assert_eq!(app.excludes(&[]).changes(), NOTHING);
     assert_eq!(app.excludes(&["h"]).waits(DAY).changes(), NOTHING);
     assert_eq!(app.excludes(&[]).changes(), ["-h"]);

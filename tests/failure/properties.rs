@@ -71,7 +71,7 @@ proptest! {
             }
             prop_assert_eq!(&told, &app.listed().into_iter().collect::<BTreeSet<String>>());
             let list = app.tracker.blacklist();
-            let automatic = list.iter().filter(|(_, why)| *why != BlacklistReason::Excluded).count();
+            let automatic = list.iter().filter(|host| app.tracker.blacklisted(host) != Some(BlacklistReason::Excluded)).count();
             prop_assert!(automatic <= 2 && (automatic == 0 || list.len() < 6), "{list:?}");
             prop_assert!(app.tracker.poll_timeout().is_none_or(|next| next > app.now));
         }

@@ -127,7 +127,7 @@ impl Script {
 
     pub(crate) fn listed(&mut self) -> Vec<String> {
         self.changes();
-        self.tracker.blacklist().iter().map(|(host, _)| host.to_string()).collect()
+        self.tracker.blacklist().iter().map(ToString::to_string).collect()
     }
 
     /// The script after a restart with `config`, on a clock that reads `now`.
