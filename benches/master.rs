@@ -33,7 +33,7 @@ fn idle_cluster(workers: usize, policies: JobPolicies) -> (JobMaster, JobSpec) {
     for index in 0..workers {
         let cores = 16 * (1 + rng.below(4) as u32);
         let node = Node::new(format!("worker{index:05}"), size(cores, 4 * cores));
-        master.register_worker(Time::ZERO, node).unwrap();
+        master.register_node(Time::ZERO, node).unwrap();
         total += cores;
     }
     (master, JobSpec::new("half", ExecutorSpec::new(size(4, 8))).with_max_cores(total / 2))

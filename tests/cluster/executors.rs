@@ -107,7 +107,7 @@ fn workers_with_bad_disks_are_avoided_for_a_time() {
     let mut cluster = failing(FailureConfig::new().with_cap(1, 2), &[1; 5]);
     let job = cluster.submit(job(5, 1));
     for _ in 0..600 {
-        let on_bad_disks = cluster.live(job).into_iter().filter(|it| it.worker().as_str() <= "w2");
+        let on_bad_disks = cluster.live(job).into_iter().filter(|it| it.node().as_str() <= "w2");
         on_bad_disks.for_each(|executor| cluster.exits(executor.id(), 1));
         cluster.wait(1);
     }

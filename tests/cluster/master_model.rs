@@ -82,10 +82,10 @@ impl Run {
         });
         let (executors, now): (Vec<_>, _) = (launched.collect(), *now);
         match step {
-            Step::Register(number) => master.register_worker(now, worker(number)).unwrap(),
-            Step::Disconnect(number) => master.remove_worker(now, worker(number).id()),
+            Step::Register(number) => master.register_node(now, worker(number)).unwrap(),
+            Step::Disconnect(number) => master.remove_node(now, worker(number).id()),
             Step::Drain(number, grace) => {
-                drop(master.drain_worker(now, worker(number).id(), secs(grace)))
+                drop(master.drain_node(now, worker(number).id(), secs(grace)))
             }
             Step::Submit(spec) => jobs.push(master.submit(now, spec).unwrap()),
             Step::Wait(seconds) => self.cluster.wait(seconds),

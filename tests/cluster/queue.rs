@@ -12,7 +12,7 @@ fn jobs_are_served_by_priority_and_then_by_arrival() {
     let mut cluster = Scenario::new(&[]);
     let [first, second, urgent] =
         [0, 0, 5].map(|priority| cluster.submit(job(1, 1).with_priority(priority)));
-    assert_eq!(cluster.master.explain(first), Some(JobStatus::NoWorkers));
+    assert_eq!(cluster.master.explain(first), Some(JobStatus::NoNodes));
     cluster.register(Node::new("w1", cores(1)));
     for next in [urgent, first, second] {
         assert_eq!((cluster.master.jobs()[0].0, cluster.placed(next)), (next, "w1".into()));
@@ -197,7 +197,7 @@ fn a_limit_of_u32_max_costs_only_what_fits() {
 #[test]
 fn a_long_queue_is_built_and_served_without_rescanning_it() {
     let (mut master, now) = (JobMaster::default(), Time::ZERO);
-    master.register_worker(now, Node::new("w1", cores(1))).unwrap();
+    master.register_node(now, Node::new("w1", cores(1))).unwrap();
     let launched = |master: &mut JobMaster| {
         std::iter::from_fn(|| master.poll_action(now)).fold(None, |last, action| match action {
             JobAction::Launch(executor) => Some(executor.id()),

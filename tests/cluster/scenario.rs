@@ -33,7 +33,7 @@ pub(crate) fn gang(count: u32, each: u32) -> JobSpec {
 
 /// Workers that never time out, and jobs that may be overtaken for a minute.
 pub(crate) fn patient() -> JobMasterConfig {
-    JobMasterConfig::new().with_worker_timeout(Duration::MAX).with_reserve_after(secs(60))
+    JobMasterConfig::new().with_node_timeout(Duration::MAX).with_reserve_after(secs(60))
 }
 
 pub(crate) struct Scenario {
@@ -92,11 +92,11 @@ impl Scenario {
     }
 
     pub(crate) fn register(&mut self, node: Node) {
-        self.act(|master, now| master.register_worker(now, node)).unwrap();
+        self.act(|master, now| master.register_node(now, node)).unwrap();
     }
 
     pub(crate) fn disconnect(&mut self, worker: &str) {
-        self.act(|master, now| master.remove_worker(now, &worker.into()));
+        self.act(|master, now| master.remove_node(now, &worker.into()));
     }
 
     pub(crate) fn submit(&mut self, spec: JobSpec) -> JobId {
@@ -127,7 +127,7 @@ impl Scenario {
 
     /// The workers of those executors, sorted and joined by spaces.
     pub(crate) fn placed(&self, job: JobId) -> String {
-        let mut workers: Vec<_> = self.live(job).iter().map(|it| it.worker().to_string()).collect();
+        let mut workers: Vec<_> = self.live(job).iter().map(|it| it.node().to_string()).collect();
         workers.sort();
         workers.join(" ")
     }

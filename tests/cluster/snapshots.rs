@@ -9,7 +9,7 @@ use crate::scenario::*;
 const VERSION_1: &str = include_str!("../fixtures/job_master_v1.json");
 
 fn restore(snapshot: JobMasterSnapshot) -> Result<Scenario, Error> {
-    let config = patient().with_worker_timeout(secs(60));
+    let config = patient().with_node_timeout(secs(60));
     let mut cluster =
         Scenario::of(JobMaster::restore(snapshot, config, JobPolicies::new(), Time::ZERO, 2)?);
     cluster.settle();
@@ -45,7 +45,7 @@ fn eventful() -> Scenario {
     cluster.starts = false;
     cluster.exits(cluster.first(train), 1);
     cluster.act(|master, now| master.remove_job(now, removed));
-    cluster.act(|master, now| master.drain_worker(now, &"w1".into(), secs(600))).unwrap();
+    cluster.act(|master, now| master.drain_node(now, &"w1".into(), secs(600))).unwrap();
     cluster.wait(5);
     cluster
 }

@@ -27,7 +27,7 @@ fn run(
 /// In the default order, in which ties go to the highest id.
 fn cores_per_worker(executors: &[Executor]) -> [u64; 3] {
     ["w3", "w2", "w1"].map(|worker| {
-        let here = executors.iter().filter(|it| it.worker().as_str() == worker);
+        let here = executors.iter().filter(|it| it.node().as_str() == worker);
         here.map(|it| it.resources().millicores() / 1000).sum()
     })
 }
@@ -73,7 +73,7 @@ fn each_order_picks_the_workers_that_spark_picks() {
     let workers = [size(5, 1280), size(6, 5120), size(7, 3840)];
     let job = || JobSpec::new("job", executors(Some(2), 128).with_limit(2));
     let used = |executors: Vec<Executor>| {
-        let mut used: Vec<_> = executors.iter().map(|it| it.worker().to_string()).collect();
+        let mut used: Vec<_> = executors.iter().map(|it| it.node().to_string()).collect();
         used.sort();
         used
     };

@@ -9,7 +9,7 @@ fn a_repeated_registration_is_harmless_and_a_conflicting_one_is_refused() {
     let job = cluster.submit(job(9, 2));
     cluster.register(Node::new("w1", cores(4)));
     let other = Node::new("w1", cores(4)).with_host("elsewhere");
-    let refused = cluster.act(|master, now| master.register_worker(now, other));
+    let refused = cluster.act(|master, now| master.register_node(now, other));
     assert_eq!(refused.unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!((cluster.placed(job), cluster.launches()), ("w1 w1".into(), 2));
 }
@@ -50,7 +50,7 @@ fn a_draining_worker_gets_nothing_new_and_is_emptied_after_its_grace() {
     let early = cluster.submit(job(1, 1));
     let executor = cluster.first(early);
     for grace in [30, 90] {
-        cluster.act(|master, now| master.drain_worker(now, &"w2".into(), secs(grace))).unwrap();
+        cluster.act(|master, now| master.drain_node(now, &"w2".into(), secs(grace))).unwrap();
     }
     assert_eq!(
         cluster.told(early).last(),
@@ -101,7 +101,7 @@ fn executors_that_nobody_has_heard_of_end_without_a_message() {
     let mut cluster = Scenario::new(&[3]);
     let job = cluster.master.submit(cluster.now, job(3, 1)).unwrap();
     cluster.master.poll_action(cluster.now).unwrap();
-    cluster.act(|master, now| master.drain_worker(now, &"w1".into(), secs(30))).unwrap();
+    cluster.act(|master, now| master.drain_node(now, &"w1".into(), secs(30))).unwrap();
     assert_eq!((cluster.log.len(), cluster.losses(job)), (1, vec!["was preempted".into()]));
     assert_eq!(cluster.free_cores("w1"), 3);
 }
@@ -109,7 +109,7 @@ fn executors_that_nobody_has_heard_of_end_without_a_message() {
 #[test]
 fn a_clock_that_runs_backwards_shortens_no_timeout() {
     let mut master = JobMaster::default();
-    master.register_worker(Time::from_secs(100), Node::new("w1", cores(1))).unwrap();
+    master.register_node(Time::from_secs(100), Node::new("w1", cores(1))).unwrap();
     master.heartbeat(Time::ZERO, &"w1".into()).unwrap();
     assert_eq!(
         (master.poll_action(Time::ZERO), master.poll_timeout()),

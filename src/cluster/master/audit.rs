@@ -17,11 +17,11 @@ impl JobMaster {
         let executors: usize = self.jobs.values().map(|job| job.executors.len()).sum();
         let claims: usize = inventory.nodes().map(|node| node.claims().count()).sum();
         let free: u128 = inventory.nodes().map(|node| u128::from(node.free().millicores())).sum();
-        let unconfirmed = self.workers.values().filter(|worker| !worker.confirmed).count();
+        let unconfirmed = self.nodes.values().filter(|node| !node.confirmed).count();
         require(executors == claims, "master", "has claims and executors that differ in number")?;
         require(free == self.cluster.free_millicores, "master", "miscounts the free cores")?;
-        require(inventory.nodes().len() == self.workers.len(), "master", "miscounts its workers")?;
-        require(unconfirmed == self.cluster.unconfirmed, "master", "miscounts silent workers")
+        require(inventory.nodes().len() == self.nodes.len(), "master", "miscounts its nodes")?;
+        require(unconfirmed == self.cluster.unconfirmed, "master", "miscounts silent nodes")
     }
 
     fn audit_job(&self, job: &Job) -> Result<(), Error> {

@@ -16,16 +16,16 @@ use crate::cluster::{ClaimId, ClaimView, Inventory};
 use crate::failure::ExitContext;
 use crate::model::{Exit, ExitCause, Time};
 
-/// All of the master but its jobs and its workers' liveness, so that one job can be lent to it.
+/// All of the master but its jobs and its nodes' liveness, so that one job can be lent to it.
 #[derive(Debug)]
 pub(super) struct Cluster {
     pub(super) config: JobMasterConfig,
     pub(super) incarnation: u32,
     pub(super) now: Time,
     pub(super) inventory: Inventory,
-    /// What all workers have free, draining ones too.
+    /// What all nodes have free, draining ones too.
     pub(super) free_millicores: u128,
-    /// The workers that have not reported since a restore.
+    /// The nodes that have not reported since a restore.
     pub(super) unconfirmed: usize,
     /// The executor that last held each claim's index.
     pub(super) owners: Vec<ExecutorId>,
@@ -151,8 +151,8 @@ impl Cluster {
     }
 
     pub(super) fn send_kill(&mut self, executor: ExecutorId, claim: ClaimId) {
-        let worker = self.claim(claim).node().id().clone();
-        self.actions.push_back(JobAction::Kill { worker, executor });
+        let node = self.claim(claim).node().id().clone();
+        self.actions.push_back(JobAction::Kill { node, executor });
     }
 
     fn change(&mut self, job: &mut Job, serial: Serial, changed: Record) {

@@ -17,7 +17,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 #[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
 pub struct JobMasterConfig {
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
-    pub(super) worker_timeout: Duration,
+    pub(super) node_timeout: Duration,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     pub(super) launch_timeout: Duration,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
@@ -31,7 +31,7 @@ pub struct JobMasterConfig {
 impl Default for JobMasterConfig {
     fn default() -> Self {
         Self {
-            worker_timeout: MINUTE,
+            node_timeout: MINUTE,
             launch_timeout: 5 * MINUTE,
             kill_timeout: MINUTE,
             reserve_after: 5 * MINUTE,
@@ -47,11 +47,11 @@ impl JobMasterConfig {
         Self::default()
     }
 
-    /// Sets how long a worker may be silent. Default: 1 minute. A shorter time replaces a dead
-    /// worker's executors sooner, and takes more pauses for deaths.
+    /// Sets how long a node may be silent. Default: 1 minute. A shorter time replaces a dead
+    /// node's executors sooner, and takes more pauses for deaths.
     #[must_use]
-    pub fn with_worker_timeout(self, worker_timeout: Duration) -> Self {
-        Self { worker_timeout, ..self }
+    pub fn with_node_timeout(self, node_timeout: Duration) -> Self {
+        Self { node_timeout, ..self }
     }
 
     /// Sets how long an executor may take to start before it is killed as a failed launch.
@@ -69,7 +69,7 @@ impl JobMasterConfig {
     }
 
     /// Sets how long later jobs may overtake a waiting one. After that they are kept off the
-    /// workers that it could use. Default: 5 minutes. Zero is strict order, and a longer time
+    /// nodes that it could use. Default: 5 minutes. Zero is strict order, and a longer time
     /// keeps the cluster fuller.
     #[must_use]
     pub fn with_reserve_after(self, reserve_after: Duration) -> Self {
@@ -91,7 +91,7 @@ impl JobMasterConfig {
 
     fn check(&self) -> Result<(), Error> {
         let timeouts =
-            [("worker timeout", self.worker_timeout), ("launch timeout", self.launch_timeout)];
+            [("node timeout", self.node_timeout), ("launch timeout", self.launch_timeout)];
         match timeouts.into_iter().find(|(_, timeout)| timeout.is_zero()) {
             Some((what, _)) => Err(Error::invalid(what, "0s", "must be above zero")),
             None => Ok(()),

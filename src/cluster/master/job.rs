@@ -20,7 +20,7 @@ pub(super) struct Kind {
     pub(super) request: ClaimRequest,
     /// The executors that are launching or running.
     pub(super) held: u32,
-    /// Whether `misfit` was judged on the present workers.
+    /// Whether `misfit` was judged on the present nodes.
     pub(super) judged: bool,
     pub(super) misfit: Option<Refusal>,
 }

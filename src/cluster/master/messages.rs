@@ -10,20 +10,20 @@ use crate::model::{DeviceAddresses, Exit, NodeId, ProfileId, Resources, Time};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum JobAction {
-    /// Have its worker start an executor, and report the start or the exit.
+    /// Have its node start an executor, and report the start or the exit.
     Launch(Executor),
-    /// Have a worker stop an executor, and report the exit even if it does not know the executor.
+    /// Have a node stop an executor, and report the exit even if it does not know the executor.
     #[non_exhaustive]
     Kill {
-        /// The worker.
-        worker: NodeId,
+        /// The node.
+        node: NodeId,
         /// The executor.
         executor: ExecutorId,
     },
-    /// Ask a worker which executors it runs, and pass the answer to
+    /// Ask a node which executors it runs, and pass the answer to
     /// [`report_executors`](super::JobMaster::report_executors).
     Query(NodeId),
-    /// A worker timed out. If it is alive, it must stop its executors and register again.
+    /// A node timed out. If it is alive, it must stop its executors and register again.
     Disconnect(NodeId),
     /// Tell a job's driver.
     Tell(JobId, JobUpdate),
@@ -37,12 +37,12 @@ pub enum JobUpdate {
     Added(Executor),
     /// An executor is in a new state.
     Changed(ExecutorId, ExecutorState),
-    /// An executor's worker is draining, and the executor will be killed at the given time.
+    /// An executor's node is draining, and the executor will be killed at the given time.
     Draining(ExecutorId, Time),
     /// An executor is gone.
     Lost(ExecutorId, Exit),
-    /// Executors of this profile would not fit even on idle workers. The job stays in the queue,
-    /// in nobody's way, in case other workers come.
+    /// Executors of this profile would not fit even on idle nodes. The job stays in the queue,
+    /// in nobody's way, in case other nodes come.
     CannotFit(ProfileId, Box<Refusal>),
     /// The master was restored from a snapshot, and these are all of the job's executors.
     Restored(Vec<(Executor, ExecutorState)>),
@@ -55,7 +55,7 @@ pub enum JobUpdate {
 pub struct Executor {
     id: ExecutorId,
     profile: ProfileId,
-    worker: NodeId,
+    node: NodeId,
     resources: Resources,
     devices: Box<[DeviceAddresses]>,
 }
@@ -63,8 +63,8 @@ pub struct Executor {
 impl Executor {
     #[inline]
     pub(super) fn new(id: ExecutorId, profile: ProfileId, claim: ClaimView<'_>) -> Self {
-        let (worker, resources) = (claim.node().id().clone(), claim.resources().clone());
-        Self { id, profile, worker, resources, devices: claim.devices().into() }
+        let (node, resources) = (claim.node().id().clone(), claim.resources().clone());
+        Self { id, profile, node, resources, devices: claim.devices().into() }
     }
 
     /// The id, which also names its job.
@@ -77,9 +77,9 @@ impl Executor {
         self.profile
     }
 
-    /// Its worker.
-    pub fn worker(&self) -> &NodeId {
-        &self.worker
+    /// Its node.
+    pub fn node(&self) -> &NodeId {
+        &self.node
     }
 
     /// Its cores, memory and named resources, devices aside.
@@ -160,17 +160,17 @@ impl EndedJob {
 pub enum JobStatus {
     /// It has all the executors that its limits and its cap allow.
     Satisfied,
-    /// No worker takes executors yet.
-    NoWorkers,
-    /// The workers that could serve it are full.
+    /// No node takes executors yet.
+    NoNodes,
+    /// The nodes that could serve it are full.
     Busy(Refusal),
     /// There is room, but it is kept for this earlier job.
     Yielding(JobId),
     /// Its executors failed to start, so no more are launched until this time.
     BackingOff(Time),
-    /// Only workers that it has blacklisted could serve it.
+    /// Only nodes that it has blacklisted could serve it.
     Blacklisted,
-    /// It would not fit even on idle workers.
+    /// It would not fit even on idle nodes.
     CannotFit(Refusal),
     /// It is over.
     Ended(JobEnd),
@@ -180,11 +180,11 @@ impl fmt::Display for JobStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Satisfied => f.write_str("has all its executors"),
-            Self::NoWorkers => f.write_str("waiting for a worker"),
+            Self::NoNodes => f.write_str("waiting for a node"),
             Self::Busy(refusal) | Self::CannotFit(refusal) => refusal.fmt(f),
             Self::Yielding(job) => write!(f, "the room is kept for job {job}, which is ahead"),
             Self::BackingOff(until) => write!(f, "backing off until {until} after failed starts"),
-            Self::Blacklisted => f.write_str("the workers that could serve it are blacklisted"),
+            Self::Blacklisted => f.write_str("the nodes that could serve it are blacklisted"),
             Self::Ended(end) => write!(f, "ended because {end}"),
         }
     }

@@ -1,4 +1,4 @@
-//! The job master: workers on one side, a queue of jobs on the other.
+//! The job master: nodes on one side, a queue of jobs on the other.
 
 mod audit;
 mod cluster;
@@ -6,13 +6,13 @@ mod config;
 mod ids;
 mod job;
 mod messages;
+mod nodes;
 mod queue;
 mod roster;
 mod schedule;
 mod snapshot;
 mod spec;
 mod timers;
-mod workers;
 
 pub use config::{JobMasterConfig, JobPolicies};
 pub use ids::{ExecutorId, JobId};
@@ -24,13 +24,13 @@ use self::cluster::Cluster;
 use self::config::Trackers;
 use self::ids::Serial;
 use self::job::Job;
+use self::nodes::{NodesChanged, Standing};
 use self::timers::Timer;
-use self::workers::{Worker, WorkersChanged};
 use super::Inventory;
 use crate::failure::FailureTracker;
 use crate::model::{Error, Exit, ExitCause, Map, NodeId, ProfileId, Time};
 
-/// Gives jobs executors on the workers that register with it.
+/// Gives jobs executors on the nodes that register with it.
 ///
 /// Report what happens, then call [`poll_action`](Self::poll_action) until it has nothing more,
 /// and again at [`poll_timeout`](Self::poll_timeout). Repeated and late reports are harmless.
@@ -41,8 +41,8 @@ use crate::model::{Error, Exit, ExitCause, Map, NodeId, ProfileId, Time};
 ///
 /// let (now, cores) = (Time::ZERO, |n| Resources::new().with_cores(n));
 /// let mut master = JobMaster::default();
-/// master.register_worker(now, Node::new("w1", cores(8)))?;
-/// master.register_worker(now, Node::new("w2", cores(8)))?;
+/// master.register_node(now, Node::new("w1", cores(8)))?;
+/// master.register_node(now, Node::new("w2", cores(8)))?;
 /// let job = master.submit(now, JobSpec::new("etl", ExecutorSpec::new(cores(4))).with_max_cores(12))?;
 ///
 /// while let Some(action) = master.poll_action(now) {
@@ -56,8 +56,8 @@ use crate::model::{Error, Exit, ExitCause, Map, NodeId, ProfileId, Time};
 #[derive(Debug)]
 pub struct JobMaster {
     cluster: Cluster,
-    workers: Map<NodeId, Worker>,
-    workers_changed: WorkersChanged,
+    nodes: Map<NodeId, Standing>,
+    nodes_changed: NodesChanged,
     /// An ended job stays until its last executor is gone.
     jobs: Map<JobId, Job>,
     submitted: u32,
@@ -72,7 +72,7 @@ impl Default for JobMaster {
 }
 
 impl JobMaster {
-    /// A master with no workers and no jobs. Give each life of the master a higher `incarnation`,
+    /// A master with no nodes and no jobs. Give each life of the master a higher `incarnation`,
     /// and no id is ever issued twice.
     ///
     /// # Errors
@@ -98,8 +98,8 @@ impl JobMaster {
             announcing: Default::default(),
             next_launch: None,
         };
-        let (workers, workers_changed, jobs) = Default::default();
-        Ok(Self { cluster, workers, workers_changed, jobs, submitted: 0, trackers })
+        let (nodes, nodes_changed, jobs) = Default::default();
+        Ok(Self { cluster, nodes, nodes_changed, jobs, submitted: 0, trackers })
     }
 
     /// Queues a job.
@@ -190,7 +190,7 @@ impl JobMaster {
     pub fn poll_timeout(&self) -> Option<Time> {
         let Cluster { actions, announcing, next_launch, queue, timers, now, .. } = &self.cluster;
         let is_drained = actions.is_empty() && announcing.is_empty() && next_launch.is_none();
-        match is_drained && queue.is_settled() && !self.workers_changed.any() {
+        match is_drained && queue.is_settled() && !self.nodes_changed.any() {
             true => timers.next().map(|time| time.max(*now)),
             false => Some(*now),
         }
@@ -226,7 +226,7 @@ impl JobMaster {
         self.cluster.history.iter()
     }
 
-    /// The workers, and what each has free.
+    /// The nodes, and what each has free.
     pub fn inventory(&self) -> &Inventory {
         &self.cluster.inventory
     }
@@ -235,15 +235,15 @@ impl JobMaster {
         let now = self.cluster.now;
         while let Some(timer) = self.cluster.timers.pop_due(now) {
             match timer {
-                Timer::Silence(worker) => {
-                    self.remove_worker(now, &worker);
-                    self.cluster.actions.push_back(JobAction::Disconnect(worker));
+                Timer::Silence(node) => {
+                    self.remove_node(now, &node);
+                    self.cluster.actions.push_back(JobAction::Disconnect(node));
                 }
-                Timer::Grace(worker) => self.end_grace(&worker),
+                Timer::Grace(node) => self.end_grace(&node),
                 Timer::Job(job) => self.with_job(job, Cluster::expire),
             }
         }
-        if self.workers_changed.any() {
+        if self.nodes_changed.any() {
             self.review_fit();
         }
         self.schedule();

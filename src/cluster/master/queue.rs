@@ -21,7 +21,7 @@ pub(super) struct Queue {
     reservations: Vec<Reservation>,
     /// The job that made each reservation, in queue order.
     holders: Vec<Place>,
-    /// The first job that has reserved every worker.
+    /// The first job that has reserved every node.
     barrier: Option<Place>,
 }
 
@@ -51,11 +51,11 @@ impl Queue {
         self.waiting.range((place.map_or(Unbounded, Excluded), Unbounded)).next().copied()
     }
 
-    pub(super) fn reserve(&mut self, place: Place, reservation: Reservation, every_worker: bool) {
+    pub(super) fn reserve(&mut self, place: Place, reservation: Reservation, every_node: bool) {
         let at = self.holders.partition_point(|&holder| holder < place);
         self.holders.insert(at, place);
         self.reservations.insert(at, reservation);
-        if every_worker && !self.is_shut_out(place) {
+        if every_node && !self.is_shut_out(place) {
             self.barrier = Some(place);
         }
     }
@@ -70,7 +70,7 @@ impl Queue {
         self.holders.first().filter(|&&holder| holder < place).map(|&(_, job)| job)
     }
 
-    /// Whether a job ahead of `place` has reserved every worker.
+    /// Whether a job ahead of `place` has reserved every node.
     pub(super) fn is_shut_out(&self, place: Place) -> bool {
         self.barrier.is_some_and(|barrier| barrier < place)
     }

@@ -131,7 +131,7 @@ impl Cluster {
         self.inventory.books.usable() > 0 && self.unconfirmed == 0
     }
 
-    /// Tells a job of any kind of executor that would not fit on idle workers.
+    /// Tells a job of any kind of executor that would not fit on idle nodes.
     fn judge_fit(&mut self, job: &mut Job) {
         if !self.can_judge() {
             return;
@@ -150,7 +150,7 @@ impl Cluster {
         (job.kinds[kind].judged, job.kinds[kind].misfit) = (true, misfit);
     }
 
-    /// Keeps later jobs off the workers that an overdue job could use, where waiting can help it.
+    /// Keeps later jobs off the nodes that an overdue job could use, where waiting can help it.
     fn reserve(&mut self, job: &Job) {
         if !self.has_room_for(job.place()) || (job.gathering && has_misfit(job)) {
             return;
@@ -174,12 +174,12 @@ impl Cluster {
             }
         }
         let books = &self.inventory.books;
-        for (request, workers) in wishes {
+        for (request, nodes) in wishes {
             let reservation = Reservation {
                 request: request.clone(),
                 scope: books.scope(request, request.relax),
             };
-            self.queue.reserve(job.place(), reservation, workers == books.usable());
+            self.queue.reserve(job.place(), reservation, nodes == books.usable());
         }
     }
 
@@ -190,7 +190,7 @@ impl Cluster {
         }
         let demands: Vec<_> = job.demands().collect();
         if !demands.is_empty() && self.inventory.books.usable() == 0 {
-            return JobStatus::NoWorkers;
+            return JobStatus::NoNodes;
         }
         let statuses = demands.into_iter().map(|demand| self.explain_demand(job, demand));
         // Of a job that gathers, the kinds that have room are not the reason.
@@ -209,7 +209,7 @@ impl Cluster {
         }
         let census = self.census(job, &kind.request, demand);
         match self.queue.holder_before(job.place()) {
-            _ if !census.can_ever_fit() && self.unconfirmed > 0 => JobStatus::NoWorkers,
+            _ if !census.can_ever_fit() && self.unconfirmed > 0 => JobStatus::NoNodes,
             _ if !census.can_ever_fit() && job.has_blacklist() => JobStatus::Blacklisted,
             _ if !census.can_ever_fit() => JobStatus::CannotFit(census),
             Some(ahead) if census.room >= census.wanted.into() => JobStatus::Yielding(ahead),

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::job::Job;
+use super::nodes::Standing;
 use super::roster::{Phase, Record, Start};
-use super::workers::Worker;
 use super::{
     EndedJob, ExecutorId, JobAction, JobEnd, JobId, JobMaster, JobMasterConfig, JobPolicies,
     JobSpec, JobUpdate,
@@ -34,7 +34,7 @@ stored! {
         incarnation: u32,
         placement: PolicyState,
         /// In the order in which they registered.
-        workers: Vec<StoredWorker>,
+        workers: Vec<StoredNode>,
         jobs: Vec<StoredJob>,
         history: Vec<(JobId, String, JobEnd)>,
         /// The jobs that had yet to be told of their end.
@@ -44,7 +44,7 @@ stored! {
     /// A length of time, since the clock may have another origin after the restart.
     struct Span(#[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))] Duration);
 
-    struct StoredWorker {
+    struct StoredNode {
         node: Node,
         grace_left: Option<Span>,
     }
@@ -94,9 +94,9 @@ impl JobMaster {
         let books = &cluster.inventory.books;
         let mut nodes: Vec<_> = books.slots().map(|slot| books.live(slot)).collect();
         nodes.sort_unstable_by_key(|live| live.added);
-        let workers = nodes.into_iter().map(|live| StoredWorker {
+        let stored = nodes.into_iter().map(|live| StoredNode {
             node: live.node.clone(),
-            grace_left: self.workers[live.node.id()].grace_ends.map(|at| Span::until(at, now)),
+            grace_left: self.nodes[live.node.id()].grace_ends.map(|at| Span::until(at, now)),
         });
         let mut jobs: Vec<_> = self.jobs.values().map(|it| self.save_job(now, it)).collect();
         jobs.sort_unstable_by_key(|job| job.id);
@@ -104,7 +104,7 @@ impl JobMaster {
             version: Version,
             incarnation: cluster.incarnation,
             placement: cluster.inventory.placement.save(),
-            workers: workers.collect(),
+            workers: stored.collect(),
             jobs,
             history: self.history().map(|it| (it.id, it.name.clone(), it.end)).collect(),
             untold: untold.collect(),
@@ -144,8 +144,8 @@ impl JobMaster {
 
     /// Carries on from `snapshot`, on a clock of any origin.
     ///
-    /// Each worker is [queried](JobAction::Query), and gets no executors until it has reported its
-    /// own. One that does not within the worker timeout is lost. Each job is told what it has, and
+    /// Each node is [queried](JobAction::Query), and gets no executors until it has reported its
+    /// own. One that does not within the node timeout is lost. Each job is told what it has, and
     /// unconfirmed kills are sent again.
     ///
     /// # Errors
@@ -166,8 +166,8 @@ impl JobMaster {
         let mut master = Self::new(config, policies, incarnation)?;
         let now = master.cluster.now.advance(now);
         master.cluster.inventory.placement.restore(&snapshot.placement)?;
-        for worker in snapshot.workers {
-            master.restore_worker(worker).map_err(Error::damaged)?;
+        for node in snapshot.workers {
+            master.restore_node(node).map_err(Error::damaged)?;
         }
         for stored in snapshot.jobs {
             let spec = stored.spec.clone().checked().map_err(Error::damaged)?;
@@ -189,16 +189,13 @@ impl JobMaster {
         Ok(master)
     }
 
-    fn restore_worker(
-        &mut self,
-        StoredWorker { node, grace_left }: StoredWorker,
-    ) -> Result<(), Error> {
+    fn restore_node(&mut self, StoredNode { node, grace_left }: StoredNode) -> Result<(), Error> {
         let id = node.id().clone();
-        if self.workers.contains_key(&id) {
-            return Err(Error::conflict("worker", id, "is listed twice"));
+        if self.nodes.contains_key(&id) {
+            return Err(Error::conflict("node", id, "is listed twice"));
         }
         let grace_ends = grace_left.map(|left| self.cluster.now + left.0);
-        self.add_worker(node, Worker { grace_ends, confirmed: false })?;
+        self.add_node(node, Standing { grace_ends, confirmed: false })?;
         self.expect_heartbeat(&id);
         self.cluster.actions.push_back(JobAction::Query(id));
         Ok(())

@@ -33,7 +33,7 @@ impl ExecutorSpec {
         Self { profile, ..self }
     }
 
-    /// Starts one executor on a worker where there would be several, with the cores of them all
+    /// Starts one executor on a node where there would be several, with the cores of them all
     /// and the memory and devices of one. The request's cores are then the step in which an
     /// executor is sized. Default: off.
     #[must_use]
@@ -57,7 +57,7 @@ impl ExecutorSpec {
         &self.request
     }
 
-    /// Whether a worker's cores go to one executor.
+    /// Whether a node's cores go to one executor.
     pub fn elastic_cores(&self) -> bool {
         self.elastic_cores
     }

@@ -7,9 +7,9 @@ use crate::model::{Map, NodeId, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Timer {
-    /// A worker has been silent for too long.
+    /// A node has been silent for too long.
     Silence(NodeId),
-    /// A draining worker's executors must go.
+    /// A draining node's executors must go.
     Grace(NodeId),
     /// The earliest of a job's deadlines has come.
     Job(JobId),

@@ -1,4 +1,4 @@
-//! Workers: registration, liveness, draining and loss.
+//! Nodes: registration, liveness, draining and loss.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::cluster::Node;
 use crate::model::{Error, Exit, ExitCause, NodeId, Set, Time};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Worker {
+pub(super) struct Standing {
     /// If it is draining, when its executors must go.
     pub(super) grace_ends: Option<Time>,
     /// False from a restore until it reports its executors.
@@ -17,49 +17,49 @@ pub(super) struct Worker {
 }
 
 impl JobMaster {
-    /// Adds a worker. Registering the same one again counts as a heartbeat.
+    /// Adds a node. Registering the same one again counts as a heartbeat.
     ///
     /// # Errors
-    /// The description is malformed, or a different worker has its id.
-    pub fn register_worker(&mut self, now: Time, node: Node) -> Result<(), Error> {
+    /// The description is malformed, or a different node has its id.
+    pub fn register_node(&mut self, now: Time, node: Node) -> Result<(), Error> {
         let id = node.id().clone();
-        if self.workers.contains_key(&id) {
+        if self.nodes.contains_key(&id) {
             self.cluster.inventory.add_node(node)?;
         } else {
-            self.add_worker(node, Worker { grace_ends: None, confirmed: true })?;
+            self.add_node(node, Standing { grace_ends: None, confirmed: true })?;
         }
         self.heartbeat(now, &id)
     }
 
-    /// Notes that a worker is alive. After a restore that counts only once it has
+    /// Notes that a node is alive. After a restore that counts only once it has
     /// [reported its executors](Self::report_executors).
     ///
     /// # Errors
-    /// The worker is unknown. It must stop its executors and register again.
-    pub fn heartbeat(&mut self, now: Time, worker: &NodeId) -> Result<(), Error> {
-        let confirmed = self.worker(worker)?.confirmed;
+    /// The node is unknown. It must stop its executors and register again.
+    pub fn heartbeat(&mut self, now: Time, node: &NodeId) -> Result<(), Error> {
+        let confirmed = self.node(node)?.confirmed;
         self.cluster.now.advance(now);
         if confirmed {
-            self.expect_heartbeat(worker);
+            self.expect_heartbeat(node);
         }
         Ok(())
     }
 
-    /// Takes a worker's word for which executors it runs now. Those that it lacks are lost, unless
+    /// Takes a node's word for which executors it runs now. Those that it lacks are lost, unless
     /// their launch may be on its way, and those that the master does not know are killed.
     ///
     /// # Errors
-    /// The worker is unknown. It must stop its executors and register again.
+    /// The node is unknown. It must stop its executors and register again.
     pub fn report_executors(
         &mut self,
         now: Time,
-        worker: &NodeId,
+        node: &NodeId,
         running: &[ExecutorId],
     ) -> Result<(), Error> {
-        let state = self.worker(worker)?;
+        let state = self.node(node)?;
         self.cluster.now.advance(now);
         let mut unknown: Set<_> = running.iter().copied().collect();
-        for id in self.executors_on(worker) {
+        for id in self.executors_on(node) {
             let listed = unknown.remove(&id);
             self.with_job(id.job, |cluster, job| {
                 match job.executors.get(id.serial).map(|record| record.phase) {
@@ -71,98 +71,93 @@ impl JobMaster {
             });
         }
         for &executor in running.iter().filter(|&id| unknown.remove(id)) {
-            self.cluster.actions.push_back(JobAction::Kill { worker: worker.clone(), executor });
+            self.cluster.actions.push_back(JobAction::Kill { node: node.clone(), executor });
         }
         if !state.confirmed {
             self.cluster.unconfirmed -= 1;
-            self.set_worker(worker, Worker { confirmed: true, ..state })?;
+            self.set_node(node, Standing { confirmed: true, ..state })?;
         }
-        self.heartbeat(now, worker)
+        self.heartbeat(now, node)
     }
 
-    /// Gives a worker no more executors. Those that it has are warned now, and are killed and
+    /// Gives a node no more executors. Those that it has are warned now, and are killed and
     /// replaced after `grace`. Draining it again can only bring that time forward.
     ///
     /// # Errors
-    /// The worker is unknown.
-    pub fn drain_worker(
-        &mut self,
-        now: Time,
-        worker: &NodeId,
-        grace: Duration,
-    ) -> Result<(), Error> {
-        let state = self.worker(worker)?;
+    /// The node is unknown.
+    pub fn drain_node(&mut self, now: Time, node: &NodeId, grace: Duration) -> Result<(), Error> {
+        let state = self.node(node)?;
         let grace_ends = self.cluster.now.advance(now) + grace;
         if state.grace_ends.is_some_and(|ends| ends <= grace_ends) {
             return Ok(());
         }
-        for id in self.executors_on(worker) {
+        for id in self.executors_on(node) {
             self.with_job(id.job, |cluster, job| match cluster.is_launched(job, id.serial) {
                 true => cluster.tell(job, JobUpdate::Draining(id, grace_ends)),
                 false => cluster.kill(job, id.serial, ExitCause::Preempted),
             });
         }
-        self.set_worker(worker, Worker { grace_ends: Some(grace_ends), ..state })
+        self.set_node(node, Standing { grace_ends: Some(grace_ends), ..state })
     }
 
-    /// Forgets a worker that has disconnected. Its executors are lost, and are replaced elsewhere.
-    /// An unknown worker is ignored.
-    pub fn remove_worker(&mut self, now: Time, worker: &NodeId) {
+    /// Forgets a node that has disconnected. Its executors are lost, and are replaced elsewhere.
+    /// An unknown node is ignored.
+    pub fn remove_node(&mut self, now: Time, node: &NodeId) {
         self.cluster.now.advance(now);
-        let Some(state) = self.workers.remove(worker) else { return };
-        // A worker that was asked to leave has not failed.
+        let Some(state) = self.nodes.remove(node) else { return };
+        // A node that was asked to leave has not failed.
         let cause =
             if state.grace_ends.is_some() { ExitCause::Preempted } else { ExitCause::NodeLost };
-        for id in self.executors_on(worker) {
+        for id in self.executors_on(node) {
             self.with_job(id.job, |cluster, job| cluster.finish(job, id.serial, Exit::new(cause)));
         }
         let cluster = &mut self.cluster;
-        let millicores = cluster.inventory.node(worker).map_or(0, |it| it.free().millicores());
+        let millicores = cluster.inventory.node(node).map_or(0, |it| it.free().millicores());
         cluster.free_millicores -= u128::from(millicores);
         cluster.unconfirmed -= usize::from(!state.confirmed);
-        cluster.inventory.remove_node(worker);
-        cluster.timers.set(Timer::Silence(worker.clone()), None);
-        cluster.timers.set(Timer::Grace(worker.clone()), None);
-        self.workers_changed.shrank = true;
+        cluster.inventory.remove_node(node);
+        cluster.timers.set(Timer::Silence(node.clone()), None);
+        cluster.timers.set(Timer::Grace(node.clone()), None);
+        self.nodes_changed.shrank = true;
     }
 
-    pub(super) fn add_worker(&mut self, node: Node, state: Worker) -> Result<(), Error> {
+    pub(super) fn add_node(&mut self, node: Node, state: Standing) -> Result<(), Error> {
         let (id, millicores) = (node.id().clone(), node.resources().millicores());
         self.cluster.inventory.add_node(node)?;
         self.cluster.free_millicores += u128::from(millicores);
         self.cluster.unconfirmed += usize::from(!state.confirmed);
-        self.set_worker(&id, state)
+        self.set_node(&id, state)
     }
 
-    fn set_worker(&mut self, id: &NodeId, state: Worker) -> Result<(), Error> {
-        self.workers.insert(id.clone(), state);
+    fn set_node(&mut self, id: &NodeId, state: Standing) -> Result<(), Error> {
+        self.nodes.insert(id.clone(), state);
         self.cluster.timers.set(Timer::Grace(id.clone()), state.grace_ends);
         if state.confirmed && state.grace_ends.is_none() {
-            self.workers_changed.grew = true;
+            self.nodes_changed.grew = true;
             self.cluster.inventory.resume_node(id)
         } else {
-            self.workers_changed.shrank = true;
+            self.nodes_changed.shrank = true;
             self.cluster.inventory.drain_node(id)
         }
     }
 
-    pub(super) fn expect_heartbeat(&mut self, worker: &NodeId) {
-        let deadline = self.cluster.now + self.cluster.config.worker_timeout;
-        self.cluster.timers.set(Timer::Silence(worker.clone()), Some(deadline));
+    pub(super) fn expect_heartbeat(&mut self, node: &NodeId) {
+        let deadline = self.cluster.now + self.cluster.config.node_timeout;
+        self.cluster.timers.set(Timer::Silence(node.clone()), Some(deadline));
     }
 
-    pub(super) fn end_grace(&mut self, worker: &NodeId) {
-        for id in self.executors_on(worker) {
+    pub(super) fn end_grace(&mut self, node: &NodeId) {
+        for id in self.executors_on(node) {
             self.with_job(id.job, |cluster, job| {
                 cluster.kill(job, id.serial, ExitCause::Preempted)
             });
         }
     }
 
-    /// Has the next pass judge again those waiting jobs whose fit may have changed: more workers
+    /// Has the next pass judge again those waiting jobs whose fit may have changed: more nodes
     /// can only help, and fewer can only hurt.
     pub(super) fn review_fit(&mut self) {
-        let WorkersChanged { grew, shrank } = std::mem::take(&mut self.workers_changed);
+        let NodesChanged { grew, shrank } = std::mem::take(&mut self.nodes_changed);
         let queue = &mut self.cluster.queue;
         queue.rescan = true;
         for place in &queue.waiting {
@@ -175,12 +170,12 @@ impl JobMaster {
         }
     }
 
-    fn worker(&self, id: &NodeId) -> Result<Worker, Error> {
-        self.workers.get(id).copied().ok_or_else(|| Error::unknown("worker", id))
+    fn node(&self, id: &NodeId) -> Result<Standing, Error> {
+        self.nodes.get(id).copied().ok_or_else(|| Error::unknown("node", id))
     }
 
-    fn executors_on(&self, worker: &NodeId) -> Vec<ExecutorId> {
-        let claims = self.cluster.inventory.node(worker).into_iter().flat_map(|it| it.claims());
+    fn executors_on(&self, node: &NodeId) -> Vec<ExecutorId> {
+        let claims = self.cluster.inventory.node(node).into_iter().flat_map(|it| it.claims());
         let mut ids: Vec<_> =
             claims.map(|claim| self.cluster.owners[claim.index as usize]).collect();
         ids.sort_unstable();
@@ -188,14 +183,14 @@ impl JobMaster {
     }
 }
 
-/// How the set of usable workers has changed since the last pass.
+/// How the set of usable nodes has changed since the last pass.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct WorkersChanged {
+pub(super) struct NodesChanged {
     grew: bool,
     shrank: bool,
 }
 
-impl WorkersChanged {
+impl NodesChanged {
     pub(super) fn any(&self) -> bool {
         self.grew || self.shrank
     }
