@@ -81,7 +81,8 @@ impl Inventory {
     ///
     /// # Errors
     /// The node is unknown.
-    pub fn drain_node(&mut self, node: &NodeId) -> Result<(), Error> {
+    pub fn drain_node(&mut self, node: impl Into<NodeId>) -> Result<(), Error> {
+        let node = &node.into();
         self.slot(node).map(|slot| self.books.set_draining(slot, true))
     }
 
@@ -89,12 +90,14 @@ impl Inventory {
     ///
     /// # Errors
     /// The node is unknown.
-    pub fn resume_node(&mut self, node: &NodeId) -> Result<(), Error> {
+    pub fn resume_node(&mut self, node: impl Into<NodeId>) -> Result<(), Error> {
+        let node = &node.into();
         self.slot(node).map(|slot| self.books.set_draining(slot, false))
     }
 
     /// Removes a node, if it is there, and returns the claims that ended with it, oldest first.
-    pub fn remove_node(&mut self, node: &NodeId) -> Vec<ClaimId> {
+    pub fn remove_node(&mut self, node: impl Into<NodeId>) -> Vec<ClaimId> {
+        let node = &node.into();
         self.books.slot(node).map(|slot| self.books.remove(slot)).unwrap_or_default()
     }
 
@@ -129,7 +132,13 @@ impl Inventory {
     /// Claims as many of `units` units as `node` has room for. An unknown node has none.
     /// The request's constraints hold, and the placement policy is not asked.
     #[must_use = "the claims stay until they are released"]
-    pub fn claim_on(&mut self, node: &NodeId, request: &ClaimRequest, units: u32) -> Vec<ClaimId> {
+    pub fn claim_on(
+        &mut self,
+        node: impl Into<NodeId>,
+        request: &ClaimRequest,
+        units: u32,
+    ) -> Vec<ClaimId> {
+        let node = &node.into();
         let mut claims = Vec::new();
         if let Some(slot) = self.books.slot(node) {
             let (units, terms) = (units.min(MAX_UNITS), Terms::default());
@@ -147,10 +156,11 @@ impl Inventory {
     /// The node or an address is unknown, or has no room.
     pub fn claim_exact(
         &mut self,
-        node: &NodeId,
+        node: impl Into<NodeId>,
         resources: &Resources,
         devices: &[(DeviceAddresses, Share)],
     ) -> Result<ClaimId, Error> {
+        let node = &node.into();
         resources.check()?;
         self.books.take_exact(self.slot(node)?, resources, devices)
     }
@@ -175,7 +185,8 @@ impl Inventory {
     }
 
     /// The node with this id.
-    pub fn node(&self, id: &NodeId) -> Option<NodeView<'_>> {
+    pub fn node(&self, id: impl Into<NodeId>) -> Option<NodeView<'_>> {
+        let id = &id.into();
         self.books.slot(id).map(|slot| NodeView::new(&self.books, slot))
     }
 

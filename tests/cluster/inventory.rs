@@ -70,10 +70,7 @@ fn two_units_of_a_named_resource_serve_two_of_nine_tasks() {
 fn every_dimension_is_debited_within_one_request() {
     let mut inventory = of([Node::new("a", size(16, 1024).with_named("disk_gb", 100))]);
     assert_eq!(place(&mut inventory, &size(1, 1).with_named("disk_gb", 40).into(), 3), "a a");
-    assert_eq!(
-        inventory.node(&"a".into()).unwrap().free(),
-        &size(14, 1022).with_named("disk_gb", 20)
-    );
+    assert_eq!(inventory.node("a").unwrap().free(), &size(14, 1022).with_named("disk_gb", 20));
 }
 
 #[test]
@@ -91,7 +88,7 @@ fn a_named_resource_takes_whole_devices_where_a_node_has_them() {
     );
     assert!(inventory.claim(&two).is_none());
     inventory.release(claim);
-    let idle = inventory.node(&"a".into()).unwrap().idle_devices();
+    let idle = inventory.node("a").unwrap().idle_devices();
     assert_eq!(idle, [DeviceAddresses::new("gpu", ["1", "2"])]);
 }
 
@@ -108,9 +105,9 @@ fn all_or_nothing_leaves_nothing_behind() {
 #[test]
 fn a_claim_on_a_named_node_takes_what_fits_there() {
     let mut inventory = of([Node::new("a", cores(5)), Node::new("b", cores(64))]);
-    assert_eq!(inventory.claim_on(&"a".into(), &unit(2), 9).len(), 2);
-    assert_eq!(inventory.claim_on(&"b".into(), &unit(2).with_avoided(["B."]), 9), []);
-    assert_eq!(inventory.claim_on(&"c".into(), &unit(2), 9), []);
+    assert_eq!(inventory.claim_on("a", &unit(2), 9).len(), 2);
+    assert_eq!(inventory.claim_on("b", &unit(2).with_avoided(["B."]), 9), []);
+    assert_eq!(inventory.claim_on("c", &unit(2), 9), []);
 }
 
 #[test]
@@ -127,7 +124,7 @@ fn a_refusal_counts_the_nodes_for_each_reason() {
         Node::new("plain", size(8, 64)),
         Node::new("other", size(8, 64)).with_label("gpu").with_devices(gpus(1, "A10")),
     ]);
-    inventory.drain_node(&"draining".into()).unwrap();
+    inventory.drain_node("draining").unwrap();
     let request = ClaimRequest::new(size(2, 2))
         .with_label("gpu")
         .with_avoided(["avoided"])
@@ -153,9 +150,9 @@ fn busy_is_told_from_can_never_fit() {
 fn a_draining_node_keeps_its_claims_and_takes_no_more() {
     let mut inventory = of([Node::new("a", cores(4))]);
     let claim = inventory.claim(&unit(1)).unwrap();
-    inventory.drain_node(&"a".into()).unwrap();
+    inventory.drain_node("a").unwrap();
     assert!(inventory.claimed(claim).is_some() && inventory.claim(&unit(1)).is_none());
-    inventory.resume_node(&"a".into()).unwrap();
+    inventory.resume_node("a").unwrap();
     assert_eq!(place(&mut inventory, &unit(1), 9), "a a a");
 }
 
@@ -163,8 +160,8 @@ fn a_draining_node_keeps_its_claims_and_takes_no_more() {
 fn a_removed_node_takes_its_claims_with_it() {
     let mut inventory = of([Node::new("a", cores(4))]);
     let claims = inventory.claim_up_to(&unit(1), 3);
-    assert_eq!(inventory.remove_node(&"a".into()), claims);
-    assert_eq!(inventory.remove_node(&"a".into()), []);
+    assert_eq!(inventory.remove_node("a"), claims);
+    assert_eq!(inventory.remove_node("a"), []);
     inventory.add_node(Node::new("a", cores(4))).unwrap();
     assert!(!inventory.release(claims[0]));
     assert_eq!(place(&mut inventory, &unit(2), 9), "a a");
@@ -180,7 +177,7 @@ fn a_resize_keeps_claims_and_their_addresses_or_is_refused() {
     let claim = inventory.claim(&request).unwrap();
     assert_eq!(inventory.resize_node(node(2, &["x"])).unwrap_err().kind(), ErrorKind::Conflict);
     assert!(inventory.resize_node(node(8, &["y"])).is_err());
-    assert_eq!(inventory.node(&"a".into()).unwrap().node(), &node(4, &["x", "y"]));
+    assert_eq!(inventory.node("a").unwrap().node(), &node(4, &["x", "y"]));
 
     inventory.resize_node(node(9, &["z", "x"])).unwrap();
     assert_eq!(inventory.claimed(claim).unwrap().devices(), [DeviceAddresses::new("gpu", ["x"])]);
@@ -192,11 +189,11 @@ fn an_exact_claim_takes_all_of_its_addresses_or_nothing() {
     let mut inventory = of([Node::new("a", cores(4)).with_devices(gpus(3, "T4"))]);
     let mut exact = |at: [&str; 2]| {
         let devices = [(DeviceAddresses::new("gpu", at), Share::WHOLE)];
-        inventory.claim_exact(&"a".into(), &cores(1).with_named("gpu", 2), &devices)
+        inventory.claim_exact("a", &cores(1).with_named("gpu", 2), &devices)
     };
     assert!(exact(["2", "1"]).is_ok());
     assert_eq!(exact(["0", "1"]).unwrap_err().to_string(), "device address `1` is taken");
-    let node = inventory.node(&"a".into()).unwrap();
+    let node = inventory.node("a").unwrap();
     assert_eq!(
         (node.free(), node.idle_devices()),
         (&cores(3), vec![DeviceAddresses::new("gpu", ["0"])])

@@ -84,7 +84,7 @@ fn a_greedy_policy_cannot_overfill_a_node_or_break_a_constraint() {
     };
     let mut inventory = filled(placed_by(greedy), sized([3, 3, 3]));
     assert_eq!(place(&mut inventory, &unit(1), 1), "a");
-    inventory.remove_node(&"b".into());
+    inventory.remove_node("b");
     assert_eq!(place(&mut inventory, &unit(2).with_avoided(["a"]), 9), "c");
 }
 
@@ -113,7 +113,7 @@ fn nodes_in_the_same_state_are_one_group() {
     );
     for (node, address) in [("n3", "0"), ("n7", "1")] {
         let devices = [(DeviceAddresses::new("gpu", [address]), Share::WHOLE)];
-        inventory.claim_exact(&node.into(), &cores(1), &devices).unwrap();
+        inventory.claim_exact(node, &cores(1), &devices).unwrap();
     }
     assert_eq!(place(&mut inventory, &unit(1).with_avoided(["n0"]), 1), "n1");
     groups.lock().unwrap().sort_unstable();

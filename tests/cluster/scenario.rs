@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wharfinger::cluster::*;
 use wharfinger::device::Device;
-use wharfinger::{Bytes, Exit, NodeId, Resources, Time};
+use wharfinger::{Bytes, Exit, Resources, Time};
 
 pub(crate) fn cores(cores: u32) -> Resources {
     Resources::new().with_cores(cores)
@@ -96,7 +96,7 @@ impl Scenario {
     }
 
     pub(crate) fn disconnect(&mut self, worker: &str) {
-        self.act(|master, now| master.remove_node(now, &worker.into()));
+        self.act(|master, now| master.remove_node(now, worker));
     }
 
     pub(crate) fn submit(&mut self, spec: JobSpec) -> JobId {
@@ -133,7 +133,7 @@ impl Scenario {
     }
 
     pub(crate) fn free_cores(&self, worker: &str) -> u64 {
-        self.master.inventory().node(&NodeId::from(worker)).unwrap().free().millicores() / 1000
+        self.master.inventory().node(worker).unwrap().free().millicores() / 1000
     }
 
     pub(crate) fn why(&mut self, job: JobId) -> String {

@@ -2,7 +2,7 @@ use serde_json::Value;
 use wharfinger::cluster::*;
 use wharfinger::device::{DeviceRequest, Share};
 use wharfinger::failure::BlacklistReason;
-use wharfinger::{Error, ErrorKind, NodeId, PolicyState, Time};
+use wharfinger::{Error, ErrorKind, PolicyState, Time};
 
 use crate::scenario::*;
 
@@ -21,9 +21,7 @@ fn restart(cluster: &Scenario) -> Scenario {
 }
 
 fn report(cluster: &mut Scenario, worker: &str, running: &[ExecutorId]) {
-    cluster
-        .act(|master, now| master.report_executors(now, &NodeId::from(worker), running))
-        .unwrap();
+    cluster.act(|master, now| master.report_executors(now, worker, running)).unwrap();
 }
 
 /// Something of everything that is stored.
@@ -45,7 +43,7 @@ fn eventful() -> Scenario {
     cluster.starts = false;
     cluster.exits(cluster.first(train), 1);
     cluster.act(|master, now| master.remove_job(now, removed));
-    cluster.act(|master, now| master.drain_node(now, &"w1".into(), secs(600))).unwrap();
+    cluster.act(|master, now| master.drain_node(now, "w1", secs(600))).unwrap();
     cluster.wait(5);
     cluster
 }
@@ -76,7 +74,7 @@ fn workers_get_nothing_until_they_report_and_are_lost_if_they_do_not() {
     assert!(later > job && cluster.launches() == 0);
 
     cluster.wait(30);
-    cluster.act(|master, now| master.heartbeat(now, &"w1".into())).unwrap();
+    cluster.act(|master, now| master.heartbeat(now, "w1")).unwrap();
     report(&mut cluster, "w2", &[executors[0].0.id()]);
     assert_eq!(cluster.placed(later), "w2");
     cluster.wait(30);

@@ -32,7 +32,7 @@ fn a_silent_worker_is_lost_like_one_that_disconnects() {
     let mut cluster = Scenario::with(JobMasterConfig::new(), &[1, 1]);
     let job = cluster.submit(job(1, 1));
     cluster.wait(59);
-    cluster.act(|master, now| master.heartbeat(now, &"w1".into())).unwrap();
+    cluster.act(|master, now| master.heartbeat(now, "w1")).unwrap();
     assert_eq!(cluster.placed(job), "w2");
     cluster.wait(1);
     assert_eq!(
@@ -40,7 +40,7 @@ fn a_silent_worker_is_lost_like_one_that_disconnects() {
         ("w1".into(), vec!["lost its node".into()])
     );
     assert!(cluster.log.contains(&JobAction::Disconnect("w2".into())));
-    let late = cluster.act(|master, now| master.heartbeat(now, &"w2".into()));
+    let late = cluster.act(|master, now| master.heartbeat(now, "w2"));
     assert_eq!(late.unwrap_err().kind(), ErrorKind::Unknown);
 }
 
@@ -50,7 +50,7 @@ fn a_draining_worker_gets_nothing_new_and_is_emptied_after_its_grace() {
     let early = cluster.submit(job(1, 1));
     let executor = cluster.first(early);
     for grace in [30, 90] {
-        cluster.act(|master, now| master.drain_node(now, &"w2".into(), secs(grace))).unwrap();
+        cluster.act(|master, now| master.drain_node(now, "w2", secs(grace))).unwrap();
     }
     assert_eq!(
         cluster.told(early).last(),
@@ -75,14 +75,10 @@ fn a_workers_report_loses_what_it_lacks_and_kills_what_is_unknown() {
     let (kept, stranger) = (cluster.first(job), "0-1/0-1".parse().unwrap());
     cluster.starts = false;
     for _ in 0..2 {
-        cluster
-            .act(|master, now| master.report_executors(now, &"w1".into(), &[kept, kept]))
-            .unwrap();
+        cluster.act(|master, now| master.report_executors(now, "w1", &[kept, kept])).unwrap();
     }
     assert_eq!((cluster.losses(job), cluster.launches()), (vec!["vanished".into()], 3));
-    cluster
-        .act(|master, now| master.report_executors(now, &"w1".into(), &[kept, stranger]))
-        .unwrap();
+    cluster.act(|master, now| master.report_executors(now, "w1", &[kept, stranger])).unwrap();
     assert_eq!(cluster.kills(), [stranger]);
 }
 
@@ -101,7 +97,7 @@ fn executors_that_nobody_has_heard_of_end_without_a_message() {
     let mut cluster = Scenario::new(&[3]);
     let job = cluster.master.submit(cluster.now, job(3, 1)).unwrap();
     cluster.master.poll_action(cluster.now).unwrap();
-    cluster.act(|master, now| master.drain_node(now, &"w1".into(), secs(30))).unwrap();
+    cluster.act(|master, now| master.drain_node(now, "w1", secs(30))).unwrap();
     assert_eq!((cluster.log.len(), cluster.losses(job)), (1, vec!["was preempted".into()]));
     assert_eq!(cluster.free_cores("w1"), 3);
 }
@@ -110,7 +106,7 @@ fn executors_that_nobody_has_heard_of_end_without_a_message() {
 fn a_clock_that_runs_backwards_shortens_no_timeout() {
     let mut master = JobMaster::default();
     master.register_node(Time::from_secs(100), Node::new("w1", cores(1))).unwrap();
-    master.heartbeat(Time::ZERO, &"w1".into()).unwrap();
+    master.heartbeat(Time::ZERO, "w1").unwrap();
     assert_eq!(
         (master.poll_action(Time::ZERO), master.poll_timeout()),
         (None, Some(Time::from_secs(160)))

@@ -16,15 +16,15 @@ fn a_share_takes_the_device_on_which_the_rest_can_be_used() {
     let mut inventory = least_waste([node("n", size(64, 64), 2), node("other", size(64, 64), 8)]);
     for (address, taken) in [("T4-0", 50), ("T4-1", 30)] {
         let held = (DeviceAddresses::new("gpu", [address]), Share::new(taken, 100).unwrap());
-        inventory.claim_exact(&"n".into(), &Resources::new(), &[held]).unwrap();
+        inventory.claim_exact("n", &Resources::new(), &[held]).unwrap();
     }
     let (share, half) = (percent(35, size(1, 1)), percent(50, size(1, 1)));
     teach(&mut inventory, 20, &[&share, &half]);
 
     let claim = inventory.claim(&share.clone().with_avoided(["other"])).unwrap();
     assert_eq!(inventory.claimed(claim).unwrap().devices()[0].addresses(), ["T4-1"]);
-    assert_eq!(inventory.claim_on(&"n".into(), &half, 1).len(), 1);
-    assert_eq!(inventory.claim_on(&"n".into(), &share, 1).len(), 1);
+    assert_eq!(inventory.claim_on("n", &half, 1).len(), 1);
+    assert_eq!(inventory.claim_on("n", &share, 1).len(), 1);
 }
 
 #[test]

@@ -36,7 +36,8 @@ impl JobMaster {
     ///
     /// # Errors
     /// The node is unknown. It must stop its executors and register again.
-    pub fn heartbeat(&mut self, now: Time, node: &NodeId) -> Result<(), Error> {
+    pub fn heartbeat(&mut self, now: Time, node: impl Into<NodeId>) -> Result<(), Error> {
+        let node = &node.into();
         let confirmed = self.node(node)?.confirmed;
         self.cluster.now.advance(now);
         if confirmed {
@@ -53,9 +54,10 @@ impl JobMaster {
     pub fn report_executors(
         &mut self,
         now: Time,
-        node: &NodeId,
+        node: impl Into<NodeId>,
         running: &[ExecutorId],
     ) -> Result<(), Error> {
+        let node = &node.into();
         let state = self.node(node)?;
         self.cluster.now.advance(now);
         let mut unknown: Set<_> = running.iter().copied().collect();
@@ -85,7 +87,13 @@ impl JobMaster {
     ///
     /// # Errors
     /// The node is unknown.
-    pub fn drain_node(&mut self, now: Time, node: &NodeId, grace: Duration) -> Result<(), Error> {
+    pub fn drain_node(
+        &mut self,
+        now: Time,
+        node: impl Into<NodeId>,
+        grace: Duration,
+    ) -> Result<(), Error> {
+        let node = &node.into();
         let state = self.node(node)?;
         let grace_ends = self.cluster.now.advance(now) + grace;
         if state.grace_ends.is_some_and(|ends| ends <= grace_ends) {
@@ -102,7 +110,8 @@ impl JobMaster {
 
     /// Forgets a node that has disconnected. Its executors are lost, and are replaced elsewhere.
     /// An unknown node is ignored.
-    pub fn remove_node(&mut self, now: Time, node: &NodeId) {
+    pub fn remove_node(&mut self, now: Time, node: impl Into<NodeId>) {
+        let node = &node.into();
         self.cluster.now.advance(now);
         let Some(state) = self.nodes.remove(node) else { return };
         // A node that was asked to leave has not failed.
