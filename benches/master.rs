@@ -52,8 +52,7 @@ where
     let mut group = criterion.benchmark_group("master");
     group.sample_size(20);
     for (workers, executors, hash) in cases {
-        let set_up =
-            || idle_cluster(workers, JobPolicies::new().with_placement(Box::<P>::default()));
+        let set_up = || idle_cluster(workers, JobPolicies::new().with_placement(P::default()));
         group.bench_function(BenchmarkId::new(name, workers), |bencher| {
             let mut checked = set_up();
             schedule(&mut checked);

@@ -89,7 +89,7 @@ impl Ours {
         let resources = |&(millicores, mib): &Size| {
             Resources::new().with_millicores(millicores).with_memory(Bytes::mib(mib))
         };
-        let mut inventory = Inventory::with_placement(Box::new(placement));
+        let mut inventory = Inventory::with_placement(placement);
         for (index, size) in nodes.iter().enumerate() {
             inventory.add_node(Node::new(format!("node{index:05}"), resources(size))).unwrap();
         }

@@ -39,7 +39,7 @@ pub struct Inventory {
 
 impl Default for Inventory {
     fn default() -> Self {
-        Self::with_placement(Box::new(Spread::new()))
+        Self::with_placement(Spread::new())
     }
 }
 
@@ -53,7 +53,11 @@ impl Inventory {
     }
 
     /// An empty inventory that places by `placement`.
-    pub fn with_placement(placement: Box<dyn Placement + Send + Sync>) -> Self {
+    pub fn with_placement(placement: impl Placement + Send + Sync + 'static) -> Self {
+        Self::placing_by(Box::new(placement))
+    }
+
+    pub(super) fn placing_by(placement: Box<dyn Placement + Send + Sync>) -> Self {
         Self { books: Books::default(), placement, single: Vec::new() }
     }
 

@@ -27,7 +27,7 @@ use crate::model::{Error, PolicyState};
 ///     }
 /// }
 ///
-/// let inventory = Inventory::with_placement(Box::new(BestFit));
+/// let inventory = Inventory::with_placement(BestFit);
 /// ```
 pub trait Placement: fmt::Debug {
     /// Picks nodes for up to [`remaining`](Placing::remaining) units.
@@ -47,6 +47,21 @@ pub trait Placement: fmt::Debug {
     /// The state is damaged, or is another policy's.
     fn restore(&mut self, state: &PolicyState) -> Result<(), Error> {
         state.expect("", 0)
+    }
+}
+
+/// For a policy that is chosen at run time.
+impl<P: Placement + ?Sized> Placement for Box<P> {
+    fn place(&mut self, placing: &mut Placing<'_>) {
+        (**self).place(placing);
+    }
+
+    fn save(&self) -> PolicyState {
+        (**self).save()
+    }
+
+    fn restore(&mut self, state: &PolicyState) -> Result<(), Error> {
+        (**self).restore(state)
     }
 }
 

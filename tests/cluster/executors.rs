@@ -130,7 +130,7 @@ fn one_jobs_blacklist_does_not_bind_another() {
 
 #[test]
 fn a_host_can_give_each_job_its_own_tracker() {
-    let policies = JobPolicies::new().with_trackers(|spec| {
+    let policies = JobPolicies::new().with_failure_trackers(|spec| {
         let budget = if spec.name() == "fragile" { 1 } else { 9 };
         Box::new(DefaultFailureTracker::new(FailureConfig::new().with_budget(budget)).unwrap())
     });

@@ -116,10 +116,10 @@ proptest! {
         order in order(),
         spread: bool,
     ) {
-        let mut inventory = Inventory::with_placement(match spread {
-            true => Box::new(Spread::new().with_order(order)),
-            false => Box::new(Pack::new().with_order(order)),
-        });
+        let mut inventory = match spread {
+            true => Inventory::with_placement(Spread::new().with_order(order)),
+            false => Inventory::with_placement(Pack::new().with_order(order)),
+        };
         let (mut added, mut held) = (Vec::new(), Vec::new());
         for step in nodes.into_iter().map(Step::Add).chain(steps) {
             match step {

@@ -22,7 +22,7 @@ impl<F: FnMut(&mut Placing<'_>)> Placement for Own<F> {
 }
 
 fn placed_by(policy: impl FnMut(&mut Placing<'_>) + Send + Sync + 'static) -> Inventory {
-    Inventory::with_placement(Box::new(Own(policy)))
+    Inventory::with_placement(Own(policy))
 }
 
 fn sized(cores_of: [u32; 3]) -> impl Iterator<Item = Node> {
@@ -33,7 +33,7 @@ fn sized(cores_of: [u32; 3]) -> impl Iterator<Item = Node> {
 fn spread_gives_each_node_one_unit_a_lap_and_pack_fills_one_first() {
     let mut spread = filled(Inventory::new(), sized([3, 1, 3]));
     assert_eq!(place(&mut spread, &unit(1), 6), "c a b c a c");
-    let mut pack = filled(Inventory::with_placement(Box::new(Pack::new())), sized([3, 1, 3]));
+    let mut pack = filled(Inventory::with_placement(Pack::new()), sized([3, 1, 3]));
     assert_eq!(place(&mut pack, &unit(1), 5), "c c c a a");
 }
 
@@ -42,8 +42,7 @@ fn ids_sort_as_text_in_whatever_order_they_arrive() {
     let ids = |prefix: &'static str| (0..300).map(move |number| format!("{prefix}{number:03}"));
     let arrivals: Vec<_> =
         ids("z").chain(ids("m")).chain(ids("a").rev()).chain(ids("n").rev()).collect();
-    let mut inventory =
-        Inventory::with_placement(Box::new(Spread::new().with_order(NodeOrder::Id)));
+    let mut inventory = Inventory::with_placement(Spread::new().with_order(NodeOrder::Id));
     for id in &arrivals {
         inventory.add_node(Node::new(id, cores(1))).unwrap();
         assert_eq!(inventory.claim_up_to(&unit(2), 1), []);
@@ -142,7 +141,7 @@ fn elastic_executors_grow_under_a_policy_that_knows_nothing_of_them() {
             placing.pick(node, 1);
         }
     });
-    let policies = JobPolicies::new().with_placement(Box::new(best_fit));
+    let policies = JobPolicies::new().with_placement(best_fit);
     let mut cluster = Scenario::of(JobMaster::new(patient(), policies, 1).unwrap());
     cluster.register(Node::new("w1", size(10, 512)));
     let job = cluster

@@ -15,7 +15,7 @@ fn run(
     workers: &[Resources],
     job: JobSpec,
 ) -> Vec<Executor> {
-    let policies = JobPolicies::new().with_placement(Box::new(placement));
+    let policies = JobPolicies::new().with_placement(placement);
     let mut cluster = Scenario::of(JobMaster::new(patient(), policies, 1).unwrap());
     for (number, resources) in (1..).zip(workers) {
         cluster.register(Node::new(format!("w{number}"), resources.clone()));

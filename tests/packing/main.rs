@@ -30,7 +30,7 @@ fn percent(percent: u32, resources: Resources) -> ClaimRequest {
 }
 
 fn least_waste(nodes: impl IntoIterator<Item = Node>) -> Inventory {
-    let mut inventory = Inventory::with_placement(Box::new(LeastWaste::new()));
+    let mut inventory = Inventory::with_placement(LeastWaste::new());
     nodes.into_iter().for_each(|node| inventory.add_node(node).unwrap());
     inventory
 }

@@ -62,7 +62,7 @@ impl Workload {
         seed: u64,
         finishing: bool,
     ) -> f64 {
-        let mut inventory = Inventory::with_placement(Box::new(policy));
+        let mut inventory = Inventory::with_placement(policy);
         for (at, &(cores, gib, gpus)) in self.nodes.repeat(16).iter().enumerate() {
             inventory.add_node(node(&format!("n{at:03}"), size(cores, gib), gpus)).unwrap();
         }

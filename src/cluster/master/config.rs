@@ -131,14 +131,14 @@ impl JobPolicies {
 
     /// Sets where executors go. Default: [`Spread`].
     #[must_use]
-    pub fn with_placement(self, placement: Box<dyn Placement + Send + Sync>) -> Self {
-        Self { placement, ..self }
+    pub fn with_placement(self, placement: impl Placement + Send + Sync + 'static) -> Self {
+        Self { placement: Box::new(placement), ..self }
     }
 
     /// Sets what makes each job's failure tracker. Default: a [`DefaultFailureTracker`] with the
     /// master's settings.
     #[must_use]
-    pub fn with_trackers(
+    pub fn with_failure_trackers(
         self,
         make: impl Fn(&JobSpec) -> Box<dyn FailureTracker + Send + Sync> + Send + Sync + 'static,
     ) -> Self {

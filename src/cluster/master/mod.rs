@@ -87,7 +87,7 @@ impl JobMaster {
             config,
             incarnation,
             now: Time::ZERO,
-            inventory: Inventory::with_placement(placement),
+            inventory: Inventory::placing_by(placement),
             free_millicores: 0,
             unconfirmed: 0,
             owners: Vec::new(),

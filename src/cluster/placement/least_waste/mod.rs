@@ -36,7 +36,7 @@ const MAX_COMPARED: usize = 1024;
 ///
 /// let cores = |cores| Resources::new().with_cores(cores);
 /// let gpus = || [Device::new("gpu", "0"), Device::new("gpu", "1")];
-/// let mut inventory = Inventory::with_placement(Box::new(LeastWaste::new()));
+/// let mut inventory = Inventory::with_placement(LeastWaste::new());
 /// inventory.add_node(Node::new("lean", cores(16)).with_devices(gpus()))?;
 /// inventory.add_node(Node::new("rich", cores(32)).with_devices(gpus()))?;
 ///
