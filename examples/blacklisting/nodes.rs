@@ -93,7 +93,7 @@ pub(crate) fn replay(
             run.cluster.kill_node(*at, host)?;
             run.up.remove(host);
         } else {
-            run.cluster.restore_node(*at, host)?;
+            run.cluster.resume_node(*at, host)?;
             run.up.insert(host.clone());
         }
         run.settle()?;

@@ -46,7 +46,7 @@ pub trait Placement: fmt::Debug {
     /// # Errors
     /// The state is damaged, or is another policy's.
     fn restore(&mut self, state: &PolicyState) -> Result<(), Error> {
-        state.expect("", 0)
+        state.check("", 0)
     }
 }
 

@@ -308,7 +308,7 @@ impl FailureTracker for DefaultFailureTracker {
     }
 
     fn restore(&mut self, now: Time, state: &PolicyState) -> Result<(), Error> {
-        state.expect(NAME, VERSION)?;
+        state.check(NAME, VERSION)?;
         let mut restored = Self::new(self.config.clone())?;
         let now = restored.advance(now);
         state.rows().try_for_each(|row| restored.restore_row(now, &Row::new(row)))?;

@@ -79,7 +79,7 @@ pub trait FailureTracker: fmt::Debug {
     /// # Errors
     /// The state is damaged, or is another policy's.
     fn restore(&mut self, _now: Time, state: &PolicyState) -> Result<(), Error> {
-        state.expect("", 0)
+        state.check("", 0)
     }
 }
 

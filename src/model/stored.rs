@@ -39,8 +39,8 @@ impl<const N: u32> TryFrom<u32> for Version<N> {
 ///
 /// let mut state = PolicyState::new("acme.strikes", 1);
 /// state.push("node7", [2]);
-/// assert!(state.expect("acme.strikes", 1).is_ok());
-/// assert!(state.expect("acme.other", 1).is_err());
+/// assert!(state.check("acme.strikes", 1).is_ok());
+/// assert!(state.check("acme.other", 1).is_err());
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -81,7 +81,7 @@ impl PolicyState {
     ///
     /// # Errors
     /// Another policy, or another version of it, saved the state.
-    pub fn expect(&self, name: &str, version: u32) -> Result<(), Error> {
+    pub fn check(&self, name: &str, version: u32) -> Result<(), Error> {
         if (self.name.as_str(), self.version) == (name, version) {
             return Ok(());
         }

@@ -95,7 +95,7 @@ impl fmt::Display for Failure {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
-pub enum Obstacle {
+pub enum UnplaceableReason {
     /// The profile has no worker.
     NoWorkers,
     /// No worker has the slots or the devices.
@@ -108,7 +108,7 @@ pub enum Obstacle {
     Unservable(Arc<str>),
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for UnplaceableReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoWorkers => f.write_str("its profile has no worker"),
@@ -164,6 +164,6 @@ pub enum TaskError {
         /// The task, or the first of its gang.
         task: TaskId,
         /// What was in its way.
-        obstacle: Obstacle,
+        obstacle: UnplaceableReason,
     },
 }

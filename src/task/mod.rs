@@ -21,7 +21,7 @@ mod stored;
 mod table;
 
 pub use config::{ScalingConfig, TaskConfig};
-pub use failure::{Failure, FailureKind, Obstacle, TaskError};
+pub use failure::{Failure, FailureKind, TaskError, UnplaceableReason};
 pub use ids::{AttemptId, TaskId};
 pub use output::{Assignment, Outcome, ScalingUpdate, TaskAction, TaskNotice};
 pub use scaler::{Backlog, Scaler};

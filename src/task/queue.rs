@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::mem;
 
-use super::Obstacle;
+use super::UnplaceableReason;
 use super::fleet::{Fleet, Need, Scope};
 use super::line::Line;
 use super::shape::{Avoid, Shape};
@@ -16,7 +16,7 @@ pub(super) struct Outlook {
     pub(super) epoch: Option<u64>,
     pub(super) avoid: Avoid,
     /// What is in the way, and when to give up.
-    pub(super) stuck: Option<(Obstacle, Time)>,
+    pub(super) stuck: Option<(UnplaceableReason, Time)>,
 }
 
 impl Default for Outlook {
@@ -26,7 +26,7 @@ impl Default for Outlook {
 }
 
 impl Outlook {
-    pub(super) fn obstacle(&self) -> Option<&Obstacle> {
+    pub(super) fn obstacle(&self) -> Option<&UnplaceableReason> {
         self.stuck.as_ref().map(|(obstacle, _)| obstacle)
     }
 
@@ -36,14 +36,17 @@ impl Outlook {
 
     /// Records what is in the way now. Only a profile that can be served again puts a deadline
     /// off, and releasing workers that were of no use does not hide why they were not.
-    pub(super) fn set(&mut self, found: Option<(Obstacle, Time)>) {
+    pub(super) fn set(&mut self, found: Option<(UnplaceableReason, Time)>) {
         self.stuck = match (self.stuck.take(), found) {
             (
-                Some((old @ (Obstacle::TooLarge | Obstacle::FailedEverywhere), at)),
-                Some((Obstacle::NoWorkers, _)),
+                Some((
+                    old @ (UnplaceableReason::TooLarge | UnplaceableReason::FailedEverywhere),
+                    at,
+                )),
+                Some((UnplaceableReason::NoWorkers, _)),
             ) => Some((old, at)),
-            (Some((Obstacle::Unservable(_), _)), Some(new))
-                if !matches!(new.0, Obstacle::Unservable(_)) =>
+            (Some((UnplaceableReason::Unservable(_), _)), Some(new))
+                if !matches!(new.0, UnplaceableReason::Unservable(_)) =>
             {
                 Some(new)
             }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::TaskId;
 use crate::device::{Device, DeviceRequest};
-use crate::model::{DeviceAddresses, Error, HostName, ProfileId, WorkerId};
+use crate::model::{Error, HostName, ProfileId, WorkerId};
 
 /// One piece of work: what it needs, and where it would like to run.
 ///
@@ -140,12 +140,13 @@ impl Task {
 ///
 /// ```
 /// use wharfinger::task::WorkerSpec;
-/// use wharfinger::{DeviceAddresses, WorkerId};
+/// use wharfinger::WorkerId;
+/// use wharfinger::device::Device;
 ///
 /// let worker = WorkerSpec::new(WorkerId::new(0, 1))
 ///     .with_host("node3")
 ///     .with_slots(8)
-///     .with_devices(DeviceAddresses::new("gpu", ["0", "1"]));
+///     .with_devices(["0", "1"].map(|address| Device::new("gpu", address)));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WorkerSpec {
@@ -197,17 +198,10 @@ impl WorkerSpec {
         Self { host: Some(host.into()), ..self }
     }
 
-    /// Adds devices of an unknown model.
+    /// Adds devices. [`Device::discovered`] makes them of bare addresses.
     #[must_use]
-    pub fn with_devices(mut self, devices: DeviceAddresses) -> Self {
-        self.devices.extend(Device::discovered(&devices));
-        self
-    }
-
-    /// Adds one device, which may name its model.
-    #[must_use]
-    pub fn with_device(mut self, device: Device) -> Self {
-        self.devices.push(device);
+    pub fn with_devices(mut self, devices: impl IntoIterator<Item = Device>) -> Self {
+        self.devices.extend(devices);
         self
     }
 

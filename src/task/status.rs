@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{AttemptId, Obstacle};
+use super::{AttemptId, UnplaceableReason};
 use crate::model::{Locality, Time, WorkerId};
 
 /// What a task is doing or waiting for. It prints as a sentence.
@@ -49,7 +49,7 @@ pub enum TaskStatus {
     #[non_exhaustive]
     Unplaceable {
         /// What is in its way.
-        obstacle: Obstacle,
+        obstacle: UnplaceableReason,
         /// When it will fail, unless such a worker comes.
         until: Time,
     },

@@ -162,7 +162,10 @@ fn a_strict_worker_may_be_on_any_preferred_host_and_is_replaced_when_there_are_m
 fn stuck_workers_that_the_blacklist_outdates_are_replaced() {
     let mut app = creating(2);
     app.event(stuck("1-1")).exclude(&["bad"]);
-    assert_eq!((app.deleted(), names(app.creates()[2].avoid())), (vec!["1-1".into()], vec!["bad"]));
+    assert_eq!(
+        (app.deleted(), names(app.creates()[2].avoided())),
+        (vec!["1-1".into()], vec!["bad"])
+    );
     assert_eq!(app.event(stuck("1-2")).event(stuck("1-3")).deleted(), ["1-1", "1-2"]);
     assert_eq!(app.exclude(&[]).deleted(), ["1-1", "1-2", "1-3"]);
 }
@@ -177,7 +180,7 @@ fn a_worker_that_lands_on_an_avoided_host_is_replaced_after_a_pause() {
     );
     assert!(app.sentence().contains("placed a worker on h, which is avoided"));
     assert_eq!(
-        (app.wait(secs(1)).counts(), names(app.creates()[3].avoid())),
+        (app.wait(secs(1)).counts(), names(app.creates()[3].avoided())),
         ((2, 1, 0), vec!["bad", "h"])
     );
 }

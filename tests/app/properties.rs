@@ -118,7 +118,7 @@ fn play(run: &mut Scenario, books: &mut Books, one: Move, commands: bool) {
         }
         Move::Kill(number) => run.cluster.kill_node(now, host(number)).unwrap(),
         Move::Drain(number) => run.cluster.drain_node(now, host(number), Some(secs(9))).unwrap(),
-        Move::Restore(number) => run.cluster.restore_node(now, host(number)).unwrap(),
+        Move::Restore(number) => run.cluster.resume_node(now, host(number)).unwrap(),
         Move::RestartManager => run.cluster.restart_manager(now),
     }
 }

@@ -248,7 +248,7 @@ fn an_ignored_blacklist_is_caught() {
     let hook = rebuilding(|relax, at, count| Some((relax, at, count)), releases);
     requests_break(Rule::Blacklist, &[View::Ask], hook);
     requests_break(Rule::Blacklist, &[View::Create], |request| match request {
-        Request::Create(order) => Some(Request::Create(order.with_avoid([]))),
+        Request::Create(order) => Some(Request::Create(order.with_avoided([]))),
         other => Some(other),
     });
 }

@@ -29,7 +29,7 @@ fn a_worker_lands_as_near_as_there_is_room() {
 fn freed_room_goes_to_the_oldest_worker_that_may_use_it() {
     let mut app = App::on(&cluster(View::Create, 1));
     (1..=4).for_each(|number| drop(app.send(near_host1(number, Locality::Anywhere))));
-    app.send(Request::Create(order(5).with_avoid(["host1".into()])));
+    app.send(Request::Create(order(5).with_avoided(["host1".into()])));
     app.send(Request::Create(order(6)));
     app.send(Request::Create(order(7)));
     assert_eq!(app.send(delete(1)).grants()[0].container().to_string(), "1-6");

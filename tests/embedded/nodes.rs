@@ -22,7 +22,7 @@ fn a_lost_node_ends_its_containers_and_comes_back_empty() {
     assert!(heard.0.contains(&Event::Node(host1(NodeState::Lost))));
     assert!(heard.0.contains(&Event::ClusterSize(3)));
 
-    app.cluster.restore_node(Time::ZERO, "host1").unwrap();
+    app.cluster.resume_node(Time::ZERO, "host1").unwrap();
     let heard = app.wait(9 * SECOND).beat();
     assert_eq!((heard.exits(), heard.hosts()), (vec![], vec!["host1".into()]));
 }

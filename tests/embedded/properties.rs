@@ -33,7 +33,7 @@ fn act(app: &mut App, view: View, serial: u64, (what, pick): (u8, u8)) -> Heard 
         (7, _) => drop(cluster.preempt(now, app.id(), target, SECOND)),
         (8, _) => cluster.kill_node(now, host).unwrap(),
         (9, _) => cluster.drain_node(now, host, Some(SECOND)).unwrap(),
-        (10..=11, _) => cluster.restore_node(now, host).unwrap(),
+        (10..=11, _) => cluster.resume_node(now, host).unwrap(),
         (12, _) => cluster.restart_manager(now),
         (13, _) => return app.register(),
         (14, _) => {
@@ -91,7 +91,7 @@ proptest! {
             audit(&apps, view);
         }
 
-        cluster.hosts().iter().for_each(|host| cluster.restore_node(cluster.now(), host).unwrap());
+        cluster.hosts().iter().for_each(|host| cluster.resume_node(cluster.now(), host).unwrap());
         if view == View::Ask {
             // Whatever came before, rows that may go anywhere do not wait beside free room.
             apps[0].wait(10 * SECOND);

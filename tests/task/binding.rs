@@ -6,8 +6,8 @@ use wharfinger::{DeviceAddresses, ExitCause, ProfileId};
 
 use crate::scenario::{Scenario, id, tasks, worker};
 
-fn gpus(count: u32) -> DeviceAddresses {
-    DeviceAddresses::new("gpu", (0..count).map(|index| index.to_string()))
+fn gpus(count: u32) -> impl Iterator<Item = Device> {
+    (0..count).map(|index| Device::new("gpu", &index.to_string()))
 }
 
 fn gpu_task(id: u64) -> Task {
@@ -74,7 +74,7 @@ fn a_cpu_task_does_not_make_a_busy_gpu_look_free() {
     app.add([worker(1).with_slots(4).with_devices(gpus(1))]);
     app.submit([gpu_task(1)]).submit(tasks([2])).submit([gpu_task(3)]);
     assert_eq!(app.succeeds(2).started(), [1]);
-    assert_eq!(app.succeeds(1).running[&3].devices(), Some(&gpus(1)));
+    assert_eq!(app.succeeds(1).running[&3].devices(), Some(&DeviceAddresses::new("gpu", ["0"])));
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn two_devices_serve_two_of_nine_tasks_at_different_addresses() {
 fn a_task_gets_only_a_model_that_it_accepts() {
     let card = |model| Device::new("gpu", "0").with_model(model);
     let mut app = Scenario::new();
-    app.add([worker(1).with_device(card("T4")), worker(2).with_device(card("A100"))]);
+    app.add([worker(1).with_devices([card("T4")]), worker(2).with_devices([card("A100")])]);
     app.submit([Task::new(1).with_devices(DeviceRequest::whole("gpu", 1).with_models(["A100"]))]);
     assert_eq!(app.worker_of(1), Some(2));
 }

@@ -1,9 +1,9 @@
 //! All or nothing.
 
-use wharfinger::device::DeviceRequest;
+use wharfinger::device::{Device, DeviceRequest};
 use wharfinger::task::ScalingConfig;
-use wharfinger::task::{Obstacle, Outcome, Task, TaskConfig, TaskError, TaskStatus};
-use wharfinger::{DeviceAddresses, ErrorKind, ExitCause, Locality, ProfileId};
+use wharfinger::task::{Outcome, Task, TaskConfig, TaskError, TaskStatus, UnplaceableReason};
+use wharfinger::{ErrorKind, ExitCause, Locality, ProfileId};
 
 use crate::scenario::{Scenario, at_once, tasks, worker};
 
@@ -73,7 +73,7 @@ fn a_stream_of_small_tasks_cannot_starve_a_gang_even_beside_an_endless_task() {
 fn a_gang_behind_a_task_that_waits_for_a_device_cannot_starve_either() {
     let gpu_task = |task| Task::new(task).with_devices(DeviceRequest::whole("gpu", 1));
     let mut app = Scenario::new();
-    app.add([worker(1).with_slots(3).with_devices(DeviceAddresses::new("gpu", ["0"]))]);
+    app.add([worker(1).with_slots(3).with_devices(["0"].map(|at| Device::new("gpu", at)))]);
     app.submit([gpu_task(8), gpu_task(9)]).submit(tasks([10, 11])).gang(tasks([1, 2]));
     assert_eq!(app.submit(tasks(12..99)).wait(5).succeeds(10).started(), [8, 11, 12]);
     assert_eq!(app.succeeds(8).succeeds(11).started(), [9, 12]);
@@ -85,7 +85,7 @@ fn a_gang_that_the_workers_cannot_hold_blocks_nothing_and_fails_at_its_deadline(
     let mut app = Scenario::new();
     app.add((1..=3).map(worker)).gang(tasks(1..=4)).wait(60).gang(tasks([5, 6])).submit(tasks([7]));
     assert_eq!(app.started(), [5, 6, 7]);
-    assert_eq!(app.wait(60).obstacle(4), &Obstacle::GangTooLarge);
+    assert_eq!(app.wait(60).obstacle(4), &UnplaceableReason::GangTooLarge);
 }
 
 #[test]

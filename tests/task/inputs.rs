@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use wharfinger::device::Device;
 use wharfinger::task::{
     AttemptId, Failure, ScalingConfig, Task, TaskAction, TaskConfig, TaskScheduler,
 };
-use wharfinger::{DeviceAddresses, ErrorKind, ExitCause, Profile, Time};
+use wharfinger::{ErrorKind, ExitCause, Profile, Time};
 
 use crate::scenario::{Scenario, at_once, id, tasks, worker};
 
@@ -30,8 +31,10 @@ fn a_refused_input_names_its_rule_and_changes_nothing() {
         (scheduler.add_worker(now, worker(1).with_slots(2)), "another profile or size"),
         (scheduler.add_worker(now, worker(2).with_slots(0)), "at least one slot"),
         (
-            scheduler
-                .add_worker(now, worker(2).with_devices(DeviceAddresses::new("gpu", ["0", "0"]))),
+            scheduler.add_worker(
+                now,
+                worker(2).with_devices(["0", "0"].map(|at| Device::new("gpu", at))),
+            ),
             "twice",
         ),
         (scheduler.hold(now, id(1), &"k".repeat(600)), "512 bytes"),

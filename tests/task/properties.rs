@@ -6,7 +6,7 @@ use std::time::Duration;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use wharfinger::device::{DeviceRequest, Share};
+use wharfinger::device::{Device, DeviceRequest, Share};
 use wharfinger::task::{
     Assignment, AttemptId, Failure, Outcome, ScalingConfig, Task, TaskAction, TaskConfig,
     TaskError, TaskNotice, TaskScheduler, TaskStatus, WorkerSpec,
@@ -176,7 +176,7 @@ impl Host {
             Input::Add { profile, slots, gpus, host } => {
                 self.added += 1;
                 let spec = WorkerSpec::new(id(self.added)).with_profile(ProfileId::new(profile));
-                let gpus = DeviceAddresses::new("gpu", (0..gpus).map(|gpu| gpu.to_string()));
+                let gpus = (0..gpus).map(|gpu| Device::new("gpu", &gpu.to_string()));
                 let spec = spec.with_slots(slots).with_devices(gpus);
                 let spec =
                     host.into_iter().fold(spec, |spec, host| spec.with_host(format!("h{host}")));

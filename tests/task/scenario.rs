@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use wharfinger::request::Preferences;
 use wharfinger::task::{
-    Assignment, AttemptId, Failure, Obstacle, Outcome, ScalingConfig, Task, TaskAction, TaskConfig,
-    TaskError, TaskNotice, TaskScheduler, WorkerSpec,
+    Assignment, AttemptId, Failure, Outcome, ScalingConfig, Task, TaskAction, TaskConfig,
+    TaskError, TaskNotice, TaskScheduler, UnplaceableReason, WorkerSpec,
 };
 use wharfinger::{Exit, ExitCause, Profile, Time, WorkerId};
 
@@ -186,7 +186,7 @@ impl Scenario {
         }
     }
 
-    pub(crate) fn obstacle(&self, task: u64) -> &Obstacle {
+    pub(crate) fn obstacle(&self, task: u64) -> &UnplaceableReason {
         match self.error(task) {
             TaskError::Unplaceable { obstacle, .. } => obstacle,
             other => panic!("task {task} was placed: {other}"),

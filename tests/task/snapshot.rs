@@ -1,9 +1,9 @@
 //! Saving and restoring.
 
 use serde_json::{Value, json};
-use wharfinger::device::{DeviceRequest, Share};
+use wharfinger::device::{Device, DeviceRequest, Share};
 use wharfinger::task::{Outcome, Task, TaskConfig, TaskError, TaskScheduler, TaskSnapshot};
-use wharfinger::{DeviceAddresses, ErrorKind, Time};
+use wharfinger::{ErrorKind, Time};
 
 use crate::scenario::{Scenario, at_once, id, tasks, worker};
 
@@ -28,7 +28,7 @@ fn restore(stored: Value) -> Result<TaskScheduler, String> {
 /// A little of everything that is stored.
 fn busy_application() -> Scenario {
     let half = DeviceRequest::shared("gpu", Share::new(1, 2).unwrap());
-    let gpus = DeviceAddresses::new("gpu", ["0", "1"]);
+    let gpus = ["0", "1"].map(|at| Device::new("gpu", at));
     let mut app = Scenario::new();
     app.scale(3, at_once().with_max(4)).racks(&[("h1", "r1")]);
     app.submit([Task::new(1).with_devices(half)]).gang(tasks([2, 3])).submit(tasks([4]));

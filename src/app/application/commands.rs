@@ -45,14 +45,14 @@ impl Command {
     /// The create with this command's spec and hosts.
     fn fill(&self, create: Create, racks: &Map<HostName, RackName>) -> Action {
         let hosts = self.hosts.iter().filter(|host| !self.avoid.contains(host));
-        let hosts = Vec::from_iter(hosts.filter(|host| !create.avoid().contains(host)).cloned());
+        let hosts = Vec::from_iter(hosts.filter(|host| !create.avoided().contains(host)).cloned());
         let racks = BTreeSet::from_iter(hosts.iter().filter_map(|host| racks.get(host).cloned()));
         let relax = match hosts.is_empty() {
             true => Locality::Anywhere,
             false => create.profile().relax(),
         };
-        let avoid = BTreeSet::from_iter(create.avoid().iter().chain(&self.avoid).cloned());
-        let create = create.with_preference(hosts, racks, relax).with_avoid(avoid);
+        let avoid = BTreeSet::from_iter(create.avoided().iter().chain(&self.avoid).cloned());
+        let create = create.with_preference(hosts, racks, relax).with_avoided(avoid);
         Action::Request(Request::Create(create.with_spec(self.spec.clone())))
     }
 }
@@ -194,8 +194,8 @@ impl Application {
             Held::Offered(launch) => commands.launches.bind_offered(launch, command.spec.clone()),
             Held::Create(create) => {
                 command.avoid = self.tasks.shunned_hosts(task);
-                command.avoid.retain(|host| !create.avoid().contains(host));
-                let avoided = create.avoid().len() + command.avoid.len();
+                command.avoid.retain(|host| !create.avoided().contains(host));
+                let avoided = create.avoided().len() + command.avoid.len();
                 if std::mem::take(&mut command.stranded) || !commands.detours.can_avoid(avoided) {
                     command.avoid.clear();
                 } else if !command.avoid.is_empty() {

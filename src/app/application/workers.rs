@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Application;
 use crate::allocator::Worker;
+use crate::device::Device;
 use crate::model::{DeviceAddresses, Exit, HostName, Map, Set, WorkerId};
 use crate::task;
 
@@ -82,8 +83,7 @@ impl Application {
         if let Some(host) = worker.host() {
             described = described.with_host(host.clone());
         }
-        described =
-            worker.devices().iter().cloned().fold(described, task::WorkerSpec::with_devices);
+        described = described.with_devices(worker.devices().iter().flat_map(Device::discovered));
         let Some(profile) = self.profiles.get(&worker.profile()) else { return described };
 
         // A manager that names no addresses shows each container its own devices, from zero.
@@ -91,7 +91,8 @@ impl Application {
             let named = worker.devices().iter().any(|devices| devices.name() == name);
             if !named && count <= MAX_NUMBERED_DEVICES {
                 let addresses = (0..count).map(|index| index.to_string());
-                described = described.with_devices(DeviceAddresses::new(name, addresses));
+                let found = DeviceAddresses::new(name, addresses);
+                described = described.with_devices(Device::discovered(&found));
             }
         }
         // Only an offer's size can be trusted: other managers round, or always report one core.

@@ -135,7 +135,7 @@ impl Create {
 
     /// Forbids `hosts`.
     #[must_use]
-    pub fn with_avoid(self, hosts: impl IntoIterator<Item = HostName>) -> Self {
+    pub fn with_avoided(self, hosts: impl IntoIterator<Item = HostName>) -> Self {
         Self { avoid: hosts.into_iter().collect(), ..self }
     }
 
@@ -181,7 +181,7 @@ impl Create {
     }
 
     /// Hosts on which the worker must not land.
-    pub fn avoid(&self) -> &[HostName] {
+    pub fn avoided(&self) -> &[HostName] {
         &self.avoid
     }
 }

@@ -122,7 +122,7 @@ impl Run<'_> {
         lock(&self.commands).calm = true;
         for host in &self.hosts {
             self.cluster.mend_node(host);
-            self.cluster.restore_node(self.now, host)?;
+            self.cluster.resume_node(self.now, host)?;
         }
         self.app.set_excluded(self.now, Vec::new())
     }

@@ -168,7 +168,7 @@ impl<'a> Run<'a> {
             Item::Fault => self.inject_fault()?,
             Item::Kill(host) if self.now < CALM => self.cluster.kill_node(self.now, host)?,
             Item::Kill(_) => {}
-            Item::Restore(host) => self.cluster.restore_node(self.now, host)?,
+            Item::Restore(host) => self.cluster.resume_node(self.now, host)?,
             Item::Mend(host) => self.cluster.mend_node(host),
             Item::Calm => self.end_the_faults()?,
             Item::AttemptEnds(attempt) => self.end_attempt(attempt),

@@ -75,7 +75,7 @@ fn check_placement(probe: &mut Probe<'_>, host: &HostName) -> Step {
     }
 
     // On a cluster of one host this worker stays pending, which is right too.
-    let order = wishing(probe, Locality::Anywhere).with_avoid([host.clone()]);
+    let order = wishing(probe, Locality::Anywhere).with_avoided([host.clone()]);
     let avoiding = create(probe, order);
     probe.keep_quiet()?;
     let obeyed = !hosts_of(probe, &avoiding).contains(host);

@@ -11,7 +11,7 @@ use crate::task::pool::Pool;
 use crate::task::queue::Queue;
 use crate::task::shape::{Avoid, Shape};
 use crate::task::table::Key;
-use crate::task::{Obstacle, Outcome, TaskError};
+use crate::task::{Outcome, TaskError, UnplaceableReason};
 
 impl TaskScheduler {
     /// Says why `profile` can get no new workers, or with `None` that it can again. Its tasks that
@@ -61,14 +61,14 @@ impl TaskScheduler {
     }
 
     /// The obstacle to report, and when to give up because of it.
-    fn with_deadline(&self, pool: &Pool, obstacle: Obstacle) -> (Obstacle, Time) {
+    fn with_deadline(&self, pool: &Pool, obstacle: UnplaceableReason) -> (UnplaceableReason, Time) {
         let soon = self.now + self.config.unplaceable_timeout();
         let late = self.now + self.config.no_worker_timeout();
         match (&pool.unservable, obstacle) {
-            (Some(reason), _) => (Obstacle::Unservable(reason.clone()), soon),
-            (None, Obstacle::NoWorkers) => (Obstacle::NoWorkers, late),
-            (None, Obstacle::GangTooLarge) if pool.scaling.is_some() => {
-                (Obstacle::GangTooLarge, late)
+            (Some(reason), _) => (UnplaceableReason::Unservable(reason.clone()), soon),
+            (None, UnplaceableReason::NoWorkers) => (UnplaceableReason::NoWorkers, late),
+            (None, UnplaceableReason::GangTooLarge) if pool.scaling.is_some() => {
+                (UnplaceableReason::GangTooLarge, late)
             }
             (None, obstacle) => (obstacle, soon),
         }
@@ -131,8 +131,8 @@ impl TaskScheduler {
         let seated = self.seat_gang(index, Trial::Whole, Avoid::Nothing).len();
         let stuck = (seated < gang.members.len()).then(|| {
             let obstacle = |pool: &Pool| match pool.fleet.len() {
-                0 => Obstacle::NoWorkers,
-                _ => Obstacle::GangTooLarge,
+                0 => UnplaceableReason::NoWorkers,
+                _ => UnplaceableReason::GangTooLarge,
             };
             pools().map(|pool| self.with_deadline(pool, obstacle(pool))).min_by_key(|stuck| stuck.1)
         });
@@ -240,7 +240,7 @@ impl TaskScheduler {
 }
 
 /// How far tasks of `shape` can keep from where they failed, and what keeps them from running at all.
-fn assess(pool: &Pool, shape: &Shape) -> (Avoid, Option<Obstacle>) {
+fn assess(pool: &Pool, shape: &Shape) -> (Avoid, Option<UnplaceableReason>) {
     let fleet = &pool.fleet;
     let usable = fleet.usable(Scope::Everywhere);
     let serves = |avoid| {
@@ -260,10 +260,10 @@ fn assess(pool: &Pool, shape: &Shape) -> (Avoid, Option<Obstacle>) {
         return (avoid, None);
     }
     match has_failed && serves(Avoid::Nothing) {
-        true if scaled => (avoid, Some(Obstacle::FailedEverywhere)),
+        true if scaled => (avoid, Some(UnplaceableReason::FailedEverywhere)),
         // No other worker can be had, so a retry in place is the only chance.
         true => (Avoid::Nothing, None),
-        false if usable.is_empty() => (avoid, Some(Obstacle::NoWorkers)),
-        false => (avoid, Some(Obstacle::TooLarge)),
+        false if usable.is_empty() => (avoid, Some(UnplaceableReason::NoWorkers)),
+        false => (avoid, Some(UnplaceableReason::TooLarge)),
     }
 }

@@ -12,7 +12,7 @@ use crate::task::pool::{Pool, Scaling};
 use crate::task::queue::Queue;
 use crate::task::shape::{Avoid, Shape};
 use crate::task::table::Key;
-use crate::task::{Backlog, Obstacle, Scaler, ScalingConfig, ScalingUpdate};
+use crate::task::{Backlog, Scaler, ScalingConfig, ScalingUpdate, UnplaceableReason};
 
 /// Preferences are told again once one task in this many has changed, so that their cost follows
 /// the changes. Those drawn from few tasks are told at once, and none lag by more than a second.
@@ -145,9 +145,9 @@ impl TaskScheduler {
         let mut occupied = pool.fleet.busy + pool.fleet.draining.len() as u32;
         for (shape, queue) in &pool.queues {
             match queue.outlook.obstacle() {
-                Some(Obstacle::TooLarge) if per_worker(shape) == 0 => continue,
+                Some(UnplaceableReason::TooLarge) if per_worker(shape) == 0 => continue,
                 // Even the idle workers are of no use to it.
-                Some(Obstacle::FailedEverywhere) => occupied = pool.fleet.len(),
+                Some(UnplaceableReason::FailedEverywhere) => occupied = pool.fleet.len(),
                 _ => {}
             }
             waiting += load(shape, queue.waiting);
@@ -186,7 +186,7 @@ impl TaskScheduler {
         let shunning =
             pool.queues.iter().filter(|(_, queue)| queue.outlook.avoid != Avoid::Nothing);
         let victim = |(shape, queue): (&Shape, &Queue)| {
-            let desperate = queue.outlook.obstacle() == Some(&Obstacle::FailedEverywhere);
+            let desperate = queue.outlook.obstacle() == Some(&UnplaceableReason::FailedEverywhere);
             let workers =
                 shape.shunned().iter().filter_map(|place| self.workers.get(&place.worker));
             let workers = workers.map(|&at| (self.worker(at), at)).filter(|&(worker, at)| {

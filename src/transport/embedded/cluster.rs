@@ -101,8 +101,8 @@ impl EmbeddedCluster {
     ///
     /// # Errors
     /// The host is not known.
-    pub fn restore_node(&self, now: Time, host: impl Into<HostName>) -> Result<(), Error> {
-        self.change_node(now, host, Engine::restore_node)
+    pub fn resume_node(&self, now: Time, host: impl Into<HostName>) -> Result<(), Error> {
+        self.change_node(now, host, Engine::resume_node)
     }
 
     /// Offer view: takes back the open offer on a node, if there is one.

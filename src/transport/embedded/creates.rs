@@ -80,7 +80,7 @@ impl Engine {
         if reach(order) < Locality::Anywhere {
             return Err(format!("no preferred {} has room", reach(order)));
         }
-        let request = shape.avoiding(order.avoid());
+        let request = shape.avoiding(order.avoided());
         let lease = self.nodes.claim_up_to(&request, 1).pop();
         lease.ok_or_else(|| self.nodes.explain(&request).to_string())
     }
@@ -102,7 +102,7 @@ impl Engine {
         } else {
             Locality::Anywhere
         };
-        (level <= reach(order) && !order.avoid().contains(name)).then_some(level)
+        (level <= reach(order) && !order.avoided().contains(name)).then_some(level)
     }
 
     pub(super) fn serve_queues(&mut self, app: ApplicationId, freed: &[HostId]) {

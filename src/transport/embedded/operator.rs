@@ -14,7 +14,7 @@ impl Engine {
         let before = self.limits().cloned();
         let host = self.nodes.add(node)?;
         self.announce_limits(before);
-        self.restore_node(host);
+        self.resume_node(host);
         Ok(())
     }
 
@@ -30,7 +30,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn restore_node(&mut self, host: HostId) {
+    pub(super) fn resume_node(&mut self, host: HostId) {
         self.set_node_state(host, NodeState::Usable, None);
         self.freed.insert(host);
     }

@@ -35,8 +35,8 @@ pub(super) fn merge(
         };
         require_one_of(affinity, &[term]);
     }
-    if node_names(create.avoid()).next().is_some() {
-        require_one_of(affinity, &[by_name("NotIn", node_names(create.avoid()))]);
+    if node_names(create.avoided()).next().is_some() {
+        require_one_of(affinity, &[by_name("NotIn", node_names(create.avoided()))]);
     }
 
     let weights = HOST_WEIGHTS.rev().step_by(10).chain(std::iter::repeat(*HOST_WEIGHTS.start()));
