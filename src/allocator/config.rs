@@ -62,6 +62,11 @@ impl Default for AllocatorConfig {
 }
 
 impl AllocatorConfig {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Sets the view to use until a session names one. Default: ask.
     #[must_use]
     pub fn with_view(self, view: View) -> Self {
@@ -171,82 +176,82 @@ impl AllocatorConfig {
     }
 
     /// The view to use until a session names one.
-    pub fn view(&self) -> View {
+    pub(crate) fn view(&self) -> View {
         self.view
     }
 
     /// Which life of the host this is.
-    pub fn incarnation(&self) -> u32 {
+    pub(crate) fn incarnation(&self) -> u32 {
         self.incarnation
     }
 
     /// Whether a worker is starting until the host reports it alive.
-    pub fn await_ready(&self) -> bool {
+    pub(crate) fn await_ready(&self) -> bool {
         self.await_ready
     }
 
     /// After how much silence a worker is given up.
-    pub fn heartbeat_timeout(&self) -> Option<Duration> {
+    pub(crate) fn heartbeat_timeout(&self) -> Option<Duration> {
         self.heartbeat_timeout
     }
 
     /// How long a worker may be starting.
-    pub fn launch_timeout(&self) -> Duration {
+    pub(crate) fn launch_timeout(&self) -> Duration {
         self.launch_timeout
     }
 
     /// How long a created worker may be pending.
-    pub fn create_timeout(&self) -> Duration {
+    pub(crate) fn create_timeout(&self) -> Duration {
         self.create_timeout
     }
 
     /// The cap on pending workers of one profile, in the create view.
-    pub fn max_pending_creates(&self) -> u32 {
+    pub(crate) fn max_pending_creates(&self) -> u32 {
         self.max_pending_creates
     }
 
     /// How long to wait for the exit of a container that was given up.
-    pub fn release_timeout(&self) -> Duration {
+    pub(crate) fn release_timeout(&self) -> Duration {
         self.release_timeout
     }
 
     /// How long a batch may go unanswered.
-    pub fn reply_timeout(&self) -> Duration {
+    pub(crate) fn reply_timeout(&self) -> Duration {
         self.reply_timeout
     }
 
     /// How often the manager is asked for its list of containers.
-    pub fn reconcile_interval(&self) -> Duration {
+    pub(crate) fn reconcile_interval(&self) -> Duration {
         self.reconcile_interval
     }
 
     /// How long an ended container is remembered.
-    pub fn remember_ended(&self) -> Duration {
+    pub(crate) fn remember_ended(&self) -> Duration {
         self.remember_ended
     }
 
     /// The cap on containers on one host.
-    pub fn max_per_host(&self) -> Option<u32> {
+    pub(crate) fn max_per_host(&self) -> Option<u32> {
         self.max_per_host
     }
 
     /// The cap on all cores, in thousandths, in the offer view.
-    pub fn max_millicores(&self) -> Option<u64> {
+    pub(crate) fn max_millicores(&self) -> Option<u64> {
         self.max_millicores
     }
 
     /// How long offers from hosts that are not preferred are declined.
-    pub fn offer_locality_wait(&self) -> Duration {
+    pub(crate) fn offer_locality_wait(&self) -> Duration {
         self.offer_locality_wait
     }
 
     /// For how long an offer that may soon be of use is declined.
-    pub fn short_decline(&self) -> Duration {
+    pub(crate) fn short_decline(&self) -> Duration {
         self.short_decline
     }
 
     /// For how long an offer is declined when nothing is wanted from its host.
-    pub fn long_decline(&self) -> Duration {
+    pub(crate) fn long_decline(&self) -> Duration {
         self.long_decline
     }
 

@@ -23,6 +23,11 @@ impl Default for Policies {
 }
 
 impl Policies {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Replaces the policy that decides what to ask for.
     #[must_use]
     pub fn with_request_builder(

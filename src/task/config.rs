@@ -49,6 +49,11 @@ impl Default for TaskConfig {
 }
 
 impl TaskConfig {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Sets how many counted failures end a task. Zero acts as one. Default: 3.
     #[must_use]
     pub fn with_max_attempts(self, max_attempts: u32) -> Self {
@@ -86,8 +91,8 @@ impl TaskConfig {
     /// so that another is asked for. With long locality waits this trades extra grants for
     /// locality. Default: none, and the worker stays until the waits end.
     #[must_use]
-    pub fn with_misplaced_timeout(self, misplaced_timeout: Option<Duration>) -> Self {
-        Self { misplaced_timeout, ..self }
+    pub fn with_misplaced_timeout(self, misplaced_timeout: Duration) -> Self {
+        Self { misplaced_timeout: Some(misplaced_timeout), ..self }
     }
 
     /// Sets how long a retry passes over free slots where it failed, while the workers elsewhere
@@ -128,57 +133,57 @@ impl TaskConfig {
     }
 
     /// How many counted failures end a task.
-    pub fn max_attempts(&self) -> u32 {
+    pub(crate) fn max_attempts(&self) -> u32 {
         self.max_attempts
     }
 
     /// How many losses end a task.
-    pub fn max_losses(&self) -> u32 {
+    pub(crate) fn max_losses(&self) -> u32 {
         self.max_losses
     }
 
     /// Whether a worker runs many tasks.
-    pub fn reuse(&self) -> bool {
+    pub(crate) fn reuse(&self) -> bool {
         self.reuse
     }
 
     /// How long a task waits for a preferred host.
-    pub fn host_wait(&self) -> Duration {
+    pub(crate) fn host_wait(&self) -> Duration {
         self.host_wait
     }
 
     /// How much longer a task waits for a preferred rack.
-    pub fn rack_wait(&self) -> Duration {
+    pub(crate) fn rack_wait(&self) -> Duration {
         self.rack_wait
     }
 
     /// How long a new worker is kept while the waiting tasks pass it over.
-    pub fn misplaced_timeout(&self) -> Option<Duration> {
+    pub(crate) fn misplaced_timeout(&self) -> Option<Duration> {
         self.misplaced_timeout
     }
 
     /// How long a retry passes over free slots where it failed.
-    pub fn shun_wait(&self) -> Duration {
+    pub(crate) fn shun_wait(&self) -> Duration {
         self.shun_wait
     }
 
     /// How long a gang or large task waits before it reserves slots.
-    pub fn reserve_after(&self) -> Duration {
+    pub(crate) fn reserve_after(&self) -> Duration {
         self.reserve_after
     }
 
     /// How long tasks that can run nowhere wait.
-    pub fn unplaceable_timeout(&self) -> Duration {
+    pub(crate) fn unplaceable_timeout(&self) -> Duration {
         self.unplaceable_timeout
     }
 
     /// How long tasks wait for workers that do not come.
-    pub fn no_worker_timeout(&self) -> Duration {
+    pub(crate) fn no_worker_timeout(&self) -> Duration {
         self.no_worker_timeout
     }
 
     /// How long a stop may go unconfirmed.
-    pub fn stop_timeout(&self) -> Duration {
+    pub(crate) fn stop_timeout(&self) -> Duration {
         self.stop_timeout
     }
 }
@@ -210,6 +215,11 @@ impl Default for ScalingConfig {
 }
 
 impl ScalingConfig {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Exactly `workers`, whatever the backlog.
     pub fn fixed(workers: u32) -> Self {
         Self::default().with_min(workers).with_max(workers)
@@ -258,17 +268,17 @@ impl ScalingConfig {
     }
 
     /// The first target, if it is above the minimum.
-    pub fn initial(&self) -> u32 {
+    pub(crate) fn initial(&self) -> u32 {
         self.initial
     }
 
     /// The time between rises of the target.
-    pub fn ramp_up(&self) -> Duration {
+    pub(crate) fn ramp_up(&self) -> Duration {
         self.ramp_up
     }
 
     /// How long a worker that is not needed stays.
-    pub fn idle_timeout(&self) -> Duration {
+    pub(crate) fn idle_timeout(&self) -> Duration {
         self.idle_timeout
     }
 

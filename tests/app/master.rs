@@ -296,7 +296,7 @@ fn a_lost_or_silent_driver_is_a_failure_and_a_signal_is_no_success() {
     lost.master.driver_lost(lost.now, "connection reset");
     assert_eq!(lost.step().report().to_string(), "failed: the driver was lost: connection reset");
 
-    let mut silent = Script::running(MasterConfig::new().with_driver_timeout(Some(secs(30))), 1);
+    let mut silent = Script::running(MasterConfig::new().with_driver_timeout(secs(30)), 1);
     silent.wait(secs(25));
     silent.master.driver_alive(silent.now);
     assert_eq!(silent.wait(secs(29)).master.phase(), Phase::Running);
@@ -322,7 +322,7 @@ fn a_shutdown_by_the_manager_ends_the_attempt_with_nothing_more_sent() {
 #[test]
 fn a_fatal_error_leaves_the_application_to_the_next_attempt_if_there_is_one() {
     for (attempt, finishes, phase) in [(1, 0, Phase::Disconnected), (2, 1, Phase::Finished)] {
-        let mut script = Script::new(MasterConfig::new().with_max_attempts(Some(2)), 1);
+        let mut script = Script::new(MasterConfig::new().with_max_attempts(2), 1);
         script.session = Session::new(View::Ask).with_attempt(attempt);
         script.step().event(Event::Failed(TransportError::fatal("bad token")));
         assert_eq!((script.finishes().len(), script.master.phase()), (finishes, phase));
@@ -345,7 +345,7 @@ fn staging_is_cleaned_only_after_a_confirmed_finish_or_the_last_attempt() {
     assert!(cleans(MasterConfig::new(), 1, true));
     assert!(!cleans(MasterConfig::new(), 2, false));
     assert!(cleans(MasterConfig::new(), 3, false));
-    assert!(cleans(MasterConfig::new().with_max_attempts(Some(2)), 2, false));
+    assert!(cleans(MasterConfig::new().with_max_attempts(2), 2, false));
     assert!(!cleans(MasterConfig::new().with_keep_staging(true), 3, true));
 }
 

@@ -286,7 +286,7 @@ fn a_task_of_the_wrong_kind_or_profile_is_refused_with_the_rule() {
 
 #[test]
 fn waits_begin_at_the_hosts_first_time_and_not_at_zero() {
-    let master = wharfinger::app::MasterConfig::new().with_driver_timeout(Some(secs(30)));
+    let master = wharfinger::app::MasterConfig::new().with_driver_timeout(secs(30));
     let config = workers(1, up_to(1).with_initial(1)).with_master(master);
     let mut run = Scenario::new(cluster(View::Ask, 1), config);
     run.now = Time::from_secs(1_700_000_000);

@@ -109,7 +109,7 @@ fn a_worker_whose_host_becomes_known_serves_that_host() {
 #[test]
 fn a_misplaced_container_is_given_back_and_asked_for_again() {
     let config = TaskConfig::default().with_reuse(false).with_host_wait(secs(60));
-    let mut app = Scenario::with(config.with_misplaced_timeout(Some(Duration::ZERO)));
+    let mut app = Scenario::with(config.with_misplaced_timeout(Duration::ZERO));
     app.scale(1, at_once()).submit([near(1, ["h1"]), near(2, ["h2"])]).add([worker(2), worker(3)]);
     assert_eq!((app.started(), app.released.clone(), app.target), (vec![2], vec![3], Some(2)));
     assert_eq!(app.add([worker(1)]).running[&1].locality(), Some(Host));

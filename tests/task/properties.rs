@@ -87,10 +87,8 @@ fn config() -> impl Strategy<Value = TaskConfig> {
         .prop_map(|(reuse, host, rack, reserve, shun, misplaced)| {
             let config =
                 TaskConfig::default().with_reuse(reuse).with_host_wait(host).with_rack_wait(rack);
-            config
-                .with_reserve_after(reserve)
-                .with_shun_wait(shun)
-                .with_misplaced_timeout(misplaced)
+            let config = config.with_reserve_after(reserve).with_shun_wait(shun);
+            misplaced.into_iter().fold(config, TaskConfig::with_misplaced_timeout)
         })
 }
 
@@ -337,7 +335,9 @@ impl Host {
         let (machine, shape) =
             (self.machines.get_mut(&worker).unwrap(), &self.shapes[task as usize]);
         assert!(!machine.draining, "task {task} started on a draining worker");
-        assert!(!machine.used || self.scheduler.config().reuse(), "a worker was reused");
+        let config = self.scheduler.config();
+        let reuses = *config == config.clone().with_reuse(true);
+        assert!(!machine.used || reuses, "a worker was reused");
         assert!(!self.ended.contains_key(&task) && self.failures.get(&task).is_none_or(|&n| n < 3));
         assert_eq!(
             (machine.profile, start.devices().is_some()),

@@ -158,10 +158,8 @@ fn no_single_damaged_value_panics_or_breaks_the_books() {
 fn settings_load_as_people_write_them() {
     let config: TaskConfig =
         serde_json::from_value(json!({"host_wait": "500ms", "reuse": false})).unwrap();
-    assert_eq!(
-        (config.host_wait().as_millis(), config.reuse(), config.max_attempts()),
-        (500, false, 3)
-    );
+    let wait = std::time::Duration::from_millis(500);
+    assert_eq!(config, TaskConfig::new().with_host_wait(wait).with_reuse(false));
     let misspelt = serde_json::from_value::<TaskConfig>(json!({"max_attemps": 2})).unwrap_err();
     assert!(misspelt.to_string().contains("max_attemps"));
 }

@@ -102,8 +102,8 @@ impl MasterConfig {
     /// Fails the application when [`driver_alive`](super::ApplicationMaster::driver_alive) has not
     /// been called for this long, for a master whose driver runs elsewhere. Default: never.
     #[must_use]
-    pub fn with_driver_timeout(self, driver_timeout: Option<Duration>) -> Self {
-        Self { driver_timeout, ..self }
+    pub fn with_driver_timeout(self, driver_timeout: Duration) -> Self {
+        Self { driver_timeout: Some(driver_timeout), ..self }
     }
 
     /// Sets the share of the target that must run for the master to be ready. Default: 80.
@@ -122,8 +122,8 @@ impl MasterConfig {
     /// Says how many attempts were submitted. The lower of this and the manager's own limit
     /// counts. Default: not known, and with neither no attempt is taken for the last.
     #[must_use]
-    pub fn with_max_attempts(self, max_attempts: Option<u32>) -> Self {
-        Self { max_attempts, ..self }
+    pub fn with_max_attempts(self, max_attempts: u32) -> Self {
+        Self { max_attempts: Some(max_attempts), ..self }
     }
 
     /// Keeps the staging area whatever happens, for debugging. Default: off.

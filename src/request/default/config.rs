@@ -19,6 +19,11 @@ impl Default for RequestConfig {
 }
 
 impl RequestConfig {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Caps the containers that are asked for at one time, and shares the cap equally between the
     /// profiles. It spares a busy manager and slows a large ramp-up. A cap of 0 counts as 1.
     /// Default: no cap.
@@ -35,12 +40,12 @@ impl RequestConfig {
     }
 
     /// The cap on containers that are asked for at one time.
-    pub fn max_pending(&self) -> Option<u32> {
+    pub(crate) fn max_pending(&self) -> Option<u32> {
         self.max_pending.map(|cap| cap.max(1))
     }
 
     /// How long a wish waits for its host.
-    pub fn patience(&self) -> Duration {
+    pub(crate) fn patience(&self) -> Duration {
         self.patience
     }
 }
