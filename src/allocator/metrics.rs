@@ -51,7 +51,7 @@ impl Counts {
 }
 
 /// The counts over all profiles, and counters that only rise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metrics {
     pub(super) counts: Counts,
     pub(super) placed: [u64; 3],

@@ -192,7 +192,8 @@ impl<'a> Placing<'a> {
 
     /// How many of the remaining units `node` would take.
     #[inline]
-    pub fn room(&self, NodeKey(slot): NodeKey) -> u32 {
+    pub fn room(&self, node: NodeKey) -> u32 {
+        let NodeKey(slot) = node;
         let room = self.books.get(slot).map_or(0, |live| self.rules.room(slot, live));
         room.min(self.remaining.into()) as u32
     }

@@ -18,12 +18,17 @@ fn a_job_is_told_of_each_executor_added_changed_and_lost() {
     let executor = cluster.live(job).remove(0);
     assert_eq!(executor.devices(), [DeviceAddresses::new("gpu", ["0", "1"])]);
     cluster.exits(executor.id(), 1);
-    let expected = [
-        JobUpdate::Added(executor.clone()),
-        JobUpdate::Changed(executor.id(), ExecutorState::Running),
-        JobUpdate::Lost(executor.id(), wharfinger::Exit::from_code(1)),
-    ];
-    assert!(cluster.told(job).take(3).eq(&expected));
+    let told = Vec::from_iter(cluster.told(job).take(3));
+    let [
+        JobUpdate::Added(added),
+        JobUpdate::Changed { executor: changed, state, .. },
+        JobUpdate::Lost { executor: lost, exit, .. },
+    ] = told[..]
+    else {
+        panic!("{told:?}")
+    };
+    assert_eq!((added, *changed, *lost), (&executor, executor.id(), executor.id()));
+    assert_eq!((*state, exit), (ExecutorState::Running, &wharfinger::Exit::from_code(1)));
     assert_eq!(cluster.log[1], JobAction::Launch(executor));
 }
 

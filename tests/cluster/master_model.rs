@@ -112,8 +112,10 @@ impl Run {
                         assert!(ever.insert(executor.id()));
                         known.insert(executor.id(), (executor.clone(), ExecutorState::Launching));
                     }
-                    JobUpdate::Changed(id, state) => known.get_mut(id).unwrap().1 = *state,
-                    JobUpdate::Lost(id, _) => assert!(known.remove(id).is_some()),
+                    JobUpdate::Changed { executor: id, state, .. } => {
+                        known.get_mut(id).unwrap().1 = *state
+                    }
+                    JobUpdate::Lost { executor: id, .. } => assert!(known.remove(id).is_some()),
                     _ => {}
                 }
             }

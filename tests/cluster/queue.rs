@@ -4,7 +4,7 @@ use wharfinger::{ErrorKind, ProfileId, Resources, Time};
 use crate::scenario::*;
 
 fn times_told_it_cannot_fit(cluster: &Scenario, job: JobId) -> usize {
-    cluster.told(job).filter(|update| matches!(update, JobUpdate::CannotFit(..))).count()
+    cluster.told(job).filter(|update| matches!(update, JobUpdate::CannotFit { .. })).count()
 }
 
 #[test]

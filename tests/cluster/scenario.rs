@@ -154,7 +154,7 @@ impl Scenario {
     /// How each of a job's lost executors ended.
     pub(crate) fn losses(&self, job: JobId) -> Vec<String> {
         let lost = self.told(job).filter_map(|update| match update {
-            JobUpdate::Lost(_, exit) => Some(exit.to_string()),
+            JobUpdate::Lost { exit, .. } => Some(exit.to_string()),
             _ => None,
         });
         lost.collect()

@@ -52,10 +52,11 @@ fn a_draining_worker_gets_nothing_new_and_is_emptied_after_its_grace() {
     for grace in [30, 90] {
         cluster.act(|master, now| master.drain_node(now, "w2", secs(grace))).unwrap();
     }
-    assert_eq!(
-        cluster.told(early).last(),
-        Some(&JobUpdate::Draining(executor, Time::from_secs(30)))
-    );
+    let Some(JobUpdate::Draining { executor: warned, until, .. }) = cluster.told(early).last()
+    else {
+        panic!("no warning")
+    };
+    assert_eq!((*warned, *until), (executor, Time::from_secs(30)));
     let late = cluster.submit(job(1, 1));
     assert_eq!([cluster.placed(early), cluster.placed(late)], ["w2", "w1"]);
 

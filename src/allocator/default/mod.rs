@@ -222,7 +222,7 @@ impl Allocator for DefaultAllocator {
     }
 
     fn metrics(&self) -> Metrics {
-        let mut metrics = self.metrics;
+        let mut metrics = self.metrics.clone();
         metrics.counts.starting = self.ledger.count(ledger::State::Starting).into();
         metrics.counts.running = self.ledger.count(ledger::State::Running).into();
         metrics.counts.releasing = self.ledger.count(ledger::State::Releasing).into();

@@ -158,7 +158,10 @@ impl Cluster {
     fn change(&mut self, job: &mut Job, serial: Serial, changed: Record) {
         job.executors.get_mut(serial).into_iter().for_each(|record| *record = changed);
         job.await_deadline(serial, &changed);
-        self.tell(job, JobUpdate::Changed(job.executor_id(serial), changed.phase.state()));
+        self.tell(
+            job,
+            JobUpdate::Changed { executor: job.executor_id(serial), state: changed.phase.state() },
+        );
     }
 
     /// The one way out of the books, whatever ended the executor.
@@ -177,7 +180,7 @@ impl Cluster {
         let id = job.executor_id(serial);
         self.next_launch.take_if(|executor| executor.id() == id);
         if self.is_announced(job, serial) {
-            self.tell(job, JobUpdate::Lost(id, exit));
+            self.tell(job, JobUpdate::Lost { executor: id, exit });
         }
     }
 

@@ -36,14 +36,38 @@ pub enum JobUpdate {
     /// An executor is about to be launched.
     Added(Executor),
     /// An executor is in a new state.
-    Changed(ExecutorId, ExecutorState),
-    /// An executor's node is draining, and the executor will be killed at the given time.
-    Draining(ExecutorId, Time),
+    #[non_exhaustive]
+    Changed {
+        /// The executor.
+        executor: ExecutorId,
+        /// Its state now.
+        state: ExecutorState,
+    },
+    /// An executor's node is draining.
+    #[non_exhaustive]
+    Draining {
+        /// The executor.
+        executor: ExecutorId,
+        /// When it will be killed.
+        until: Time,
+    },
     /// An executor is gone.
-    Lost(ExecutorId, Exit),
+    #[non_exhaustive]
+    Lost {
+        /// The executor.
+        executor: ExecutorId,
+        /// How it ended.
+        exit: Exit,
+    },
     /// Executors of this profile would not fit even on idle nodes. The job stays in the queue,
     /// in nobody's way, in case other nodes come.
-    CannotFit(ProfileId, Box<Refusal>),
+    #[non_exhaustive]
+    CannotFit {
+        /// The kind of executor.
+        profile: ProfileId,
+        /// What stands in the way.
+        refusal: Box<Refusal>,
+    },
     /// The master was restored from a snapshot, and these are all of the job's executors.
     Restored(Vec<(Executor, ExecutorState)>),
     /// The job is over, and will be told nothing more.

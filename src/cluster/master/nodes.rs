@@ -101,7 +101,7 @@ impl JobMaster {
         }
         for id in self.executors_on(node) {
             self.with_job(id.job, |cluster, job| match cluster.is_launched(job, id.serial) {
-                true => cluster.tell(job, JobUpdate::Draining(id, grace_ends)),
+                true => cluster.tell(job, JobUpdate::Draining { executor: id, until: grace_ends }),
                 false => cluster.kill(job, id.serial, ExitCause::Preempted),
             });
         }

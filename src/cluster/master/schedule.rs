@@ -145,7 +145,13 @@ impl Cluster {
 
     fn set_misfit(&mut self, job: &mut Job, kind: usize, misfit: Option<Refusal>) {
         if let (None, Some(refusal)) = (&job.kinds[kind].misfit, &misfit) {
-            self.tell(job, JobUpdate::CannotFit(job.profile(kind), Box::new(refusal.clone())));
+            self.tell(
+                job,
+                JobUpdate::CannotFit {
+                    profile: job.profile(kind),
+                    refusal: Box::new(refusal.clone()),
+                },
+            );
         }
         (job.kinds[kind].judged, job.kinds[kind].misfit) = (true, misfit);
     }
