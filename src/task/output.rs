@@ -1,5 +1,7 @@
 //! What the scheduler tells the host.
 
+use std::fmt;
+
 use super::{AttemptId, Failure, TaskError, TaskId};
 use crate::model::{DeviceAddresses, HostName, Locality, ProfileId, WorkerId};
 use crate::request::Preferences;
@@ -131,6 +133,28 @@ pub enum TaskNotice {
         /// The keys that it held, in order.
         keys: Vec<String>,
     },
+}
+
+impl fmt::Display for TaskNotice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ended { task, outcome } => match outcome {
+                Outcome::Succeeded => write!(f, "task {task} succeeded"),
+                Outcome::Failed(error) => error.fmt(f),
+                Outcome::Cancelled => write!(f, "task {task} was cancelled"),
+            },
+            Self::AttemptSucceeded { attempt, worker, .. } => {
+                write!(f, "an attempt at task {} succeeded on worker {worker}", attempt.task())
+            }
+            Self::AttemptFailed { attempt, failure, .. } => {
+                write!(f, "an attempt at task {} failed: {failure}", attempt.task())
+            }
+            Self::HoldsLost { worker, keys } => {
+                let plural = if keys.len() == 1 { "" } else { "s" };
+                write!(f, "worker {worker} lost the data of {} key{plural}", keys.len())
+            }
+        }
+    }
 }
 
 /// The workers that one scaled profile wants now.

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::allocator::{Explanation, Notice};
 use crate::app::Phase;
 use crate::model::WorkerId;
-use crate::task::{Assignment, AttemptId, Outcome, Progress, TaskNotice};
+use crate::task::{Assignment, AttemptId, Progress, TaskNotice};
 
 /// Something that the host must have one of its workers do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,20 +42,7 @@ impl fmt::Display for ApplicationNotice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Allocator(notice) => notice.fmt(f),
-            Self::Task(TaskNotice::Ended { task, outcome }) => match outcome {
-                Outcome::Succeeded => write!(f, "task {task} succeeded"),
-                Outcome::Failed(error) => error.fmt(f),
-                Outcome::Cancelled => write!(f, "task {task} was cancelled"),
-            },
-            Self::Task(TaskNotice::AttemptSucceeded { attempt, worker, .. }) => {
-                write!(f, "an attempt at task {} succeeded on worker {worker}", attempt.task())
-            }
-            Self::Task(TaskNotice::AttemptFailed { attempt, failure, .. }) => {
-                write!(f, "an attempt at task {} failed: {failure}", attempt.task())
-            }
-            Self::Task(TaskNotice::HoldsLost { worker, keys }) => {
-                write!(f, "worker {worker} lost the data of {} keys", keys.len())
-            }
+            Self::Task(notice) => notice.fmt(f),
             Self::CommandLaunched(start) => {
                 write!(f, "task {} is launched as worker {}", start.task(), start.worker())?;
                 start.host().iter().try_for_each(|host| write!(f, " on {host}"))
