@@ -2,6 +2,8 @@
 
 #![cfg(feature = "sim")]
 
+#[cfg(feature = "parking_lot")]
+mod callbacks;
 mod commands;
 mod driver;
 mod master;
