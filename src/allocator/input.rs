@@ -42,7 +42,7 @@ pub enum Input {
     Heartbeat(f32),
     /// Asks the manager now for its list of containers, to find those that vanished or leaked.
     Reconcile,
-    /// Holds back every request to the manager until the next [`Event::Registered`].
+    /// Holds back every request to the manager, and every new grant, until the next [`Event::Registered`].
     Pause,
     /// Cancels every ask and gives up every container, for good.
     ShutDown,

@@ -62,14 +62,15 @@ fn check_busy(mut app: Scenario) {
     );
     assert_eq!(
         (app.released(), app.launches.len(), app.notices.len()),
-        (vec!["spare".into(), "unlaunched".into()], 0, 0)
+        (vec!["spare".into(), "unlaunched".into()], 0, 3)
     );
     assert_eq!(Vec::from_iter(&app.blacklist), ["bad", "banned", "h2"]);
     assert_eq!(
         (app.allocator.failure_tracker().failures(app.now), app.list_requests().len()),
         (2, 1)
     );
-    assert_eq!(app.grant("f1", "h").node("h2", NodeState::Draining).notices.len(), 0);
+    assert_eq!((app.told("is blacklisted"), app.told("1-2 will be taken away")), (2, 1));
+assert_eq!(app.grant("f1", "h").node("h2", NodeState::Draining).notices.len(), 3);
     assert_eq!((app.wait(secs(279)).counts().1, app.wait(secs(1)).counts().1), (1, 0));
     assert_eq!(app.lists(&["c1"]).grant("new", "h").launches[0].worker(), WorkerId::new(2, 1));
     assert_eq!(app.counts().2, 2);

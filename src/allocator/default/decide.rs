@@ -53,7 +53,7 @@ impl DefaultAllocator {
     /// Has the builder bring the table up to date. Its waits start only once the manager can hear of them.
     fn plan(&mut self) {
         let due = self.policies.builder.poll_timeout().is_some_and(|at| at <= self.now);
-        let waiting = self.paused && !self.shut_down && self.ledger.count(State::Granted) == 0;
+        let waiting = self.paused && !self.shut_down;
         if waiting || !(due || self.table.needs_settling(&self.demand)) {
             return;
         }

@@ -52,7 +52,8 @@ impl DefaultAllocator {
 
     /// Gives each grant that has come since the last decision its fate.
     pub(super) fn match_grants(&mut self) {
-        if self.ledger.count(State::Granted) == 0 {
+        // Before a session has named the view, a grant may be a created worker that needs no launch.
+if self.ledger.count(State::Granted) == 0 || self.paused {
             return;
         }
         let mut grants = Vec::with_capacity(self.ledger.count(State::Granted) as usize);
@@ -76,7 +77,7 @@ impl DefaultAllocator {
         let entry = &self.ledger[slot];
         let reason = if self.shut_down {
             StopReason::ShuttingDown
-        } else if entry.host().is_some_and(|host| self.hosts.refuses(host, entry.node())) {
+} else if self.view != View::Ask { StopReason::Unrecognised } else if entry.host().is_some_and(|host| self.hosts.refuses(host, entry.node())) {
             StopReason::AvoidedHost
         } else if let Some(size) =
             entry.resources().filter(|size| !self.holds(self.class_of(slot), size))

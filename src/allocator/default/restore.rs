@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::DefaultAllocator;
 use super::ledger::State;
 use crate::allocator::snapshot::{StoredContainer, StoredProfile, StoredState};
-use crate::allocator::{AllocatorConfig, AllocatorSnapshot, Policies};
+use crate::allocator::{AllocatorConfig, AllocatorSnapshot, Notice, Policies};
 use crate::model::message::{Details, StopReason, View};
 use crate::model::{Error, ErrorKind, Time};
 use crate::request::Preferences;
@@ -16,7 +16,8 @@ impl DefaultAllocator {
     /// clock that may have another origin. The time between saving and restoring does not count.
     ///
     /// Grants that had not been launched are released. Everything goes to the manager again, and
-    /// it is asked for its list of containers.
+    /// it is asked for its list of containers. The notices of blacklisted hosts and draining
+    /// workers come again.
     ///
     /// # Errors
     /// `incarnation` is not above the saved one, a policy does not match its saved state, or the
@@ -83,7 +84,9 @@ impl DefaultAllocator {
 
         self.scale_changed = true;
         self.follow_blacklist();
-        self.notices.clear();
+        self.notices.retain(|notice| matches!(notice, Notice::Blacklisted(_)));
+let draining = self.ledger.workers().map(|slot| &self.ledger[slot]).filter(|entry| entry.flags.draining);
+self.notices.extend(draining.filter_map(|entry| Some(Notice::Draining(entry.worker()?, None))));
         self.offers.assume_filtered();
 
         self.start_afresh();

@@ -172,9 +172,12 @@ impl DefaultAllocator {
     /// Takes over a running container. It is kept even beyond the target or on an avoided host.
     pub(super) fn adopt(&mut self, mut grant: Grant) -> Result<(), Error> {
         let host = self.check_grant(&grant)?;
-        if let Some(slot) = self.ledger.find(&grant.container) {
+        let entered = self.ledger.find(&grant.container);
+        if let Some(slot) = entered.filter(|&slot| self.ledger[slot].state() != State::Granted) {
             let container = grant.container.clone();
             if self.ledger[slot].worker().is_some() {
+                // If its grant came first, the launch that is queued would be its second.
+                self.ledger[slot].flags.launched = true;
                 self.bound(slot, host, grant);
             }
             self.launched(&container, LaunchResult::Accepted);
@@ -188,7 +191,7 @@ impl DefaultAllocator {
                 .map_or(grant.profile, |class| self.classes[class].id);
         }
         let known = grant.worker().filter(|worker| self.ledger.find_worker(*worker).is_none());
-        let slot = self.enter(grant, host);
+        let slot = entered.unwrap_or_else(|| self.enter(grant, host));
         self.ledger[slot].flags.launched = true;
         if self.shut_down || self.ledger[slot].class.is_none() {
             self.give_back(
