@@ -13,7 +13,12 @@ pub(crate) fn clip(text: &str, max: usize) -> &str {
 #[inline]
 pub(crate) fn grown<T: Clone + Default>(table: &mut Vec<T>, index: usize) -> &mut T {
     if index >= table.len() {
-        table.resize(index + 1, T::default());
+        grow(table, index + 1);
     }
     &mut table[index]
+}
+
+#[cold]
+fn grow<T: Clone + Default>(table: &mut Vec<T>, len: usize) {
+    table.resize(len, T::default());
 }

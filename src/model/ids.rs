@@ -1,6 +1,7 @@
 //! Identities of profiles, workers and containers.
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -56,10 +57,22 @@ impl WorkerId {
         self.number
     }
 
+    #[inline]
+    pub(crate) fn hash_code(self) -> u64 {
+        scatter(self.number ^ u64::from(self.incarnation) << 40)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (incarnation, number) = text.split_once('-')?;
         Some(Self::new(canonical(incarnation)?.try_into().ok()?, canonical(number)?))
     }
+}
+
+/// A hash under which four consecutive numbers are neighbours, since ids mostly come in order.
+#[inline]
+fn scatter(number: u64) -> u64 {
+    let block = (number >> 2).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    (block ^ block >> 32) << 2 ^ (number & 3).wrapping_mul(1 << 60 | 1)
 }
 
 /// The number that prints as exactly `text`.
@@ -116,6 +129,15 @@ impl ContainerId {
         match self.0 {
             Form::Worker(incarnation, number) => Some(WorkerId::new(incarnation, number)),
             _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn hash_code(&self) -> u64 {
+        match &self.0 {
+            Form::Number(number) => scatter(*number),
+            Form::Worker(incarnation, number) => WorkerId::new(*incarnation, *number).hash_code(),
+            Form::Text(text) => rustc_hash::FxBuildHasher.hash_one(text),
         }
     }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Preferences;
+use super::paged::Paged;
 use super::preferences::Wishes;
 use crate::model::{
-    Error, HostId, HostName, Locality, Map, OrderedMap, Profile, ProfileId, RackName, Topology,
-    grown,
+    Error, HostId, HostName, Locality, OrderedMap, Profile, ProfileId, RackName, Topology, grown,
 };
 
 /// The targets, preferences and holdings of every profile, and what changed since the last plan.
@@ -31,8 +31,7 @@ pub struct ProfileDemand {
     held: u32,
     limit: u32,
     wishes: Wishes<HostId>,
-    /// What is held on each preferred host, and on each host that has held anything.
-    hosts: Map<HostId, OnHost>,
+    hosts: Paged<OnHost>,
     changed: bool,
     preferences_changed: bool,
     avoidance_changed: bool,
@@ -126,6 +125,7 @@ impl Demand {
     ///
     /// # Errors
     /// As for [`Topology::add_host`].
+    #[inline]
     pub fn add_host(&mut self, host: &HostName) -> Result<HostId, Error> {
         self.topology.add_host(host)
     }
@@ -144,7 +144,7 @@ impl Demand {
             return;
         }
         for index in 0..self.profiles.len() {
-            if self.at(index).hosts.get(&host).is_some_and(|on_host| on_host.preferred) {
+            if self.at(index).hosts.get(host.0).preferred {
                 self.change(index).avoidance_changed = true;
             }
         }
@@ -241,8 +241,8 @@ impl Demand {
     /// Counts a starting worker as running, which changes no plan.
     #[inline]
     pub(crate) fn start_worker(&mut self, index: usize, host: Option<HostId>) {
-        if let Some(on_host) = host.and_then(|host| self.profiles[index].hosts.get_mut(&host)) {
-            on_host.running += 1;
+        if let Some(host) = host {
+            self.profiles[index].hosts.get_mut(host.0).running += 1;
         }
     }
 
@@ -286,7 +286,7 @@ impl ProfileDemand {
             held: 0,
             limit: u32::MAX,
             wishes: Wishes::default(),
-            hosts: Map::default(),
+            hosts: Paged::default(),
             changed: false,
             preferences_changed: false,
             avoidance_changed: false,
@@ -343,7 +343,8 @@ impl ProfileDemand {
     /// How many workers on `host` serve the preferences.
     #[inline]
     pub fn held_on(&self, host: HostId) -> u32 {
-        self.hosts.get(&host).map_or(0, |on_host| on_host.held - on_host.taken)
+        let on_host = self.hosts.get(host.0);
+        on_host.held - on_host.taken
     }
 
     /// Whether the preferences were replaced since the last plan.
@@ -371,13 +372,12 @@ impl ProfileDemand {
 
     fn prefer(&mut self, wishes: Wishes<HostId>) {
         for host in self.wishes.hosts() {
-            self.hosts
-                .entry(*host)
-                .and_modify(|on_host| (on_host.preferred, on_host.taken) = (false, 0));
+            let on_host = self.hosts.get_mut(host.0);
+            (on_host.preferred, on_host.taken) = (false, 0);
         }
-        self.hosts.reserve(wishes.weights.len().saturating_sub(self.hosts.len()));
+
         for host in wishes.hosts() {
-            let on_host = self.hosts.entry(*host).or_default();
+            let on_host = self.hosts.get_mut(host.0);
             on_host.preferred = true;
             let busy = if wishes.starting_are_taken { on_host.held } else { on_host.running };
             on_host.taken = if wishes.unplaced { busy } else { 0 };
@@ -389,7 +389,7 @@ impl ProfileDemand {
     /// Applies `edit` to what is on `host`, and returns what was there before.
     #[inline]
     fn update(&mut self, host: HostId, edit: impl FnOnce(&mut OnHost)) -> OnHost {
-        let on_host = self.hosts.entry(host).or_default();
+        let on_host = self.hosts.get_mut(host.0);
         let before = *on_host;
         edit(on_host);
         if before.preferred {

@@ -3,6 +3,7 @@
 mod builder;
 mod default;
 mod demand;
+mod paged;
 mod preferences;
 mod table;
 

@@ -104,14 +104,20 @@ fn a_container_whose_grant_overtakes_its_adoption_is_not_launched() {
     app.target(2).events([Event::Granted(grant("c1")), Event::Adopted(grant("c1"))]);
     app.tell(Input::Event(Event::Granted(grant("c2"))));
     assert!(matches!(app.allocator.poll_action(app.now), Some(Action::Request(_))));
-    assert_eq!((app.event(Event::Adopted(grant("c2"))).counts(), app.launches.len()), ((0, 0, 2), 0));
+    assert_eq!(
+        (app.event(Event::Adopted(grant("c2"))).counts(), app.launches.len()),
+        ((0, 0, 2), 0)
+    );
 }
 
 #[test]
 fn a_grant_that_overtakes_the_registration_waits_for_the_view() {
     for (view, launches, deletes) in [(View::Ask, 1, 0), (View::Create, 0, 1)] {
         let mut app = Scenario::new();
-        app.tell(Input::Pause).target(1).grant("0-9", "h").event(Event::Registered(Session::new(view)));
+        app.tell(Input::Pause)
+            .target(1)
+            .grant("0-9", "h")
+            .event(Event::Registered(Session::new(view)));
         assert_eq!((app.launches.len(), app.deleted().len()), (launches, deletes));
     }
 }

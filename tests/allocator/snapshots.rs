@@ -70,7 +70,7 @@ fn check_busy(mut app: Scenario) {
         (2, 1)
     );
     assert_eq!((app.told("is blacklisted"), app.told("1-2 will be taken away")), (2, 1));
-assert_eq!(app.grant("f1", "h").node("h2", NodeState::Draining).notices.len(), 3);
+    assert_eq!(app.grant("f1", "h").node("h2", NodeState::Draining).notices.len(), 3);
     assert_eq!((app.wait(secs(279)).counts().1, app.wait(secs(1)).counts().1), (1, 0));
     assert_eq!(app.lists(&["c1"]).grant("new", "h").launches[0].worker(), WorkerId::new(2, 1));
     assert_eq!(app.counts().2, 2);

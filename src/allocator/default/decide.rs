@@ -73,6 +73,9 @@ impl DefaultAllocator {
                 View::Create => self.unsynced.push(index as u32),
                 View::Offer => self.offer_demand_changed(index, asked),
             }
+            if self.view == View::Ask {
+                self.ledger.reserve(asked);
+            }
             self.set_asked(index, asked);
         }
     }

@@ -1,9 +1,9 @@
 //! What becomes of a grant: it is launched, or it is given back.
 
 use super::DefaultAllocator;
-use super::ledger::{Slot, State};
+use super::ledger::{Slot, State, WARM_RUN};
 use crate::allocator::Notice;
-use crate::locality::{Candidate, MatchContext};
+use crate::locality::{Candidate, MatchContext, Matches};
 use crate::model::message::{Grant, StopReason, View};
 use crate::model::{Error, HostId, Locality, Resources};
 
@@ -53,7 +53,7 @@ impl DefaultAllocator {
     /// Gives each grant that has come since the last decision its fate.
     pub(super) fn match_grants(&mut self) {
         // Before a session has named the view, a grant may be a created worker that needs no launch.
-if self.ledger.count(State::Granted) == 0 || self.paused {
+        if self.ledger.count(State::Granted) == 0 || self.paused {
             return;
         }
         let mut grants = Vec::with_capacity(self.ledger.count(State::Granted) as usize);
@@ -65,7 +65,7 @@ if self.ledger.count(State::Granted) == 0 || self.paused {
             let priority = |class: u32| self.demand.at(class as usize).profile().priority();
             grants.sort_by_key(|&(class, _)| (std::cmp::Reverse(priority(class)), class));
         }
-        self.ledger.reserve_workers(grants.len());
+
         for batch in grants.chunk_by(|a, b| a.0 == b.0) {
             self.match_class(batch[0].0 as usize, batch);
         }
@@ -77,7 +77,9 @@ if self.ledger.count(State::Granted) == 0 || self.paused {
         let entry = &self.ledger[slot];
         let reason = if self.shut_down {
             StopReason::ShuttingDown
-} else if self.view != View::Ask { StopReason::Unrecognised } else if entry.host().is_some_and(|host| self.hosts.refuses(host, entry.node())) {
+        } else if self.view != View::Ask {
+            StopReason::Unrecognised
+        } else if entry.host().is_some_and(|host| self.hosts.refuses(host, entry.node())) {
             StopReason::AvoidedHost
         } else if let Some(size) =
             entry.resources().filter(|size| !self.holds(self.class_of(slot), size))
@@ -112,17 +114,27 @@ if self.ledger.count(State::Granted) == 0 || self.paused {
         let hosts = grants.iter().filter_map(|&(_, slot)| self.ledger[slot].host());
         self.describe_candidates(class, hosts, &mut candidates);
         self.launches.reserve(grants.len().min(wanted as usize));
-        self.consult_matcher(class, &candidates, (wanted, relax), |this, index, level| {
-            let slot = grants[index].1;
-            let unused = this.ledger[slot].state() == State::Granted;
-            if unused {
-                let worker = this.issue_worker();
-                this.begin_worker(slot, worker, level);
-                this.launches.push_back(slot);
+        let matches = self.consult_matcher(class, &candidates, wanted, relax);
+        let mut taken = 0;
+        for run in matches.accepted().chunks(WARM_RUN) {
+            self.ledger.warm(run.iter().filter_map(|(index, _)| Some(grants.get(*index)?.1)));
+            for &(index, level) in run {
+                if taken < wanted
+                    && self.may_use(candidates.get(index), level, relax)
+                    && self.ledger[grants[index].1].state() == State::Granted
+                {
+                    let worker = self.issue_worker();
+                    self.begin_worker(grants[index].1, worker, level);
+                    self.launches.push_back(grants[index].1);
+                    taken += 1;
+                }
             }
-            unused
-        });
+        }
+        self.close_matching(matches, taken);
         self.candidates = candidates;
+        if taken as usize == grants.len() {
+            return;
+        }
 
         for &(_, slot) in grants {
             if self.ledger[slot].state() == State::Granted {
@@ -164,15 +176,14 @@ if self.ledger.count(State::Granted) == 0 || self.paused {
         }));
     }
 
-    /// Calls `take` for each candidate that the matcher accepts within the limits. `take` says
-    /// whether the candidate was still unused.
+    /// The matcher's answer, which is unchecked. Hand it back to [`Self::close_matching`].
     pub(super) fn consult_matcher(
         &mut self,
         class: usize,
         candidates: &[Candidate],
-        (mut wanted, relax): (u32, Locality),
-        mut take: impl FnMut(&mut Self, usize, Locality) -> bool,
-    ) {
+        wanted: u32,
+        relax: Locality,
+    ) -> Matches {
         let context = MatchContext::new(self.demand.topology(), candidates, wanted)
             .with_profile(self.classes[class].id)
             .with_relax(relax)
@@ -180,22 +191,30 @@ if self.ledger.count(State::Granted) == 0 || self.paused {
         let mut matches = std::mem::take(&mut self.matches);
         matches.clear();
         self.policies.matcher.assign(self.now, &context, &mut matches);
+        matches
+    }
 
-        let mut ignored = 0;
-        for &(index, level) in matches.accepted() {
-            let allowed = |candidate: &Candidate| {
-                let wished = match relax {
-                    Locality::Host => candidate.host_wishes() > 0,
-                    Locality::Rack => candidate.host_wishes() > 0 || candidate.rack_wishes() > 0,
-                    Locality::Anywhere => true,
-                };
-                wanted > 0 && level <= relax && wished && !self.is_at_cap(candidate.host())
+    /// Whether a candidate that the matcher accepted exists, and is within the limits on place.
+    #[inline]
+    pub(super) fn may_use(
+        &self,
+        candidate: Option<&Candidate>,
+        level: Locality,
+        relax: Locality,
+    ) -> bool {
+        candidate.is_some_and(|candidate| {
+            let wished = match relax {
+                Locality::Host => candidate.host_wishes() > 0,
+                Locality::Rack => candidate.host_wishes() > 0 || candidate.rack_wishes() > 0,
+                Locality::Anywhere => true,
             };
-            match candidates.get(index).is_some_and(allowed) && take(self, index, level) {
-                true => wanted -= 1,
-                false => ignored += 1,
-            }
-        }
+            level <= relax && wished && !self.is_at_cap(candidate.host())
+        })
+    }
+
+    /// Reports the part of an answer that was not `taken`, and keeps its memory.
+    pub(super) fn close_matching(&mut self, matches: Matches, taken: u32) {
+        let ignored = matches.accepted().len() - taken as usize;
         if ignored > 0 {
             let fault =
                 format!("the locality matcher accepted {ignored} containers that it may not");

@@ -1,11 +1,9 @@
 //! One entry for each container, found by container, by worker, by host and by state.
 
-use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
 
 use crate::model::message::{Details, StopReason};
 use crate::model::{ContainerId, HostId, Locality, NodeId, Resources, Time, WorkerId, grown};
@@ -14,6 +12,9 @@ use crate::model::{ContainerId, HostId, Locality, NodeId, Resources, Time, Worke
 pub(super) type Slot = u32;
 
 const NONE: Slot = Slot::MAX;
+const MOST_RESERVED: u32 = 1 << 20;
+/// How many entries to [`Ledger::warm`] at a time.
+pub(super) const WARM_RUN: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
@@ -190,20 +191,17 @@ pub(super) struct Ledger {
     most_live: u32,
 }
 
-#[inline]
-fn hash(key: &impl std::hash::Hash) -> u64 {
-    FxBuildHasher.hash_one(key)
-}
-
 impl Ledger {
     #[inline]
     pub(super) fn find(&self, container: &ContainerId) -> Option<Slot> {
-        self.by_container.find(hash(container), |&slot| self[slot].container == *container).copied()
+        self.by_container
+            .find(container.hash_code(), |&slot| self[slot].container == *container)
+            .copied()
     }
 
     #[inline]
     pub(super) fn find_worker(&self, worker: WorkerId) -> Option<Slot> {
-        self.by_worker.find(hash(&worker), |&slot| self[slot].worker == worker).copied()
+        self.by_worker.find(worker.hash_code(), |&slot| self[slot].worker == worker).copied()
     }
 
     /// Enters a container that is not in the ledger, as granted.
@@ -214,7 +212,7 @@ impl Ledger {
         class: Option<usize>,
         lists_before: u32,
     ) -> Slot {
-        let code = hash(&container);
+        let code = container.hash_code();
         let unlinked = Links { previous: NONE, next: NONE };
         let entry = Entry {
             container,
@@ -239,7 +237,7 @@ impl Ledger {
             None => self.entries.push(entry),
         }
         self.by_container
-            .insert_unique(code, slot, |&slot| hash(&self.entries[slot as usize].container));
+            .insert_unique(code, slot, |&slot| self.entries[slot as usize].container.hash_code());
         self.by_state[State::Granted as usize]
             .push(&mut self.entries, slot, |entry| &mut entry.by_state);
         self.most_live = self.most_live.max(self.live());
@@ -258,13 +256,30 @@ impl Ledger {
     #[inline]
     pub(super) fn assign(&mut self, slot: Slot, worker: WorkerId, state: State, deadline: Time) {
         self[slot].worker = worker;
-        self.by_worker
-            .insert_unique(hash(&worker), slot, |&slot| hash(&self.entries[slot as usize].worker));
+        self.by_worker.insert_unique(worker.hash_code(), slot, |&slot| {
+            self.entries[slot as usize].worker.hash_code()
+        });
         self.advance(slot, state, deadline);
     }
 
-    pub(super) fn reserve_workers(&mut self, count: usize) {
-        self.by_worker.reserve(count, |&slot| hash(&self.entries[slot as usize].worker));
+    /// Makes room for containers that are on their way, since growing visits every entry.
+    pub(super) fn reserve(&mut self, count: u32) {
+        let count = count.min(MOST_RESERVED) as usize;
+        self.entries.reserve(count.saturating_sub(self.vacant.len()));
+        self.by_container.reserve(count, |&slot| self.entries[slot as usize].container.hash_code());
+        self.by_worker.reserve(count, |&slot| self.entries[slot as usize].worker.hash_code());
+    }
+
+    /// Reads entries that are about to be used out of order. Independent reads overlap, where the
+    /// same cache misses one by one would be most of the cost of a large batch.
+    #[inline]
+    pub(super) fn warm(&self, slots: impl Iterator<Item = Slot>) {
+        let touch = |entry: &Entry| {
+            entry.container.as_number().unwrap_or(0)
+                ^ entry.state as u64
+                ^ u64::from(entry.by_state.next)
+        };
+        std::hint::black_box(slots.fold(0, |seen, slot| seen ^ touch(&self[slot])));
     }
 
     /// Moves an entry to the end of the list of `state`, which may be its present one.
@@ -281,7 +296,7 @@ impl Ledger {
 
     fn retire(&mut self, slot: Slot) {
         if let Some(worker) = self[slot].worker()
-            && let Ok(found) = self.by_worker.find_entry(hash(&worker), |&other| other == slot)
+            && let Ok(found) = self.by_worker.find_entry(worker.hash_code(), |&other| other == slot)
         {
             found.remove();
         }
@@ -299,8 +314,9 @@ impl Ledger {
         {
             self.by_state[State::Ended as usize]
                 .remove(&mut self.entries, slot, |entry| &mut entry.by_state);
-            if let Ok(found) =
-                self.by_container.find_entry(hash(&self[slot].container), |&other| other == slot)
+            if let Ok(found) = self
+                .by_container
+                .find_entry(self[slot].container.hash_code(), |&other| other == slot)
             {
                 found.remove();
             }

@@ -166,15 +166,20 @@ impl DefaultAllocator {
                 *candidate =
                     candidate.with_host_wishes(candidate.host_wishes().saturating_sub(served));
             }
-            self.consult_matcher(class, &candidates, (wanted, relax), |this, index, level| {
-                let held = &mut offers[sources[index]];
-                let fits = this.fits_in(class, held) > 0;
-                if fits {
+            let matches = self.consult_matcher(class, &candidates, wanted, relax);
+            let mut taken = 0;
+            for &(index, level) in matches.accepted() {
+                if taken < wanted
+                    && self.may_use(candidates.get(index), level, relax)
+                    && self.fits_in(class, &mut offers[sources[index]]) > 0
+                {
+                    let held = &mut offers[sources[index]];
                     *served.entry(held.host).or_default() += 1;
-                    this.start_on_offer(class, held, level);
+                    self.start_on_offer(class, held, level);
+                    taken += 1;
                 }
-                fits
-            });
+            }
+            self.close_matching(matches, taken);
         }
     }
 

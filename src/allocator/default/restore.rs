@@ -85,8 +85,13 @@ impl DefaultAllocator {
         self.scale_changed = true;
         self.follow_blacklist();
         self.notices.retain(|notice| matches!(notice, Notice::Blacklisted(_)));
-let draining = self.ledger.workers().map(|slot| &self.ledger[slot]).filter(|entry| entry.flags.draining);
-self.notices.extend(draining.filter_map(|entry| Some(Notice::Draining(entry.worker()?, None))));
+        let draining = self
+            .ledger
+            .workers()
+            .map(|slot| &self.ledger[slot])
+            .filter(|entry| entry.flags.draining);
+        self.notices
+            .extend(draining.filter_map(|entry| Some(Notice::Draining(entry.worker()?, None))));
         self.offers.assume_filtered();
 
         self.start_afresh();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::DefaultAllocator;
-use super::ledger::{Slot, State};
+use super::ledger::{Slot, State, WARM_RUN};
 use crate::allocator::{Notice, Worker, WorkerState};
 use crate::model::message::{Details, Grant, Launch, LaunchResult, StopReason};
 use crate::model::{ContainerId, Error, Locality, Time, WorkerId};
@@ -77,6 +77,9 @@ impl DefaultAllocator {
     #[inline]
     pub(super) fn next_launch(&mut self) -> Option<Launch> {
         while let Some(slot) = self.launches.pop_front() {
+            if self.launches.len().is_multiple_of(WARM_RUN) {
+                self.ledger.warm(self.launches.iter().copied().take(WARM_RUN));
+            }
             // The entry may have ended since, and its slot may be another's by now.
             let entry = &self.ledger[slot];
             if entry.state() == State::Starting && !entry.flags.launched {

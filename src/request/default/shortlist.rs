@@ -1,7 +1,8 @@
 //! Which of the hosts that are below their goal are named to the manager.
 
 use super::goals::Goals;
-use crate::model::{HostId, Map};
+use crate::model::{HostId, grown};
+use crate::request::paged::Paged;
 use crate::request::{AskRows, ProfileDemand};
 
 /// Hosts that need this many containers or more count as equally needy.
@@ -12,7 +13,7 @@ const NAMED: usize = 0;
 /// Hosts by how far they are below their goal. Every step costs the same at any size.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shortlist {
-    index: Map<HostId, u32>,
+    index: Paged<Option<u32>>,
     hosts: Vec<Host>,
     lists: Vec<Vec<u32>>,
     need: u64,
@@ -47,17 +48,17 @@ impl Shortlist {
     }
 
     pub(super) fn is_needy(&self, host: HostId) -> bool {
-        self.index.get(&host).is_some_and(|&index| self.hosts[index as usize].need > 0)
+        self.index.get(host.0).is_some_and(|index| self.hosts[index as usize].need > 0)
     }
 
     /// Withdraws every name and starts again from `goals`. Of a repeated host the higher goal holds.
     pub(super) fn reset(&mut self, goals: Goals, part: &ProfileDemand, rows: &mut AskRows) {
         self.named().for_each(|host| rows.set_host(host, 0));
         *self = Self::default();
-        self.index.reserve(goals.len());
+
         self.hosts.reserve(goals.len());
         for (id, goal) in goals {
-            let index = *self.index.entry(id).or_insert(self.hosts.len() as u32);
+            let index = *self.index.get_mut(id.0).get_or_insert(self.hosts.len() as u32);
             match self.hosts.get_mut(index as usize) {
                 Some(host) => host.goal = host.goal.max(goal),
                 None => self.hosts.push(Host { id, goal, need: 0, place: None }),
@@ -68,7 +69,7 @@ impl Shortlist {
 
     #[inline]
     pub(super) fn update(&mut self, host: HostId, part: &ProfileDemand, rows: &mut AskRows) {
-        if let Some(&index) = self.index.get(&host) {
+        if let Some(index) = self.index.get(host.0) {
             self.recount(index, part, rows);
         }
     }
@@ -120,7 +121,7 @@ impl Shortlist {
             }
         }
         self.hosts[index as usize].place = list.map(|list| {
-            let to_list = crate::model::grown(&mut self.lists, list);
+            let to_list = grown(&mut self.lists, list);
             to_list.push(index);
             (list as u8, to_list.len() as u32 - 1)
         });

@@ -1,12 +1,12 @@
 //! The host rows or the rack rows of one set of asks.
 
 use super::mark;
-use crate::model::Map;
+use crate::request::paged::Paged;
 
 /// Rows by host or rack number. A row's count is its wish, held to the total.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Column {
-    index: Map<u32, u32>,
+    index: Paged<Option<u32>>,
     pub(super) rows: Vec<Row>,
     unsent: Vec<u32>,
     /// Every row with a wish, and some that no longer have one.
@@ -30,12 +30,12 @@ pub(super) struct Row {
 impl Column {
     #[inline]
     pub(super) fn find(&self, key: u32) -> Option<u32> {
-        self.index.get(&key).copied()
+        self.index.get(key)
     }
 
     #[inline]
     pub(super) fn find_or_add(&mut self, key: u32) -> u32 {
-        *self.index.entry(key).or_insert_with(|| {
+        *self.index.get_mut(key).get_or_insert_with(|| {
             self.rows.push(Row { key, ..Row::default() });
             self.rows.len() as u32 - 1
         })

@@ -49,6 +49,7 @@ impl AskTable {
 
     /// Notes that the manager lowered its own copy of some rows when it granted a container on
     /// `host`, so that they are sent again. Call it for every grant, used or not.
+    #[inline]
     pub fn record_grant(&mut self, demand: &Demand, profile: ProfileId, host: HostId) {
         let Some((index, _, asks)) = self.profiles.get_full_mut(&profile) else { return };
         for rows in asks.by_relax.iter_mut().filter(|rows| rows.is_in_use()) {
