@@ -1,29 +1,127 @@
-//! An embeddable scheduling library with a pure, I/O-free core.
+//! An embeddable scheduling library with a pure, I/O-free core. It decides which containers to ask
+//! for, where work goes and which nodes to avoid. You bring the clock and the transport.
+//!
+//! # Which layer to take
+//!
+//! | You want | Take |
+//! |---|---|
+//! | to submit tasks, and have workers appear, fail, be replaced and go | [`app::Application`] |
+//! | a number of workers kept running on YARN or Kubernetes, for your own queue | [`app::ApplicationMaster`] |
+//! | the same, with your own session handling | [`allocator::DefaultAllocator`] |
+//! | tasks placed and retried on workers that you already have | [`task::TaskScheduler`] |
+//! | to place work on your own nodes and GPUs | [`cluster::Inventory`] or [`cluster::JobMaster`] |
+//! | only to know whose fault a failure is, and which hosts to avoid | [`failure::DefaultFailureTracker`] |
+//! | to reach a new kind of cluster | [`transport::Provisioner`] or [`transport::ResourceManager`] |
+//!
+//! # The run loop
+//!
+//! Inputs are methods, and outputs are polled. Report as much as you like, then step once. A
+//! [`Driver`](transport::Driver) carries messages between a transport and the layer that decides.
+//! It has no loop of its own, so the same four steps serve a thread, a callback or an async task:
+//!
+//! ```
+//! use std::time::{Duration, Instant};
+//! use wharfinger::Time;
+//! use wharfinger::app::{Application, ApplicationConfig, Work};
+//! use wharfinger::task::Task;
+//! use wharfinger::transport::Driver;
+//! # use wharfinger::transport::{Provisioned, Provisioner};
+//! # struct Pool;
+//! # impl Provisioner for Pool {
+//! #     fn create(&mut self, _: &wharfinger::message::Create) -> Result<(), Box<dyn std::error::Error>> { Ok(()) }
+//! #     fn stop(&mut self, _: wharfinger::WorkerId) {}
+//! # }
+//! # let transport = Provisioned::new(Pool);
+//!
+//! let origin = Instant::now();
+//! let mut driver = Driver::new(transport);
+//! let mut app = Application::new(ApplicationConfig::new())?;
+//! app.submit(Time::ZERO, Task::new(1))?;
+//! app.finish_when_done();
+//!
+//! while app.final_report().is_none() {
+//!     let now = Time::from(origin.elapsed());
+//!     driver.step(now, &mut app); // 1. Take in the news, decide, and send.
+//!     while let Some(work) = app.poll_work() { // 2. Carry out what must be done.
+//!         if let Work::Start(start) = work {
+//!             app.succeeded(now, start.attempt());
+//!         }
+//!     }
+//!     while let Some(notice) = app.poll_notice() { // 3. Read the notices, or ignore them.
+//!         println!("{notice}");
+//!     }
+//!     let wake_at = driver.poll_timeout(&app); // 4. Sleep until then, or until the waker is woken.
+//!     std::thread::park_timeout(wake_at.map_or(Duration::ZERO, |at| at.since(now)));
+//! }
+//! # Ok::<(), wharfinger::Error>(())
+//! ```
+//!
+//! A transport that does I/O calls the [waker](transport::Driver::set_waker) when news comes.
+//! When nothing seems to happen, `explain` says what each layer is waiting for.
+//!
+//! # Time
+//!
+//! [`Time`] is an argument: the distance from any origin that you choose. If it runs backwards, the
+//! latest value stands. A test passes each `poll_timeout` straight back, and runs hours in
+//! microseconds. Waking early or twice does no harm.
+//!
+//! # Errors and panics
+//!
+//! No input panics. A bad value is an [`Error`] that names the value and the rule, and nothing has
+//! changed then. A report that is repeated, late or about something unknown is no error, since
+//! real clusters send those. The answers of your own policies are checked and corrected; a panic
+//! inside one passes through.
+//!
+//! # Features
+//!
+//! All are on by default. `serde` loads settings and writes snapshots. `parking_lot` adds a shared
+//! handle for hosts whose callbacks come on several threads. `sim` adds a cluster on virtual time,
+//! fault simulation and a conformance kit for transports.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
-mod model;
-
-pub mod cluster;
-
-pub mod device;
-
 pub mod allocator;
+pub mod app;
+pub mod cluster;
+pub mod device;
 pub mod failure;
 pub mod locality;
+mod model;
 pub mod request;
-
-pub mod task;
-
-pub mod app;
-
-pub mod transport;
-
 #[cfg(feature = "sim")]
 pub mod sim;
+pub mod task;
+pub mod transport;
 
 pub use model::{
     Bytes, ClusterLimits, ContainerId, DeviceAddresses, Error, ErrorKind, Exit, ExitCause, HostId,
     HostName, Locality, MAX_NAME_LEN, NodeId, OfferId, PolicyState, Profile, ProfileId, RackId,
     RackName, Resources, Time, Topology, WorkerId, launch, message,
 };
+
+/// Compiles and runs every snippet of the manual.
+#[cfg(all(doctest, feature = "sim", feature = "serde", feature = "parking_lot"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/allocator.md")]
+    mod allocator {}
+    #[doc = include_str!("../docs/application.md")]
+    mod application {}
+    #[doc = include_str!("../docs/cluster.md")]
+    mod cluster {}
+    #[doc = include_str!("../docs/configuration.md")]
+    mod configuration {}
+    #[doc = include_str!("../docs/failures.md")]
+    mod failures {}
+    #[doc = include_str!("../docs/launching.md")]
+    mod launching {}
+    #[doc = include_str!("../docs/packing.md")]
+    mod packing {}
+    #[doc = include_str!("../docs/simulation.md")]
+    mod simulation {}
+    #[doc = include_str!("../docs/tasks.md")]
+    mod tasks {}
+    #[doc = include_str!("../docs/transports.md")]
+    mod transports {}
+}

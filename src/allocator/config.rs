@@ -137,7 +137,7 @@ impl AllocatorConfig {
     }
 
     /// Sets how long an ended container is remembered, so that late reports of it are known for
-    /// what they are. At most 65,536 are, or as many as were ever live at once. Default: 10 min.
+    /// what they are. At most 8,192 are, or as many as were ever live at once. Default: 10 min.
     #[must_use]
     pub fn with_remember_ended(self, remember_ended: Duration) -> Self {
         Self { remember_ended, ..self }

@@ -99,7 +99,10 @@ impl fmt::Debug for Time {
 /// The first of some optional deadlines.
 #[inline]
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
-    deadlines.into_iter().flatten().min()
+    deadlines.into_iter().fold(None, |first, next| match (first, next) {
+        (Some(first), Some(next)) => Some(first.min(next)),
+        _ => first.or(next),
+    })
 }
 
 /// `first` doubled `times` times, up to `cap`.

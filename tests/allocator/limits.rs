@@ -97,6 +97,6 @@ fn unread_notices_are_bounded_and_those_of_one_call_are_all_kept() {
 #[test]
 fn only_so_many_ended_containers_are_remembered() {
     let mut app = Scenario::new();
-    app.events((0..=1 << 16).map(|n| Event::Exited(n.into(), Exit::from_code(0)))).target(2);
+    app.events((0..=8192).map(|n| Event::Exited(n.into(), Exit::from_code(0)))).target(2);
     assert_eq!(app.grant("1", "h").grant("0", "h").launches.len(), 1);
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::properties::{history, play, policies, seeded};
 use crate::scenario::*;
 
-const FIXTURE: &str = include_str!("../fixtures/allocator-v1.json");
+const FIXTURE: &str = include_str!("../fixtures/allocator_v1.json");
 
 fn restore(json: Value, policies: Policies, now: Time) -> Result<Scenario, String> {
     let snapshot = serde_json::from_value(json).map_err(|error| error.to_string())?;

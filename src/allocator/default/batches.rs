@@ -102,6 +102,7 @@ impl DefaultAllocator {
         Some(batch)
     }
 
+    #[inline(never)]
     fn collect_changes(&mut self) -> Option<BatchBody> {
         let mut body = BatchBody::default();
         if self.view == View::Ask {

@@ -1,13 +1,15 @@
 //! One decision: deadlines first, then the plan, then the containers that have come.
 
+use std::time::Duration;
+
 use super::DefaultAllocator;
-use super::ledger::State;
 use crate::allocator::Notice;
 use crate::failure::Scale;
-use crate::model::earliest;
+use crate::model::Time;
 use crate::model::message::View;
 
 impl DefaultAllocator {
+    #[inline(never)]
     pub(super) fn decide(&mut self) {
         self.undecided = false;
         self.update_scale();
@@ -29,25 +31,26 @@ impl DefaultAllocator {
         self.steer_offers();
         self.request_list_if_due();
 
-        let timed = [State::Pending, State::Starting, State::Running, State::Releasing];
-        let for_manager = [
-            self.policies.builder.poll_timeout(),
-            self.create_retries.front().map(|(at, _)| *at),
-            self.offers.next_deadline(),
-            self.next_list,
-        ];
-        let deadline = earliest([
-            earliest(timed.map(|state| self.ledger.next_deadline(state))),
-            earliest(for_manager).filter(|_| !self.paused),
-            self.policies.tracker.poll_timeout(),
-            self.hosts.next_drain_end(),
-            self.next_review(),
-        ]);
         // A policy that names a time in the past must not make the host spin.
-        let soon = self.now + std::time::Duration::from_millis(1);
-        self.next_decision = deadline
-            .filter(|at| *at < crate::Time::MAX)
-            .map(|at| if at > self.now { at } else { soon });
+        let soon = self.now + Duration::from_millis(1);
+        let deadline = self.first_deadline();
+        self.next_decision =
+            (deadline < Time::MAX).then_some(if deadline > self.now { deadline } else { soon });
+    }
+
+    fn first_deadline(&self) -> Time {
+        let or_never = |deadline: Option<Time>| deadline.unwrap_or(Time::MAX);
+        let own = (self.ledger.next_deadline())
+            .min(or_never(self.policies.tracker.poll_timeout()))
+            .min(or_never(self.hosts.next_drain_end()))
+            .min(or_never(self.next_review()));
+        if self.paused {
+            return own;
+        }
+        own.min(or_never(self.policies.builder.poll_timeout()))
+            .min(or_never(self.create_retries.front().map(|(at, _)| *at)))
+            .min(or_never(self.offers.next_deadline()))
+            .min(or_never(self.next_list))
     }
 
     /// Has the builder bring the table up to date. Its waits start only once the manager can hear of them.

@@ -24,6 +24,7 @@ impl DefaultAllocator {
                 self.ledger.insert(container, None, self.lists_requested)
             }
         };
+        self.undecided = true;
         self.end_worker(slot, exit);
         self.close(slot);
         self.ledger[slot].flags.exit_reported = true;

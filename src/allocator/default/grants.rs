@@ -11,6 +11,7 @@ impl DefaultAllocator {
     #[inline]
     pub(super) fn granted(&mut self, grant: Grant) -> Result<(), Error> {
         let host = self.check_grant(&grant)?;
+        self.undecided = true;
         if self.view == View::Ask {
             self.table.record_grant(&self.demand, grant.profile, host);
         }

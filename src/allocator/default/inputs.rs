@@ -7,25 +7,24 @@ use crate::model::message::{Event, Session, StopReason};
 use crate::model::{Error, Exit, ExitCause};
 
 impl DefaultAllocator {
+    /// The inputs that come by the thousand are taken here, and the rest out of line.
     #[inline]
     pub(super) fn take_input(&mut self, input: Input) -> Result<(), Error> {
         match input {
-            // These two are the whole of an idle heartbeat, and leave nothing to decide.
             Input::Heartbeat(progress) => self.batches.request_heartbeat(progress),
             Input::Event(Event::Answered(id, outcome)) => self.answered(id, outcome),
-            Input::Event(event) => {
-                self.take_event(event)?;
-                self.undecided = true;
-            }
-            other => {
-                self.take_wish(other)?;
-                self.undecided = true;
-            }
+            Input::Event(Event::Launched(container, result)) => self.launched(&container, result),
+            Input::Event(Event::Granted(grant)) => self.granted(grant)?,
+            Input::Event(Event::Exited(container, exit)) => self.exited(container, exit)?,
+            Input::Event(event) => self.take_event(event)?,
+            wish => self.take_wish(wish)?,
         }
         Ok(())
     }
 
+    #[inline(never)]
     fn take_wish(&mut self, input: Input) -> Result<(), Error> {
+        self.undecided = true;
         let released = Exit::new(ExitCause::Released);
         match input {
             Input::Define(profile) => self.define_class(*profile)?,
@@ -66,12 +65,10 @@ impl DefaultAllocator {
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
     fn take_event(&mut self, event: Event) -> Result<(), Error> {
+        self.undecided = true;
         match event {
-            Event::Granted(grant) => self.granted(grant)?,
-            Event::Launched(container, result) => self.launched(&container, result),
-            Event::Exited(container, exit) => self.exited(container, exit)?,
             Event::Adopted(grant) => self.adopt(grant)?,
             Event::AdoptedPending(container, profile) => self.adopt_pending(container, profile)?,
             Event::Waiting(container, why) => self.waiting(&container, &why),
@@ -87,7 +84,9 @@ impl DefaultAllocator {
             Event::Registered(session) => self.registered(&session)?,
             Event::Finished => self.finished(),
             Event::ShutDown(_) => self.shut_down(),
-            Event::Answered(id, outcome) => self.answered(id, outcome),
+            Event::Answered(..) | Event::Launched(..) | Event::Granted(_) | Event::Exited(..) => {
+                return self.take_input(Input::Event(event));
+            }
             // Registering and finishing are the application master's to retry.
             Event::Failed(_) => {}
         }

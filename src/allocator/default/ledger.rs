@@ -12,6 +12,7 @@ use crate::model::{ContainerId, HostId, Locality, NodeId, Resources, Time, Worke
 pub(super) type Slot = u32;
 
 const NONE: Slot = Slot::MAX;
+const FEWEST_REMEMBERED: u32 = 1 << 13;
 const MOST_RESERVED: u32 = 1 << 20;
 /// How many entries to [`Ledger::warm`] at a time.
 pub(super) const WARM_RUN: usize = 32;
@@ -310,7 +311,7 @@ impl Ledger {
     pub(super) fn forget_ended(&mut self, now: Time) {
         while let Some(slot) = self.first(State::Ended)
             && (self[slot].deadline <= now
-                || self.count(State::Ended) > self.most_live.max(1 << 16))
+                || self.count(State::Ended) > self.most_live.max(FEWEST_REMEMBERED))
         {
             self.by_state[State::Ended as usize]
                 .remove(&mut self.entries, slot, |entry| &mut entry.by_state);
@@ -341,8 +342,10 @@ impl Ledger {
     }
 
     #[inline]
-    pub(super) fn next_deadline(&self, state: State) -> Option<Time> {
-        self.first(state).map(|slot| self[slot].deadline).filter(|deadline| *deadline < Time::MAX)
+    pub(super) fn next_deadline(&self) -> Time {
+        let timed = [State::Pending, State::Starting, State::Running, State::Releasing];
+        let firsts = timed.iter().filter_map(|state| self.first(*state));
+        firsts.fold(Time::MAX, |first, slot| first.min(self[slot].deadline))
     }
 
     pub(super) fn in_state(&self, state: State) -> impl Iterator<Item = Slot> {

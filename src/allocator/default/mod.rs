@@ -164,6 +164,7 @@ impl DefaultAllocator {
         }
     }
 
+    #[cold]
     fn drop_unread_notices(&mut self) {
         let excess = self.notices.len() - MAX_UNREAD_NOTICES / 2;
         self.missed_notices += excess as u64;
@@ -173,7 +174,6 @@ impl DefaultAllocator {
 }
 
 impl Allocator for DefaultAllocator {
-    #[inline]
     fn handle(&mut self, now: Time, input: Input) -> Result<(), Error> {
         self.begin(now);
         self.take_input(input)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::DefaultAllocator;
 use super::ledger::{Slot, State, WARM_RUN};
 use crate::allocator::{Notice, Worker, WorkerState};
-use crate::model::message::{Details, Grant, Launch, LaunchResult, StopReason};
+use crate::model::message::{Details, Grant, Launch, LaunchResult, StopReason, View};
 use crate::model::{ContainerId, Error, Locality, Time, WorkerId};
 
 impl DefaultAllocator {
@@ -114,21 +114,50 @@ impl DefaultAllocator {
 
     #[inline]
     pub(super) fn launched(&mut self, container: &ContainerId, result: LaunchResult) {
-        let Some(slot) = self.ledger.find(container) else {
+        let slot = self.ledger.find(container);
+        match (slot, &result) {
+            (Some(slot), LaunchResult::Accepted) if self.awaits_start(slot) => {
+                self.accept_start(slot)
+            }
+            _ => self.launch_went_wrong(slot, container, result),
+        }
+    }
+
+    #[inline]
+    fn awaits_start(&self, slot: Slot) -> bool {
+        let entry = &self.ledger[slot];
+        entry.flags.launched && matches!(entry.state(), State::Pending | State::Starting)
+    }
+
+    #[inline]
+    fn accept_start(&mut self, slot: Slot) {
+        self.ledger[slot].flags.accounted_for = true;
+        self.start_without_host(slot);
+        if !self.config.await_ready() {
+            self.mark_running(slot, false);
+        }
+        // One start of many changes no plan, and most often brings no deadline nearer.
+        self.undecided |= self.view != View::Ask
+            || self.ledger.count(State::Starting) == 0
+            || self.config.heartbeat_timeout().is_some()
+            || self.classes[self.class_of(slot)].failing;
+    }
+
+    #[cold]
+    fn launch_went_wrong(
+        &mut self,
+        slot: Option<Slot>,
+        container: &ContainerId,
+        result: LaunchResult,
+    ) {
+        self.undecided = true;
+        let Some(slot) = slot else {
             if result == LaunchResult::Accepted && container.as_worker().is_some() {
                 self.release_stranger(container.clone());
             }
             return;
         };
-        let entry = &mut self.ledger[slot];
-        match (entry.state(), result) {
-            (State::Pending | State::Starting, LaunchResult::Accepted) if entry.flags.launched => {
-                entry.flags.accounted_for = true;
-                self.start_without_host(slot);
-                if !self.config.await_ready() {
-                    self.mark_running(slot, false);
-                }
-            }
+        match (self.ledger[slot].state(), result) {
             (State::Pending | State::Starting, LaunchResult::Refused(exit)) => {
                 self.give_up(slot, exit, StopReason::Failed);
             }
