@@ -16,7 +16,10 @@ HEADER = re.compile(
 )
 VARIANT_FIELD = re.compile(r'<span id="variant\.(\w+)\.field\.\w+"[^>]*>(.*?)</code>')
 # Sections that repeat what other crates or other pages declare.
-INHERITED = re.compile(r'<h2 id="(?:blanket-implementations|deref-methods|implementors)')
+INHERITED = re.compile(
+    r'<h2 id="(?:blanket-implementations|deref-methods|implementors).*?(?=<h2 id="[a-z-]+-implementations|$)',
+    re.DOTALL,
+)
 
 
 def text(markup: str) -> str:
@@ -29,7 +32,7 @@ def text(markup: str) -> str:
 def members(page: str) -> list[str]:
     lines = []
     traits = []
-    for anchor, classes, markup in HEADER.findall(INHERITED.split(page)[0]):
+    for anchor, classes, markup in HEADER.findall(INHERITED.sub("", page)):
         header = text(markup)
         if plain := re.match(r"impl(?:<[^ ]*>)? (!?\w+) for ", header):
             traits.append(plain[1])

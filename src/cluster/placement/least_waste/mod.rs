@@ -41,13 +41,13 @@ const MAX_COMPARED: usize = 1024;
 /// inventory.add_node(Node::new("rich", cores(32)).with_devices(gpus()))?;
 ///
 /// let training = ClaimRequest::new(cores(8)).with_devices(DeviceRequest::whole("gpu", 1));
-/// inventory.claim(&training)?;
+/// assert!(inventory.claim(&training).is_some());
 ///
 /// // These cores would fit on "lean" too, but its other GPU would then have none.
-/// let claim = inventory.claim(&ClaimRequest::new(cores(8)))?;
+/// let claim = inventory.claim(&ClaimRequest::new(cores(8))).unwrap();
 /// assert_eq!(inventory.claimed(claim).unwrap().node().id().as_str(), "rich");
-/// assert!(inventory.claim_all(&training, 3).is_ok());
-/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// assert!(inventory.claim_all(&training, 3).is_some());
+/// # Ok::<(), wharfinger::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct LeastWaste {
