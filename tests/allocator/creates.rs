@@ -228,3 +228,13 @@ fn a_create_that_never_arrived_is_given_a_second_look_and_then_replaced() {
     assert_eq!(app.input(Input::Reconcile).lists(&[]).creates().len(), 1);
     assert_eq!(app.wait(secs(10)).lists(&[]).creates().len(), 2);
 }
+
+#[test]
+fn a_worker_that_ends_while_its_create_is_queued_is_not_created() {
+    let mut app = Scenario::configured(config());
+    app.tell(Input::SetTarget(P, 3));
+    let first = app.allocator.poll_action(app.now);
+    assert!(matches!(first, Some(Action::Request(Request::Create(_)))));
+    app.target(2);
+    assert_eq!(pick(&app.creates(), |create| Some(create.worker())), [worker(2)]);
+}

@@ -215,3 +215,20 @@ fn a_new_session_is_told_again_that_nothing_is_wanted() {
         "revive o1:1 suppress"
     );
 }
+
+#[test]
+fn a_worker_that_ends_while_its_accept_is_queued_is_not_started() {
+    let mut app = taking(config(), exactly(size(2, 1024)), 4);
+    for event in [offer("o1", "a", 2), offer("o2", "b", 4), offer("o3", "c", 2)] {
+        app.tell(Input::Event(event));
+    }
+    let first = app.allocator.poll_action(app.now);
+    assert!(matches!(first, Some(Action::Request(Request::Accept { .. }))));
+    let on = |host: &str| {
+        let mut workers = app.allocator.workers().into_iter();
+        workers.find(|worker| worker.host() == Some(&host.into())).unwrap().id()
+    };
+    let (on_b, on_c) = (on("b"), on("c"));
+    app.tell(Input::SetTarget(P, 2)).tell(Input::StopWorker(on_b)).input(Input::StopWorker(on_c));
+    assert_eq!(said(&mut app), "o2:1 o3:no(0s) suppress");
+}

@@ -194,7 +194,9 @@ impl Allocator for DefaultAllocator {
             {
                 return Some(Action::Request(Request::Update(batch)));
             }
-            if let Some(request) = self.requests.pop_front() {
+            if !self.requests.is_empty()
+                && let Some(request) = self.next_request()
+            {
                 return Some(Action::Request(request));
             }
         }

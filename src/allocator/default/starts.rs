@@ -1,11 +1,12 @@
 //! A worker's way from its container to running.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::DefaultAllocator;
 use super::ledger::{Slot, State, WARM_RUN};
 use crate::allocator::{Notice, Worker, WorkerState};
-use crate::model::message::{Details, Grant, Launch, LaunchResult, StopReason, View};
+use crate::model::message::{Details, Grant, Launch, LaunchResult, Request, StopReason, View};
 use crate::model::{ContainerId, Error, Locality, Time, WorkerId};
 
 impl DefaultAllocator {
@@ -87,6 +88,24 @@ impl DefaultAllocator {
             }
         }
         None
+    }
+
+    /// The next queued request, less the workers that have ended while it waited.
+    pub(super) fn next_request(&mut self) -> Option<Request> {
+        let is_live = |worker| self.ledger.find_worker(worker).is_some();
+        loop {
+            match self.requests.pop_front()? {
+                Request::Create(create) if !is_live(create.worker) => {}
+                Request::Accept { offer, mut launches } => {
+                    launches.retain(|launch| is_live(launch.worker));
+                    return Some(match launches.is_empty() {
+                        true => Request::decline(offer, Duration::ZERO),
+                        false => Request::accept(offer, launches),
+                    });
+                }
+                request => return Some(request),
+            }
+        }
     }
 
     /// The order to start a starting worker, which from now on counts as sent.
