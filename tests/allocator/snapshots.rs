@@ -208,3 +208,12 @@ proptest! {
         prop_assert_eq!(left(&after), left(&before));
     }
 }
+
+#[test]
+fn a_pending_worker_that_was_adopted_before_the_view_was_known_is_restored() {
+    let mut app = Scenario::new();
+    app.input(Input::Pause).event(Event::AdoptedPending(worker(6).into(), P));
+    let restored = restore(saved(&app), Policies::default(), app.now).unwrap();
+    assert_eq!(restored.allocator.workers(), app.allocator.workers());
+    assert_eq!(restored.allocator.workers().len(), 1);
+}

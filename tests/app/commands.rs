@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use wharfinger::allocator::Allocator;
+use wharfinger::allocator::{Allocator, AllocatorConfig};
 use wharfinger::app::ApplicationConfig;
+use wharfinger::cluster::Node;
 use wharfinger::device::DeviceRequest;
 use wharfinger::launch::{Bindings, LaunchSpec};
 use wharfinger::message::{
@@ -11,7 +12,7 @@ use wharfinger::message::{
 };
 use wharfinger::sim::{LaunchFate, SimCluster};
 use wharfinger::task::{Outcome, ScalingConfig, Task};
-use wharfinger::{Exit, ExitCause, Profile, Time};
+use wharfinger::{Bytes, Exit, ExitCause, Profile, Resources, Time};
 
 use crate::scenario::{Scenario, VIEWS, cluster, secs};
 
@@ -269,4 +270,20 @@ fn a_repeated_create_keeps_its_spec_and_an_early_exit_still_finds_its_task() {
     }
     assert!(creates(&mut app, 60).is_empty());
     assert_eq!((app.progress().succeeded(), app.progress().running()), (1, 1));
+}
+
+#[test]
+fn a_gang_that_the_manager_crowds_past_the_cap_moves_apart_or_fails_with_the_reason() {
+    let gang_of_three = |small_hosts| {
+        let (log, cluster) = (Processes::default(), cluster(View::Create, small_hosts));
+        let roomy = Resources::new().with_cores(64).with_memory(Bytes::gib(512));
+        cluster.add_node(Time::ZERO, Node::new("roomy", roomy)).unwrap();
+        let config = config(3).with_allocator(AllocatorConfig::new().with_max_per_host(2));
+        let mut run = Scenario::new(log.on(cluster, |_, _, _| exits(30, 0)), config);
+        run.app.submit_command_gang(run.now, (0..3).map(|id| (Task::new(id), spec(id)))).unwrap();
+        run.finish().to_string()
+    };
+    assert_eq!(gang_of_three(2), "succeeded: 3 of 3 tasks succeeded");
+    let report = gang_of_three(0);
+    assert!(report.contains("it was placed on roomy again, which is full"), "{report}");
 }

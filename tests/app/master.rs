@@ -355,3 +355,13 @@ fn a_setting_out_of_range_is_named() {
     assert!(refusal(MasterConfig::new().with_heartbeat(secs(0))).to_string().contains("heartbeat"));
     assert!(refusal(MasterConfig::new().with_ready_percent(101)).to_string().contains("101"));
 }
+
+#[test]
+fn the_ready_deadline_passes_while_the_session_is_lost() {
+    let mut script = Script::new(MasterConfig::new(), 2);
+    script.wait(secs(25)).reachable = false;
+    script.master.handle(script.now, Input::Pause).unwrap();
+    assert!(!script.wait(secs(4)).master.is_ready());
+    assert!(script.wait(secs(1)).master.is_ready());
+    assert_eq!(script.master.phase(), Phase::Registering);
+}

@@ -7,7 +7,7 @@ use super::DefaultAllocator;
 use super::ledger::State;
 use crate::allocator::snapshot::{StoredContainer, StoredProfile, StoredState};
 use crate::allocator::{AllocatorConfig, AllocatorSnapshot, Notice, Policies};
-use crate::model::message::{Details, StopReason, View};
+use crate::model::message::{Details, StopReason};
 use crate::model::{Error, ErrorKind, Time};
 use crate::request::Preferences;
 
@@ -145,7 +145,8 @@ impl DefaultAllocator {
 
         let left = Duration::from_nanos(stored.nanos_left);
         let (state, deadline) = match stored.state {
-            StoredState::Pending if self.view != View::Create || host.is_some() => {
+            // Pending workers are adopted before the session names its view, so any view will do.
+            StoredState::Pending if host.is_some() => {
                 return Err(broken("cannot be pending"));
             }
             StoredState::Pending => {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::detours::Detours;
 use super::launches::{Held, Launches};
 use super::{Application, ApplicationNotice};
-use crate::allocator::{Allocator, Input, Notice, Worker};
+use crate::allocator::{Allocator, Input, Notice, Worker, WorkerState};
 use crate::model::launch::LaunchSpec;
 use crate::model::message::{Action, Create, Event, LaunchResult, Request};
 use crate::model::{Error, Exit, ExitCause, HostName, Locality, Map, RackName, Time, WorkerId};
@@ -33,13 +33,15 @@ pub(super) struct Command {
     pub(super) hosts: Vec<HostName>,
     /// Create view: the hosts that the present attempt keeps off.
     pub(super) avoid: Vec<HostName>,
+    /// Create view: the hosts on which it was placed and turned away, as by a cap for each host.
+    crowded: Vec<HostName>,
     /// Create view: the last attempt waited for another host in vain.
     pub(super) stranded: bool,
 }
 
 impl Command {
     pub(super) fn new(spec: Arc<LaunchSpec>, hosts: Vec<HostName>) -> Self {
-        Self { spec, hosts, avoid: Vec::new(), stranded: false }
+        Self { spec, hosts, avoid: Vec::new(), crowded: Vec::new(), stranded: false }
     }
 
     /// The create with this command's spec and hosts.
@@ -194,6 +196,9 @@ impl Application {
             Held::Offered(launch) => commands.launches.bind_offered(launch, command.spec.clone()),
             Held::Create(create) => {
                 command.avoid = self.tasks.shunned_hosts(task);
+                command.avoid.extend_from_slice(&command.crowded);
+                command.avoid.sort();
+                command.avoid.dedup();
                 command.avoid.retain(|host| !create.avoided().contains(host));
                 let avoided = create.avoided().len() + command.avoid.len();
                 if std::mem::take(&mut command.stranded) || !commands.detours.can_avoid(avoided) {
@@ -218,6 +223,16 @@ impl Application {
             (_, Some(host)) if is_the_tasks(exit) => {
                 let failure = Failure::counted(format!("its command on {host} {exit}"));
                 self.tasks.failed(self.now, attempt, failure);
+            }
+            // A gang starts again as a whole, so the manager would crowd it the same way for ever.
+            (ExitCause::Released, Some(host)) if worker.state() == WorkerState::Pending => {
+                let Some(command) = commands.all.get_mut(&attempt.task()) else { return };
+                if !command.crowded.contains(host) {
+                    return command.crowded.push(host.clone());
+                }
+                let why = format!("it was placed on {host} again, which is full or avoided");
+                let lost = Exit::new(ExitCause::Aborted).with_diagnostics(why);
+                self.tasks.remove_worker(self.now, worker.id(), &lost);
             }
             _ => {}
         }

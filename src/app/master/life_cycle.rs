@@ -99,6 +99,9 @@ impl ApplicationMaster {
             let timeout = self.config.driver_timeout.unwrap_or_default();
             self.driver_lost(self.now, &format!("it was silent for {timeout:?}"));
         }
+        if self.ending.is_none() {
+            self.start_up.check_ready_deadline(self.now);
+        }
         for (profile, target) in self.start_up.take_targets(self.now).unwrap_or_default() {
             if let Err(error) = self.forward(Input::SetTarget(profile, target)) {
                 self.begin_ending(FinalReport::new(FinalStatus::Failed, error.to_string()));

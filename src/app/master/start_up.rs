@@ -53,6 +53,11 @@ impl StartUp {
         self.ready |= now >= deadline || (counts.target() > 0 && counts.running() >= needed);
     }
 
+    /// Ends the wait for workers at its deadline, whatever the master is doing by then.
+    pub(super) fn check_ready_deadline(&mut self, now: Time) {
+        self.ready |= self.ready_at.is_some_and(|at| now >= at);
+    }
+
     pub(super) fn poll_timeout(&self) -> Option<Time> {
         earliest([
             self.held_targets.as_ref().map(|_| self.ask_at),
