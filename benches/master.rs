@@ -3,6 +3,8 @@
 //! The timer covers the submission, ordering the workers, placement, the books, and taking both
 //! messages for each executor.
 
+#[path = "workload/heap.rs"]
+mod heap;
 #[path = "workload/rng.rs"]
 mod rng;
 

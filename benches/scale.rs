@@ -2,6 +2,8 @@
 
 #[path = "workload/cluster.rs"]
 mod cluster;
+#[path = "workload/heap.rs"]
+mod heap;
 #[path = "workload/rng.rs"]
 mod rng;
 

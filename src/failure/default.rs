@@ -75,7 +75,7 @@ impl DefaultFailureTracker {
         self.config.budget.then_some(budget)
     }
 
-    /// How many failures count against `host` at `now`.
+    /// How many failures count against `host` at `now`. With the blacklist off, only its losses do.
     pub fn failures_on(&self, now: Time, host: &HostName) -> u32 {
         self.offenders.get(host).map_or(0, |record| record.strikes(now.max(self.now)))
     }
@@ -195,7 +195,7 @@ impl FailureTracker for DefaultFailureTracker {
             }
             return verdict;
         }
-        if host.is_some_and(|host| self.blame_host(now, host)) {
+        if self.config.blacklist && host.is_some_and(|host| self.blame_host(now, host)) {
             return Verdict::NODE;
         }
         if verdict.against_application() {

@@ -1,9 +1,12 @@
 //! Names that come from outside: hosts, racks, nodes and offers. All are cheap to clone.
+//!
+//! A short name is stored in place, so copying it follows no pointer and takes no atomic step.
 
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+
+use smol_str::SmolStr;
 
 use super::{Error, clip};
 
@@ -37,7 +40,7 @@ fn check_place(what: &str, name: &str) -> Result<(), Error> {
 /// ```
 #[derive(Clone)]
 pub struct HostName {
-    text: Arc<str>,
+    text: SmolStr,
     hash: u64,
 }
 
@@ -65,7 +68,7 @@ impl HostName {
 
     #[inline]
     pub(crate) fn is_spelt_like(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.text, &other.text) || self.text == other.text
+        self.text == other.text
     }
 
     #[inline]
@@ -159,7 +162,7 @@ macro_rules! exact_name {
     ($(#[$doc:meta])* $name:ident, $check:ident, $what:literal) => {
         $(#[$doc])*
         #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(Arc<str>);
+        pub struct $name(SmolStr);
 
         impl $name {
             /// The name.

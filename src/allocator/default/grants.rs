@@ -7,6 +7,17 @@ use crate::locality::{Candidate, MatchContext, Matches};
 use crate::model::message::{Grant, StopReason, View};
 use crate::model::{Error, HostId, Locality, Resources};
 
+/// Room for this many arrivals is kept between batches.
+const KEPT_ARRIVALS: usize = 1024;
+
+/// A grant that waits for its match.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Arrival {
+    class: u32,
+    slot: Slot,
+    host: HostId,
+}
+
 impl DefaultAllocator {
     #[inline]
     pub(super) fn granted(&mut self, grant: Grant) -> Result<(), Error> {
@@ -57,28 +68,33 @@ impl DefaultAllocator {
         if self.ledger.count(State::Granted) == 0 || self.paused {
             return;
         }
-        let mut grants = Vec::with_capacity(self.ledger.count(State::Granted) as usize);
-        grants.extend(
-            self.ledger.in_state(State::Granted).map(|slot| (self.class_of(slot) as u32, slot)),
-        );
-        grants.retain(|&(_, slot)| self.screen(slot));
+        let mut grants = std::mem::take(&mut self.arrivals);
+        grants.reserve(self.ledger.count(State::Granted) as usize);
+        while let Some(slot) = self.ledger.detach_grant() {
+            if let Some(host) = self.screen(slot) {
+                grants.push(Arrival { class: self.class_of(slot) as u32, slot, host });
+            }
+        }
         if self.classes.len() > 1 {
             let priority = |class: u32| self.demand.at(class as usize).profile().priority();
-            grants.sort_by_key(|&(class, _)| (std::cmp::Reverse(priority(class)), class));
+            grants.sort_by_key(|grant| (std::cmp::Reverse(priority(grant.class)), grant.class));
         }
 
-        for batch in grants.chunk_by(|a, b| a.0 == b.0) {
-            self.match_class(batch[0].0 as usize, batch);
+        for batch in grants.chunk_by(|a, b| a.class == b.class) {
+            self.match_class(batch[0].class as usize, batch);
         }
+        grants.clear();
+        grants.shrink_to(KEPT_ARRIVALS);
+        self.arrivals = grants;
     }
 
-    /// Gives a grant back if it is of no use whatever else has come, and says whether it is kept.
+    /// Gives a grant back if it is of no use whatever else has come. Otherwise it returns its host.
     #[inline]
-    fn screen(&mut self, slot: Slot) -> bool {
+    fn screen(&mut self, slot: Slot) -> Option<HostId> {
         let entry = &self.ledger[slot];
         let reason = if self.shut_down {
             StopReason::ShuttingDown
-        } else if self.view != View::Ask {
+        } else if self.view != View::Ask || entry.host().is_none() {
             StopReason::Unrecognised
         } else if entry.host().is_some_and(|host| self.hosts.refuses(host, entry.node())) {
             StopReason::AvoidedHost
@@ -90,10 +106,10 @@ impl DefaultAllocator {
             self.pause_class(self.class_of(slot), complaint);
             StopReason::TooSmall
         } else {
-            return true;
+            return entry.host();
         };
         self.give_back(slot, reason);
-        false
+        None
     }
 
     /// Whether a container of `size` holds a worker of a class. Some managers report one core
@@ -106,27 +122,26 @@ impl DefaultAllocator {
         }
     }
 
-    fn match_class(&mut self, class: usize, grants: &[(u32, Slot)]) {
+    fn match_class(&mut self, class: usize, grants: &[Arrival]) {
         let part = self.demand.at(class);
         let (wanted, relax) = (part.target().saturating_sub(part.held()), part.relax());
         let mut candidates = std::mem::take(&mut self.candidates);
         candidates.clear();
         candidates.reserve(grants.len());
-        let hosts = grants.iter().filter_map(|&(_, slot)| self.ledger[slot].host());
-        self.describe_candidates(class, hosts, &mut candidates);
+        self.describe_candidates(class, grants.iter().map(|grant| grant.host), &mut candidates);
         self.launches.reserve(grants.len().min(wanted as usize));
         let matches = self.consult_matcher(class, &candidates, wanted, relax);
         let mut taken = 0;
         for run in matches.accepted().chunks(WARM_RUN) {
-            self.ledger.warm(run.iter().filter_map(|(index, _)| Some(grants.get(*index)?.1)));
+            self.ledger.warm(run.iter().filter_map(|(index, _)| Some(grants.get(*index)?.slot)));
             for &(index, level) in run {
                 if taken < wanted
                     && self.may_use(candidates.get(index), level, relax)
-                    && self.ledger[grants[index].1].state() == State::Granted
+                    && self.ledger[grants[index].slot].state() == State::Granted
                 {
                     let worker = self.issue_worker();
-                    self.begin_worker(grants[index].1, worker, level);
-                    self.launches.push_back(grants[index].1);
+                    self.begin_worker(grants[index].slot, worker, level);
+                    self.launches.push_back(grants[index].slot);
                     taken += 1;
                 }
             }
@@ -137,13 +152,15 @@ impl DefaultAllocator {
             return;
         }
 
-        for &(_, slot) in grants {
+        for &Arrival { slot, host, .. } in grants {
             if self.ledger[slot].state() == State::Granted {
                 let part = self.demand.at(class);
-                let reason = match self.ledger[slot].host() {
-                    _ if part.held() >= part.target() => StopReason::Surplus,
-                    Some(host) if self.is_at_cap(host) => StopReason::AvoidedHost,
-                    _ => StopReason::Misplaced,
+                let reason = if part.held() >= part.target() {
+                    StopReason::Surplus
+                } else if self.is_at_cap(host) {
+                    StopReason::AvoidedHost
+                } else {
+                    StopReason::Misplaced
                 };
                 self.give_back(slot, reason);
             }

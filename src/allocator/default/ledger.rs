@@ -12,6 +12,8 @@ use crate::model::{ContainerId, HostId, Locality, NodeId, Resources, Time, Worke
 pub(super) type Slot = u32;
 
 const NONE: Slot = Slot::MAX;
+/// In place of a link: the entry has been taken off its state's list.
+const DETACHED: Slot = NONE - 1;
 const FEWEST_REMEMBERED: u32 = 1 << 13;
 const MOST_RESERVED: u32 = 1 << 20;
 /// How many entries to [`Ledger::warm`] at a time.
@@ -200,6 +202,13 @@ impl Ledger {
             .copied()
     }
 
+    /// As [`Self::find`], for a container that is most often the one longest in `state`.
+    #[inline]
+    pub(super) fn find_likely_first(&self, container: &ContainerId, state: State) -> Option<Slot> {
+        let first = self.first(state).filter(|&slot| self[slot].container == *container);
+        first.or_else(|| self.find(container))
+    }
+
     #[inline]
     pub(super) fn find_worker(&self, worker: WorkerId) -> Option<Slot> {
         self.by_worker.find(worker.hash_code(), |&slot| self[slot].worker == worker).copied()
@@ -283,6 +292,17 @@ impl Ledger {
         std::hint::black_box(slots.fold(0, |seen, slot| seen ^ touch(&self[slot])));
     }
 
+    /// Takes the oldest grant off its list, so that its neighbours need not be visited when it
+    /// moves on. The caller must [`advance`](Self::advance) it before the decision ends.
+    #[inline]
+    pub(super) fn detach_grant(&mut self) -> Option<Slot> {
+        let slot = self.first(State::Granted)?;
+        self.by_state[State::Granted as usize]
+            .remove(&mut self.entries, slot, |entry| &mut entry.by_state);
+        self[slot].by_state.previous = DETACHED;
+        Some(slot)
+    }
+
     /// Moves an entry to the end of the list of `state`, which may be its present one.
     #[inline]
     pub(super) fn advance(&mut self, slot: Slot, state: State, deadline: Time) {
@@ -290,7 +310,10 @@ impl Ledger {
         if is_over(state) && !is_over(before) {
             self.retire(slot);
         }
-        self.by_state[before as usize].remove(&mut self.entries, slot, |entry| &mut entry.by_state);
+        if self[slot].by_state.previous != DETACHED {
+            self.by_state[before as usize]
+                .remove(&mut self.entries, slot, |entry| &mut entry.by_state);
+        }
         self.by_state[state as usize].push(&mut self.entries, slot, |entry| &mut entry.by_state);
         (self[slot].state, self[slot].deadline) = (state, deadline);
     }

@@ -84,6 +84,7 @@ pub struct DefaultAllocator {
     notices: VecDeque<Notice>,
     missed_notices: u64,
 
+    arrivals: Vec<grants::Arrival>,
     candidates: Vec<Candidate>,
     matches: Matches,
 }
@@ -149,6 +150,7 @@ impl DefaultAllocator {
             launches: VecDeque::new(),
             notices: VecDeque::new(),
             missed_notices: 0,
+            arrivals: Vec::new(),
             candidates: Vec::new(),
             matches: Matches::new(),
             config,

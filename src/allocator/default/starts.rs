@@ -133,7 +133,7 @@ impl DefaultAllocator {
 
     #[inline]
     pub(super) fn launched(&mut self, container: &ContainerId, result: LaunchResult) {
-        let slot = self.ledger.find(container);
+        let slot = self.ledger.find_likely_first(container, State::Starting);
         match (slot, &result) {
             (Some(slot), LaunchResult::Accepted) if self.awaits_start(slot) => {
                 self.accept_start(slot)
