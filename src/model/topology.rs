@@ -76,7 +76,9 @@ dense_id!(
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Topology {
-    hosts: Vec<(HostName, Option<RackId>)>,
+    hosts: Vec<HostName>,
+    /// By host id. Apart from the names, it is small enough to stay in the cache.
+    host_racks: Vec<Option<RackId>>,
     by_name: HashTable<HostId>,
     racks: OrderedSet<RackName>,
     moves: u64,
@@ -103,8 +105,9 @@ impl Topology {
     fn insert(&mut self, host: &HostName) -> Result<HostId, Error> {
         host.check()?;
         let id = HostId(next_index("host", host, self.hosts.len())?);
-        self.hosts.push((host.clone(), None));
-        self.by_name.insert_unique(host.hash_code(), id, |id| self.hosts[id.index()].0.hash_code());
+        self.hosts.push(host.clone());
+        self.host_racks.push(None);
+        self.by_name.insert_unique(host.hash_code(), id, |id| self.hosts[id.index()].hash_code());
         Ok(id)
     }
 
@@ -117,7 +120,8 @@ impl Topology {
             return Err(Error::unknown("host number", host.0));
         }
         let rack = rack.map(|rack| self.add_rack(rack)).transpose()?;
-        self.moves += u64::from(std::mem::replace(&mut self.hosts[host.index()].1, rack) != rack);
+        self.moves +=
+            u64::from(std::mem::replace(&mut self.host_racks[host.index()], rack) != rack);
         Ok(())
     }
 
@@ -134,19 +138,19 @@ impl Topology {
     /// The id of `host`, if it has been added.
     #[inline]
     pub fn host_id(&self, host: &HostName) -> Option<HostId> {
-        self.by_name.find(host.hash_code(), |id| self.hosts[id.index()].0 == *host).copied()
+        self.by_name.find(host.hash_code(), |id| self.hosts[id.index()] == *host).copied()
     }
 
     /// The name of `host`, unless the id is of another topology.
     #[inline]
     pub fn host_name(&self, host: HostId) -> Option<&HostName> {
-        self.hosts.get(host.index()).map(|(name, _)| name)
+        self.hosts.get(host.index())
     }
 
     /// The rack of `host`, if it is known.
     #[inline]
     pub fn rack_of(&self, host: HostId) -> Option<RackId> {
-        self.hosts.get(host.index())?.1
+        *self.host_racks.get(host.index())?
     }
 
     /// The name of `rack`, unless the id is of another topology.
@@ -157,13 +161,13 @@ impl Topology {
 
     /// Every host, in the order of its id.
     pub fn hosts(&self) -> impl ExactSizeIterator<Item = (HostId, &HostName)> {
-        self.hosts.iter().enumerate().map(|(index, (name, _))| (HostId(index as u32), name))
+        self.hosts.iter().enumerate().map(|(index, name)| (HostId(index as u32), name))
     }
 
     /// The name of a host that this topology issued.
     #[inline]
     pub(crate) fn name(&self, host: HostId) -> &HostName {
-        &self.hosts[host.index()].0
+        &self.hosts[host.index()]
     }
 
     /// How often a host has changed its rack.
@@ -172,7 +176,7 @@ impl Topology {
     }
 
     pub(crate) fn respell(&mut self, host: HostId, name: &HostName) {
-        self.hosts[host.index()].0 = name.clone();
+        self.hosts[host.index()] = name.clone();
     }
 }
 

@@ -1,7 +1,8 @@
 //! What becomes of a grant: it is launched, or it is given back.
 
 use super::DefaultAllocator;
-use super::ledger::{Slot, State, WARM_RUN};
+use super::ledger::{Slot, State};
+use super::warm::WARM_RUN;
 use crate::allocator::Notice;
 use crate::locality::{Candidate, MatchContext, Matches};
 use crate::model::message::{Grant, StopReason, View};
@@ -133,15 +134,16 @@ impl DefaultAllocator {
         let matches = self.consult_matcher(class, &candidates, wanted, relax);
         let mut taken = 0;
         for run in matches.accepted().chunks(WARM_RUN) {
-            self.ledger.warm(run.iter().filter_map(|(index, _)| Some(grants.get(*index)?.slot)));
+            self.warm(run.iter().filter_map(|(index, _)| Some(grants.get(*index)?.slot)));
             for &(index, level) in run {
                 if taken < wanted
-                    && self.may_use(candidates.get(index), level, relax)
-                    && self.ledger[grants[index].slot].state() == State::Granted
+                    && let Some(&Arrival { slot, host, .. }) = grants.get(index)
+                    && self.may_use(host, &candidates[index], level, relax)
+                    && self.ledger[slot].state() == State::Granted
                 {
                     let worker = self.issue_worker();
-                    self.begin_worker(grants[index].slot, worker, level);
-                    self.launches.push_back(grants[index].slot);
+                    self.begin_worker(slot, worker, level);
+                    self.launches.push_back(slot);
                     taken += 1;
                 }
             }
@@ -212,22 +214,21 @@ impl DefaultAllocator {
         matches
     }
 
-    /// Whether a candidate that the matcher accepted exists, and is within the limits on place.
+    /// Whether a candidate on `host` that the matcher accepted is within the limits on place.
     #[inline]
     pub(super) fn may_use(
         &self,
-        candidate: Option<&Candidate>,
+        host: HostId,
+        candidate: &Candidate,
         level: Locality,
         relax: Locality,
     ) -> bool {
-        candidate.is_some_and(|candidate| {
-            let wished = match relax {
-                Locality::Host => candidate.host_wishes() > 0,
-                Locality::Rack => candidate.host_wishes() > 0 || candidate.rack_wishes() > 0,
-                Locality::Anywhere => true,
-            };
-            level <= relax && wished && !self.is_at_cap(candidate.host())
-        })
+        let wished = match relax {
+            Locality::Host => candidate.host_wishes() > 0,
+            Locality::Rack => candidate.host_wishes() > 0 || candidate.rack_wishes() > 0,
+            Locality::Anywhere => true,
+        };
+        level <= relax && wished && !self.is_at_cap(host)
     }
 
     /// Reports the part of an answer that was not `taken`, and keeps its memory.

@@ -17,6 +17,7 @@ mod reconcile;
 mod restore;
 mod save;
 mod starts;
+mod warm;
 
 use std::collections::VecDeque;
 

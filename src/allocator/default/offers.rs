@@ -84,7 +84,7 @@ impl DefaultAllocator {
     pub(super) fn offered(&mut self, offer: Offer) -> Result<(), Error> {
         offer.id.check()?;
         offer.resources.check()?;
-        offer.node.iter().try_for_each(|node| node.check())?;
+        offer.node().iter().try_for_each(|node| node.check())?;
         let host = self.meet_host(&offer.host)?;
         if self.offers.remember(&offer.id) {
             self.offers.unanswered.push(Held {
@@ -170,7 +170,8 @@ impl DefaultAllocator {
             let mut taken = 0;
             for &(index, level) in matches.accepted() {
                 if taken < wanted
-                    && self.may_use(candidates.get(index), level, relax)
+                    && let Some(candidate) = candidates.get(index)
+                    && self.may_use(candidate.host(), candidate, level, relax)
                     && self.fits_in(class, &mut offers[sources[index]]) > 0
                 {
                     let held = &mut offers[sources[index]];
@@ -195,10 +196,10 @@ impl DefaultAllocator {
         let (profile, offer) = (self.demand.at(class).profile(), &held.offer);
         let labelled = match profile.label() {
             None => true,
-            Some("") => offer.labels.is_empty(),
-            Some(label) => offer.labels.iter().any(|own| own == label),
+            Some("") => offer.labels().is_empty(),
+            Some(label) => offer.labels().iter().any(|own| own == label),
         };
-        if !labelled || self.hosts.refuses(held.host, offer.node.as_ref()) {
+        if !labelled || self.hosts.refuses(held.host, offer.node()) {
             return 0;
         }
         held.of_interest = true;
@@ -213,9 +214,10 @@ impl DefaultAllocator {
     fn start_on_offer(&mut self, class: usize, held: &mut Held, level: Locality) {
         let (size, offer) = (&self.classes[class].size, &mut held.offer);
         offer.resources = offer.resources.checked_sub(size).unwrap_or_default();
-        let devices = take_devices(&mut offer.devices, size);
-        let details = (offer.node.is_some() || !devices.is_empty())
-            .then(|| Arc::new(Details { node: offer.node.clone(), devices, ..Details::default() }));
+        let devices = take_devices(&mut offer.extras.devices, size);
+        let details = (offer.node().is_some() || !devices.is_empty()).then(|| {
+            Arc::new(Details { node: offer.node().cloned(), devices, ..Details::default() })
+        });
         let (worker, slot) = self.issue_container(class);
         self.ledger.place(slot, held.host);
         self.ledger[slot].describe(None, details);

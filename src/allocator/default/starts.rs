@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::DefaultAllocator;
-use super::ledger::{Slot, State, WARM_RUN};
+use super::ledger::{Slot, State};
+use super::warm::WARM_RUN;
 use crate::allocator::{Notice, Worker, WorkerState};
 use crate::model::message::{Details, Grant, Launch, LaunchResult, Request, StopReason, View};
 use crate::model::{ContainerId, Error, Locality, Time, WorkerId};
@@ -79,7 +80,7 @@ impl DefaultAllocator {
     pub(super) fn next_launch(&mut self) -> Option<Launch> {
         while let Some(slot) = self.launches.pop_front() {
             if self.launches.len().is_multiple_of(WARM_RUN) {
-                self.ledger.warm(self.launches.iter().copied().take(WARM_RUN));
+                self.warm(self.launches.iter().copied().take(WARM_RUN));
             }
             // The entry may have ended since, and its slot may be another's by now.
             let entry = &self.ledger[slot];

@@ -8,35 +8,41 @@ pub struct Offer {
     pub(crate) id: OfferId,
     pub(crate) host: HostName,
     pub(crate) resources: Resources,
-    pub(crate) node: Option<NodeId>,
-    pub(crate) labels: Vec<String>,
+    /// Boxed, since every event is as large as the largest.
+    pub(crate) extras: Box<OfferExtras>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct OfferExtras {
+    node: Option<NodeId>,
+    labels: Vec<String>,
     pub(crate) devices: Vec<DeviceAddresses>,
 }
 
 impl Offer {
     /// An offer of `resources` on `host`.
     pub fn new(id: impl Into<OfferId>, host: impl Into<HostName>, resources: Resources) -> Self {
-        let (node, labels, devices) = Default::default();
-        Self { id: id.into(), host: host.into(), resources, node, labels, devices }
+        Self { id: id.into(), host: host.into(), resources, extras: Box::default() }
     }
 
     /// Names the node on the host.
     #[must_use]
-    pub fn with_node(self, node: impl Into<NodeId>) -> Self {
-        Self { node: Some(node.into()), ..self }
+    pub fn with_node(mut self, node: impl Into<NodeId>) -> Self {
+        self.extras.node = Some(node.into());
+        self
     }
 
     /// Adds labels that the node has.
     #[must_use]
     pub fn with_labels(mut self, labels: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.labels.extend(labels.into_iter().map(Into::into));
+        self.extras.labels.extend(labels.into_iter().map(Into::into));
         self
     }
 
     /// Gives the addresses of devices that the resources count. Each launch is told its own.
     #[must_use]
     pub fn with_devices(mut self, devices: impl IntoIterator<Item = DeviceAddresses>) -> Self {
-        self.devices.extend(devices);
+        self.extras.devices.extend(devices);
         self
     }
 
@@ -57,16 +63,16 @@ impl Offer {
 
     /// The node on the host, if the manager names nodes.
     pub fn node(&self) -> Option<&NodeId> {
-        self.node.as_ref()
+        self.extras.node.as_ref()
     }
 
     /// The node's labels.
     pub fn labels(&self) -> &[String] {
-        &self.labels
+        &self.extras.labels
     }
 
     /// The addresses of the offered devices, if the manager names them.
     pub fn devices(&self) -> &[DeviceAddresses] {
-        &self.devices
+        &self.extras.devices
     }
 }

@@ -1,12 +1,17 @@
 //! One entry for each container, found by container, by worker, by host and by state.
 
+mod entry;
+mod list;
+
 use std::ops::{Index, IndexMut};
-use std::sync::Arc;
 
 use hashbrown::HashTable;
 
-use crate::model::message::{Details, StopReason};
-use crate::model::{ContainerId, HostId, Locality, NodeId, Resources, Time, WorkerId, grown};
+pub(super) use self::entry::State;
+use self::entry::{Entry, Flags};
+use self::list::{Links, List};
+use crate::model::message::StopReason;
+use crate::model::{ContainerId, HostId, Locality, Time, WorkerId, grown};
 
 /// An entry's place in the ledger.
 pub(super) type Slot = u32;
@@ -16,170 +21,6 @@ const NONE: Slot = Slot::MAX;
 const DETACHED: Slot = NONE - 1;
 const FEWEST_REMEMBERED: u32 = 1 << 13;
 const MOST_RESERVED: u32 = 1 << 20;
-/// How many entries to [`Ledger::warm`] at a time.
-pub(super) const WARM_RUN: usize = 32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
-    /// Created, and without a host.
-    Pending,
-    /// Granted, and not yet matched.
-    Granted,
-    Starting,
-    Running,
-    /// Given up, and its exit has not been reported.
-    Releasing,
-    /// Kept only so that late reports are recognised.
-    Ended,
-}
-
-impl State {
-    pub(super) const ALL: [Self; 6] =
-        [Self::Pending, Self::Granted, Self::Starting, Self::Running, Self::Releasing, Self::Ended];
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Entry {
-    pub(super) container: ContainerId,
-    state: State,
-    /// When the state times out.
-    deadline: Time,
-    /// Meaningful while the entry is pending, starting or running.
-    worker: WorkerId,
-    /// The index of its class. An id that was never granted has none.
-    pub(super) class: Option<u16>,
-    host: Option<HostId>,
-    pub(super) locality: Locality,
-    /// When it began to run, in wrapping nanoseconds, since that may be before the clock's origin.
-    pub(super) started: u64,
-    /// How many lists had been requested when it was entered.
-    pub(super) lists_before: u32,
-    pub(super) flags: Flags,
-    pub(super) reason: StopReason,
-    pub(super) releases_sent: u8,
-    /// Its size if that is not its profile's, and what else the manager said of it.
-    pub(super) extra: Option<Box<Extra>>,
-    by_state: Links,
-    by_host: Links,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Flags {
-    /// Whether the order to start it has gone out.
-    pub(super) launched: bool,
-    /// Whether the manager has shown that it knows the container, or once left it off a list.
-    pub(super) accounted_for: bool,
-    pub(super) draining: bool,
-    /// Whether its release is waiting to reach the manager.
-    pub(super) release_queued: bool,
-    pub(super) exit_reported: bool,
-    /// Whether its exit is that of its one task, and not the container's own.
-    pub(super) task_to_blame: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Extra {
-    pub(super) resources: Option<Resources>,
-    pub(super) details: Option<Arc<Details>>,
-}
-
-impl Entry {
-    #[inline]
-    pub(super) fn state(&self) -> State {
-        self.state
-    }
-
-    pub(super) fn deadline(&self) -> Time {
-        self.deadline
-    }
-
-    #[inline]
-    pub(super) fn worker(&self) -> Option<WorkerId> {
-        matches!(self.state, State::Pending | State::Starting | State::Running)
-            .then_some(self.worker)
-    }
-
-    #[inline]
-    pub(super) fn host(&self) -> Option<HostId> {
-        self.host
-    }
-
-    #[inline]
-    pub(super) fn resources(&self) -> Option<&Resources> {
-        self.extra.as_ref()?.resources.as_ref()
-    }
-
-    #[inline]
-    pub(super) fn details(&self) -> Option<&Arc<Details>> {
-        self.extra.as_ref()?.details.as_ref()
-    }
-
-    pub(super) fn node(&self) -> Option<&NodeId> {
-        self.details()?.node.as_ref()
-    }
-
-    #[inline]
-    pub(super) fn describe(&mut self, resources: Option<Resources>, details: Option<Arc<Details>>) {
-        self.extra = (resources.is_some() || details.is_some())
-            .then(|| Box::new(Extra { resources, details }));
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Links {
-    previous: Slot,
-    next: Slot,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct List {
-    first: Slot,
-    last: Slot,
-    len: u32,
-}
-
-impl Default for List {
-    fn default() -> Self {
-        Self { first: NONE, last: NONE, len: 0 }
-    }
-}
-
-impl List {
-    #[inline]
-    fn push(
-        &mut self,
-        entries: &mut [Entry],
-        slot: Slot,
-        links: impl Fn(&mut Entry) -> &mut Links,
-    ) {
-        *links(&mut entries[slot as usize]) = Links { previous: self.last, next: NONE };
-        match entries.get_mut(self.last as usize) {
-            Some(last) => links(last).next = slot,
-            None => self.first = slot,
-        }
-        self.last = slot;
-        self.len += 1;
-    }
-
-    #[inline]
-    fn remove(
-        &mut self,
-        entries: &mut [Entry],
-        slot: Slot,
-        links: impl Fn(&mut Entry) -> &mut Links,
-    ) {
-        let Links { previous, next } = *links(&mut entries[slot as usize]);
-        match entries.get_mut(previous as usize) {
-            Some(entry) => links(entry).next = next,
-            None => self.first = next,
-        }
-        match entries.get_mut(next as usize) {
-            Some(entry) => links(entry).previous = previous,
-            None => self.last = previous,
-        }
-        self.len -= 1;
-    }
-}
 
 /// Each state has one timeout, so its list, in the order of entry, is also in the order of deadlines.
 #[derive(Clone, Debug, Default)]
@@ -278,18 +119,6 @@ impl Ledger {
         self.entries.reserve(count.saturating_sub(self.vacant.len()));
         self.by_container.reserve(count, |&slot| self.entries[slot as usize].container.hash_code());
         self.by_worker.reserve(count, |&slot| self.entries[slot as usize].worker.hash_code());
-    }
-
-    /// Reads entries that are about to be used out of order. Independent reads overlap, where the
-    /// same cache misses one by one would be most of the cost of a large batch.
-    #[inline]
-    pub(super) fn warm(&self, slots: impl Iterator<Item = Slot>) {
-        let touch = |entry: &Entry| {
-            entry.container.as_number().unwrap_or(0)
-                ^ entry.state as u64
-                ^ u64::from(entry.by_state.next)
-        };
-        std::hint::black_box(slots.fold(0, |seen, slot| seen ^ touch(&self[slot])));
     }
 
     /// Takes the oldest grant off its list, so that its neighbours need not be visited when it
