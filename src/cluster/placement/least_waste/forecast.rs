@@ -25,7 +25,7 @@ const PLAIN_TIGHTNESS: f64 = 0.01;
 
 /// When work ends as fast as it starts, releases keep opening gaps that compete with ours, and
 /// large requests depend on some nodes being left to empty. So the forecast looks less far ahead,
-/// holds room for them dearer, and leans harder towards full nodes.
+/// holds whatever is scarce dearer, and leans harder towards full nodes.
 const STEADY_HORIZON: f64 = 0.07;
 const STEADY_URGENCY: f64 = 5.0;
 const STEADY_TIGHTNESS: f64 = 0.01;
@@ -121,11 +121,12 @@ impl Forecast {
         };
 
         let horizon = (free + OVERSUBSCRIPTION * all) * blend(1.0, STEADY_HORIZON);
+        let urgency = blend(1.0, STEADY_URGENCY);
         self.leftovers.renew(mix, cluster, horizon, growth);
         self.without_cores = starvation(|shape| shape.millicores);
         self.without_memory = starvation(|shape| shape.memory);
-        self.model_premiums = scarcity::model_premiums(mix, cluster, sorts);
-        self.large = LargeRequests::new(mix, cluster, sorts, free, blend(1.0, STEADY_URGENCY));
+        self.model_premiums = scarcity::model_premiums(mix, cluster, sorts, urgency);
+        self.large = LargeRequests::new(mix, cluster, sorts, free, urgency);
         self.tightness = blend(TIGHTNESS, STEADY_TIGHTNESS);
     }
 

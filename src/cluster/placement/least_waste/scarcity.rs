@@ -25,8 +25,13 @@ const LARGE_MARGIN: f64 = 25.0;
 /// How many shapes of large request are looked after. Those that ask for the most are.
 const MAX_LARGE: usize = 16;
 
-/// The premium on each sort of device, as a part of its worth.
-pub(super) fn model_premiums(mix: &Tally, cluster: &Cluster<'_>, sorts: &Sorts) -> Vec<f64> {
+/// The premium on each sort of device, as a part of its worth. `urgency` scales every pressure.
+pub(super) fn model_premiums(
+    mix: &Tally,
+    cluster: &Cluster<'_>,
+    sorts: &Sorts,
+    urgency: f64,
+) -> Vec<f64> {
     let mut free = vec![0.0; sorts.len()];
     for &(state, nodes) in cluster {
         for gap in &state.gaps {
@@ -40,7 +45,7 @@ pub(super) fn model_premiums(mix: &Tally, cluster: &Cluster<'_>, sorts: &Sorts) 
         if serving.contains(&false) {
             let served = || (0..sorts.len()).filter(|&sort| serving[sort]);
             let supply = 1.0 + served().map(|sort| free[sort]).sum::<f64>();
-            served().for_each(|sort| pressures[sort] += part * all_free / supply);
+            served().for_each(|sort| pressures[sort] += part * all_free * urgency / supply);
         }
     }
     let premium = |pressure: f64| {
