@@ -158,12 +158,12 @@ pub enum TaskError {
         message: Arc<str>,
     },
     /// It had nowhere to run until its deadline.
-    #[error("task {task} can run nowhere: {obstacle}")]
+    #[error("task {task} can run nowhere: {reason}")]
     #[non_exhaustive]
     Unplaceable {
         /// The task, or the first of its gang.
         task: TaskId,
         /// What was in its way.
-        obstacle: UnplaceableReason,
+        reason: UnplaceableReason,
     },
 }

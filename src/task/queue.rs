@@ -26,8 +26,8 @@ impl Default for Outlook {
 }
 
 impl Outlook {
-    pub(super) fn obstacle(&self) -> Option<&UnplaceableReason> {
-        self.stuck.as_ref().map(|(obstacle, _)| obstacle)
+    pub(super) fn reason(&self) -> Option<&UnplaceableReason> {
+        self.stuck.as_ref().map(|(reason, _)| reason)
     }
 
     pub(super) fn deadline(&self) -> Option<Time> {
@@ -50,7 +50,7 @@ impl Outlook {
             {
                 Some(new)
             }
-            (Some((_, old)), Some((obstacle, new))) => Some((obstacle, old.min(new))),
+            (Some((_, old)), Some((reason, new))) => Some((reason, old.min(new))),
             (_, found) => found,
         };
     }

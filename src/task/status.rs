@@ -49,7 +49,7 @@ pub enum TaskStatus {
     #[non_exhaustive]
     Unplaceable {
         /// What is in its way.
-        obstacle: UnplaceableReason,
+        reason: UnplaceableReason,
         /// When it will fail, unless such a worker comes.
         until: Time,
     },
@@ -69,8 +69,8 @@ impl fmt::Display for TaskStatus {
             }
             Self::Assembling => f.write_str("waiting for room for its whole gang"),
             Self::WaitingForGang => f.write_str("waiting for the rest of its gang to end"),
-            Self::Unplaceable { obstacle, until } => {
-                write!(f, "waiting for a new worker, and fails at {until}: {obstacle}")
+            Self::Unplaceable { reason, until } => {
+                write!(f, "waiting for a new worker, and fails at {until}: {reason}")
             }
         }
     }

@@ -10,6 +10,7 @@ use wharfinger::launch::{Bindings, LaunchSpec};
 use wharfinger::message::{
     Action, Event, FinalStatus, Launch, LaunchResult, Request, Session, View,
 };
+use wharfinger::request::RequestConfig;
 use wharfinger::sim::{LaunchFate, SimCluster};
 use wharfinger::task::{Outcome, ScalingConfig, Task};
 use wharfinger::{Bytes, Exit, ExitCause, Profile, Resources, Time};
@@ -286,4 +287,14 @@ fn a_gang_that_the_manager_crowds_past_the_cap_moves_apart_or_fails_with_the_rea
     assert_eq!(gang_of_three(2), "succeeded: 3 of 3 tasks succeeded");
     let report = gang_of_three(0);
     assert!(report.contains("it was placed on roomy again, which is full"), "{report}");
+}
+
+#[test]
+fn the_cap_on_pending_asks_applies_to_an_application() {
+    let config = config(9).with_requests(RequestConfig::new().with_max_pending(2));
+    let mut run = Scenario::new(cluster(View::Ask, 0), config);
+    (0..9).for_each(|id| run.app.submit_command(run.now, Task::new(id), spec(id)).unwrap());
+    run.step();
+    let counts = run.app.master().metrics().counts();
+    assert_eq!((counts.target(), counts.pending()), (9, 2));
 }

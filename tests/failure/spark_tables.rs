@@ -56,7 +56,7 @@ fn without_a_cap_every_host_can_be_excluded() {
 
 /// Fails on h1, h2, h1 and h2, 10 ms apart, and checks the counts on the way.
 fn four_failures(window: Duration) -> Script {
-    let config = FailureConfig::new().without_budget().without_blacklist();
+    let config = FailureConfig::new().without_budget().with_blacklist(3);
     let mut app = Script::new(config.with_window(window).with_host_window(window));
     for (millis, host, counts) in
         [(0, "h1", (1, 1)), (10, "h2", (1, 2)), (20, "h1", (2, 3)), (30, "h2", (2, 4))]

@@ -50,3 +50,9 @@ fn a_malformed_host_name_is_taken_as_unknown() {
     assert_eq!(app.failures(), 4);
     assert_eq!(app.listed(), NOTHING);
 }
+
+#[test]
+fn with_the_blacklist_off_a_failure_counts_against_the_budget_alone() {
+    let mut app = Script::new(FailureConfig::new().without_blacklist());
+    assert_eq!((app.fails("h", 1).failures_on("h"), app.failures()), (0, 1));
+}

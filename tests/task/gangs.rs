@@ -85,7 +85,7 @@ fn a_gang_that_the_workers_cannot_hold_blocks_nothing_and_fails_at_its_deadline(
     let mut app = Scenario::new();
     app.add((1..=3).map(worker)).gang(tasks(1..=4)).wait(60).gang(tasks([5, 6])).submit(tasks([7]));
     assert_eq!(app.started(), [5, 6, 7]);
-    assert_eq!(app.wait(60).obstacle(4), &UnplaceableReason::GangTooLarge);
+    assert_eq!(app.wait(60).reason(4), &UnplaceableReason::GangTooLarge);
 }
 
 #[test]

@@ -172,7 +172,7 @@ fn a_task_that_failed_everywhere_fails_with_the_reason_if_no_worker_comes() {
     let mut app = Scenario::new();
     app.scale(1, at_once()).submit(tasks([1])).add([worker(1)]).hold(1, "data").fails(1).wait(119);
     assert_eq!((app.ended.len(), app.released.len(), app.target), (0, 0, Some(2)));
-    assert_eq!(app.wait(1).obstacle(1), &UnplaceableReason::FailedEverywhere);
+    assert_eq!(app.wait(1).reason(1), &UnplaceableReason::FailedEverywhere);
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn tasks_fail_after_the_grace_time_however_the_last_worker_was_lost() {
             "waiting for a new worker, and fails at 1600.000s: its profile has no worker"
         );
         app.wait(1);
-        assert_eq!([app.obstacle(1), app.obstacle(2)], [&UnplaceableReason::NoWorkers; 2]);
+        assert_eq!([app.reason(1), app.reason(2)], [&UnplaceableReason::NoWorkers; 2]);
     }
 }
 
@@ -202,10 +202,10 @@ fn a_task_too_large_for_every_worker_fails_at_its_own_deadline() {
     app.add([worker(1).with_slots(2)]).submit([Task::new(1).with_slots(3), Task::new(2)]);
     app.wait(119).submit([Task::new(3).with_slots(3)]).wait(1);
     assert_eq!(
-        (app.obstacle(1), app.started(), app.ended.len()),
+        (app.reason(1), app.started(), app.ended.len()),
         (&UnplaceableReason::TooLarge, vec![2], 1)
     );
-    assert_eq!(app.wait(120).obstacle(3), &UnplaceableReason::TooLarge);
+    assert_eq!(app.wait(120).reason(3), &UnplaceableReason::TooLarge);
 }
 
 #[test]

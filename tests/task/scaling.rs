@@ -136,7 +136,7 @@ fn tasks_too_large_for_the_profile_do_not_keep_asking_for_workers() {
     let mut app = Scenario::new();
     app.scale(2, ScalingConfig::default()).submit(tasks(0..100).map(|task| task.with_slots(3)));
     assert_eq!(app.add([worker(1).with_slots(2)]).wait(100).target, Some(0));
-    assert_eq!(app.wait(20).obstacle(99), &UnplaceableReason::TooLarge);
+    assert_eq!(app.wait(20).reason(99), &UnplaceableReason::TooLarge);
 }
 
 #[test]

@@ -186,9 +186,9 @@ impl Scenario {
         }
     }
 
-    pub(crate) fn obstacle(&self, task: u64) -> &UnplaceableReason {
+    pub(crate) fn reason(&self, task: u64) -> &UnplaceableReason {
         match self.error(task) {
-            TaskError::Unplaceable { obstacle, .. } => obstacle,
+            TaskError::Unplaceable { reason, .. } => reason,
             other => panic!("task {task} was placed: {other}"),
         }
     }

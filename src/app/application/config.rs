@@ -4,6 +4,7 @@ use crate::allocator::{AllocatorConfig, Policies};
 use crate::app::MasterConfig;
 use crate::failure::{DefaultFailureTracker, FailureConfig};
 use crate::model::{Error, Profile};
+use crate::request::{DefaultRequestBuilder, RequestConfig};
 use crate::task::{ScalingConfig, TaskConfig};
 
 /// The settings of an [`Application`](super::Application) and of the layers in it.
@@ -16,6 +17,7 @@ pub struct ApplicationConfig {
     pub(super) fail_fast: bool,
     pub(super) master: MasterConfig,
     pub(super) allocator: AllocatorConfig,
+    requests: RequestConfig,
     failures: FailureConfig,
     tasks: TaskConfig,
 }
@@ -69,6 +71,13 @@ impl ApplicationConfig {
         Self { allocator, ..self }
     }
 
+    /// Sets the cap on pending asks and the patience of the default allocator. A host's own
+    /// allocator ignores them.
+    #[must_use]
+    pub fn with_requests(self, requests: RequestConfig) -> Self {
+        Self { requests, ..self }
+    }
+
     /// Sets the budget, back-off and blacklist of the default allocator. A host's own allocator
     /// ignores them.
     #[must_use]
@@ -84,7 +93,8 @@ impl ApplicationConfig {
 
     pub(super) fn policies(&self) -> Result<Policies, Error> {
         let tracker = DefaultFailureTracker::new(self.failures.clone())?;
-        Ok(Policies::default().with_failure_tracker(tracker))
+        let builder = DefaultRequestBuilder::new(self.requests.clone());
+        Ok(Policies::default().with_request_builder(builder).with_failure_tracker(tracker))
     }
 
     pub(super) fn task_config(&self) -> TaskConfig {

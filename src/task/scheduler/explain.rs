@@ -12,8 +12,8 @@ impl TaskScheduler {
         let entry = self.entry(task.into())?;
         let pool = &self.pools[entry.pool];
         let stuck = |outlook: &Outlook| {
-            let (obstacle, until) = outlook.stuck.clone()?;
-            Some(TaskStatus::Unplaceable { obstacle, until })
+            let (reason, until) = outlook.stuck.clone()?;
+            Some(TaskStatus::Unplaceable { reason, until })
         };
         Some(match &entry.state {
             State::Running(running) => match (running.id, running.phase) {

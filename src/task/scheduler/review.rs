@@ -44,11 +44,11 @@ impl TaskScheduler {
         let resigned = queue.shun_until.is_some_and(|until| until <= self.now);
         let outdated = resigned && queue.outlook.avoid != Avoid::Nothing;
         if outdated || queue.outlook.epoch != Some(pool.fleet.epoch) {
-            let (avoid, obstacle) = match resigned {
+            let (avoid, reason) = match resigned {
                 true => (Avoid::Nothing, assess(pool, &shape.bare()).1),
                 false => assess(pool, shape),
             };
-            let stuck = obstacle.map(|obstacle| self.with_deadline(pool, obstacle));
+            let stuck = reason.map(|reason| self.with_deadline(pool, reason));
             let pool = &mut self.pools[pool_index];
             let queue = &mut pool.queues[index];
             if queue.outlook.avoid != avoid {
@@ -60,17 +60,17 @@ impl TaskScheduler {
         self.expire_queue(pool_index, index);
     }
 
-    /// The obstacle to report, and when to give up because of it.
-    fn with_deadline(&self, pool: &Pool, obstacle: UnplaceableReason) -> (UnplaceableReason, Time) {
+    /// The reason to report, and when to give up because of it.
+    fn with_deadline(&self, pool: &Pool, reason: UnplaceableReason) -> (UnplaceableReason, Time) {
         let soon = self.now + self.config.unplaceable_timeout();
         let late = self.now + self.config.no_worker_timeout();
-        match (&pool.unservable, obstacle) {
+        match (&pool.unservable, reason) {
             (Some(reason), _) => (UnplaceableReason::Unservable(reason.clone()), soon),
             (None, UnplaceableReason::NoWorkers) => (UnplaceableReason::NoWorkers, late),
             (None, UnplaceableReason::GangTooLarge) if pool.scaling.is_some() => {
                 (UnplaceableReason::GangTooLarge, late)
             }
-            (None, obstacle) => (obstacle, soon),
+            (None, reason) => (reason, soon),
         }
     }
 
@@ -79,20 +79,19 @@ impl TaskScheduler {
         let (now, grace) = (self.now, self.config.unplaceable_timeout());
         let grace = grace.min(self.config.no_worker_timeout());
         let queue = &mut self.pools[pool].queues[index];
-        let Some((obstacle, deadline)) =
-            queue.outlook.stuck.as_mut().filter(|stuck| stuck.1 <= now)
+        let Some((reason, deadline)) = queue.outlook.stuck.as_mut().filter(|stuck| stuck.1 <= now)
         else {
             return;
         };
         *deadline = now + grace;
-        let obstacle = obstacle.clone();
+        let reason = reason.clone();
         let mut keys: Vec<_> =
             queue.keys(Queue::ALL).filter(|&key| self.table.live()(key)).collect();
         keys.sort_unstable();
         for Key { index, .. } in keys {
             let entry = &self.table.entries[index];
             if entry.wait().is_some_and(|wait| wait.since + grace <= now) {
-                let error = TaskError::Unplaceable { task: entry.id, obstacle: obstacle.clone() };
+                let error = TaskError::Unplaceable { task: entry.id, reason: reason.clone() };
                 self.dequeue(index);
                 self.end(index, Outcome::Failed(error));
             }
@@ -107,15 +106,12 @@ impl TaskScheduler {
             let &key = self.pools[pool].gangs.range((after, Bound::Unbounded)).next()?;
             self.review_gang(key.index);
             let gang = &self.gangs[key.index];
-            let Some((obstacle, deadline)) = gang.outlook.stuck.clone() else {
+            let Some((reason, deadline)) = gang.outlook.stuck.clone() else {
                 return Some(key);
             };
             if deadline <= self.now {
                 let task = self.table.entries[gang.members[0]].id;
-                self.end_gang(
-                    key.index,
-                    Outcome::Failed(TaskError::Unplaceable { task, obstacle }),
-                );
+                self.end_gang(key.index, Outcome::Failed(TaskError::Unplaceable { task, reason }));
             }
             after = Bound::Excluded(key);
         }
@@ -130,11 +126,11 @@ impl TaskScheduler {
         }
         let seated = self.seat_gang(index, Trial::Whole, Avoid::Nothing).len();
         let stuck = (seated < gang.members.len()).then(|| {
-            let obstacle = |pool: &Pool| match pool.fleet.len() {
+            let reason = |pool: &Pool| match pool.fleet.len() {
                 0 => UnplaceableReason::NoWorkers,
                 _ => UnplaceableReason::GangTooLarge,
             };
-            pools().map(|pool| self.with_deadline(pool, obstacle(pool))).min_by_key(|stuck| stuck.1)
+            pools().map(|pool| self.with_deadline(pool, reason(pool))).min_by_key(|stuck| stuck.1)
         });
         let gang = &mut self.gangs[index];
         let before = gang.outlook.deadline();

@@ -144,7 +144,7 @@ impl TaskScheduler {
             pool.gang_members.iter().map(|(shape, &count)| load(shape, count)).sum();
         let mut occupied = pool.fleet.busy + pool.fleet.draining.len() as u32;
         for (shape, queue) in &pool.queues {
-            match queue.outlook.obstacle() {
+            match queue.outlook.reason() {
                 Some(UnplaceableReason::TooLarge) if per_worker(shape) == 0 => continue,
                 // Even the idle workers are of no use to it.
                 Some(UnplaceableReason::FailedEverywhere) => occupied = pool.fleet.len(),
@@ -186,7 +186,7 @@ impl TaskScheduler {
         let shunning =
             pool.queues.iter().filter(|(_, queue)| queue.outlook.avoid != Avoid::Nothing);
         let victim = |(shape, queue): (&Shape, &Queue)| {
-            let desperate = queue.outlook.obstacle() == Some(&UnplaceableReason::FailedEverywhere);
+            let desperate = queue.outlook.reason() == Some(&UnplaceableReason::FailedEverywhere);
             let workers =
                 shape.shunned().iter().filter_map(|place| self.workers.get(&place.worker));
             let workers = workers.map(|&at| (self.worker(at), at)).filter(|&(worker, at)| {

@@ -80,6 +80,11 @@ impl Default for KubernetesConfig {
 }
 
 impl KubernetesConfig {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Sets the namespace of the pods. Default: the client's.
     #[must_use]
     pub fn with_namespace(self, namespace: impl Into<String>) -> Self {
