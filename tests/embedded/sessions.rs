@@ -153,3 +153,15 @@ fn one_applications_call_on_another_thread_wakes_the_one_that_it_serves() {
     std::thread::spawn(move || hog.send(finish)).join().unwrap();
     assert_eq!((count.0.load(Ordering::SeqCst), waiting.hear().grants().len()), (1, 1));
 }
+
+#[test]
+fn a_late_copy_of_an_old_batch_is_not_applied_after_a_restart() {
+    let mut app = App::on(&cluster(View::Ask, 1));
+    let old = app.batch().with_blacklist(["host1".into()], []);
+    app.send(Request::Update(old.clone()));
+    app.update(|batch| batch.with_blacklist([], ["host1".into()]));
+    app.cluster.restart_manager(Time::ZERO);
+    app.register();
+    assert!(matches!(app.send(Request::Update(old)).outcome(), BatchOutcome::Unknown(_)));
+    assert_eq!(app.cluster.blacklist(app.id()), []);
+}

@@ -45,6 +45,8 @@ pub(super) struct Application {
     pub(super) allocated: Vec<Serial>,
     /// The last batch that was applied, and what went back with it.
     pub(super) last_reply: Option<(BatchId, Vec<Event>)>,
+    /// The attempt and id of that batch. It outlasts a restart, which an earlier batch may too.
+    pub(super) last_applied: Option<(u32, BatchId)>,
     /// Ask view: the latest list that was asked for. It follows the next heartbeat.
     pub(super) list: Option<ListId>,
     /// Containers that are held or remembered.

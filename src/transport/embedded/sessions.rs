@@ -110,9 +110,11 @@ impl Engine {
             return Err(BatchOutcome::RegistrationLost);
         }
         self.note_sign_of_life(app);
+        let this = Some((self.app(app).attempt, batch.id()));
+        let is_outdated = self.app(app).last_applied > this;
         match &self.app(app).last_reply {
             Some((last, reply)) if *last == batch.id() => return Ok(reply.clone()),
-            Some((last, _)) if *last > batch.id() => {
+            _ if is_outdated => {
                 return Err(BatchOutcome::Unknown("a later batch has been applied".into()));
             }
             _ => self.check_batch(batch)?,
@@ -122,6 +124,7 @@ impl Engine {
         self.apply_batch(app, batch);
         reply.append(&mut self.app(app).news);
         self.app(app).last_reply = Some((batch.id(), reply.clone()));
+        self.app(app).last_applied = this;
         Ok(reply)
     }
 
