@@ -3,6 +3,9 @@
 use super::{LocalityMatcher, MatchContext, Matches};
 use crate::model::{Locality, RackId, Time, grown};
 
+/// Room for this many candidates is kept between batches.
+const KEPT_TURNS: usize = 1024;
+
 /// Serves wishes for hosts first, then for racks, then the rest. Within a level it takes one
 /// container from each host in laps, starting with the hosts that have the most.
 #[derive(Clone, Debug, Default)]
@@ -61,7 +64,6 @@ impl DefaultLocalityMatcher {
             let hosts = std::mem::replace(&mut self.laps[lap], (start, hosts_with_more)).0;
             start += hosts;
         }
-        self.unused.clear();
         self.unused.resize(candidates.len(), Turn::default());
         for (index, candidate) in candidates.iter().enumerate() {
             let tally = &mut self.hosts[candidate.host().index()];
@@ -115,6 +117,8 @@ impl LocalityMatcher for DefaultLocalityMatcher {
             });
         }
 
+        self.unused.clear();
+        self.unused.shrink_to(KEPT_TURNS);
         for candidate in candidates {
             self.hosts[candidate.host().index()] = HostTally::default();
             if let Some(accepted) =
