@@ -238,3 +238,21 @@ fn a_worker_that_ends_while_its_create_is_queued_is_not_created() {
     app.target(2);
     assert_eq!(pick(&app.creates(), |create| Some(create.worker())), [worker(2)]);
 }
+
+#[test]
+fn preferred_hosts_take_turns_for_their_shares_and_three_are_named() {
+    let mut app = creating(0);
+    let weights = Preferences::weights([("a", 2), ("b", 1), ("c", 1), ("d", 1)]);
+    app.prefer(weights.with_tasks(5)).target(6);
+    let first_choices = pick(&app.creates(), |create| Some(create.hosts().first()?.to_string()));
+    assert_eq!(first_choices, ["a", "b", "c", "d", "a"]);
+    assert_eq!(pick(&app.creates(), |create| Some(create.hosts().len())), [3, 3, 3, 3, 3, 0]);
+}
+
+#[test]
+fn a_start_that_is_reported_after_the_delete_was_confirmed_is_deleted_again() {
+    let mut app = creating(1);
+    app.target(0).ends("1-1", ExitCause::Released);
+    assert_eq!(app.deleted(), ["1-1"]);
+    assert_eq!(app.accepted("1-1").deleted(), ["1-1", "1-1"]);
+}

@@ -16,6 +16,8 @@ mod reconciling;
 mod replicas;
 mod scenario;
 #[cfg(feature = "serde")]
+mod settings;
+#[cfg(feature = "serde")]
 mod snapshots;
 mod starts;
 mod weights;

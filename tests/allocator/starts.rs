@@ -147,3 +147,11 @@ fn worker_ids_are_never_used_again() {
         next_attempt.last().id() > restarted.last().id() && restarted.last().id() > app.last().id()
     );
 }
+
+#[test]
+fn the_first_start_of_a_batch_already_awaits_its_heartbeats() {
+    let mut app = Scenario::configured(AllocatorConfig::new().with_heartbeat_timeout(secs(2)));
+    app.accepts = false;
+    app.target(2).grants(&[("c1", "h1"), ("c2", "h2")]).accepted("c1");
+    assert_eq!(app.allocator.poll_timeout(), Some(app.now + secs(2)));
+}

@@ -210,3 +210,16 @@ fn the_builder_works_without_an_allocator() {
         [(4, 1)]
     );
 }
+
+#[test]
+fn a_host_of_no_weight_is_not_preferred() {
+    assert!(Preferences::weights([("a", 0)]).is_empty());
+    assert!(!Preferences::weights([("a", 0), ("b", 1)]).is_empty());
+}
+
+#[test]
+fn a_strict_profile_beyond_its_shares_names_no_avoided_host() {
+    let mut app = Scenario::of(Profile::default().with_relax(Locality::Host));
+    app.exclude(&["b"]).prefer(Preferences::weights([("a", 1), ("b", 1)]).with_tasks(1)).target(3);
+    assert_eq!(app.table_at(Locality::Host), "*=3 a=3");
+}

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use wharfinger::failure::{FailureConfig, FailureTracker};
-use wharfinger::{ExitCause, ProfileId};
+use wharfinger::failure::{ExitContext, FailureConfig, FailureTracker};
+use wharfinger::{Exit, ExitCause, ProfileId, Time};
 
 use crate::script::*;
 
@@ -68,4 +68,21 @@ fn back_off_can_be_set_and_switched_off() {
     let slow = FailureConfig::new().with_backoff(MINUTE, HOUR);
     assert_eq!(Script::new(slow.clone()).starts_fail(3).pause(), MINUTE);
     assert_eq!(Script::new(slow.without_backoff()).starts_fail(50).pause(), Duration::ZERO);
+}
+
+#[test]
+fn each_profile_backs_off_for_its_own_failures() {
+    let (mut app, crash, other) = (Script::default(), Exit::from_code(1), ProfileId::new(5));
+    for _ in 0..3 {
+        app.tracker.record_exit(app.now, &ExitContext::new(&crash).with_profile(other));
+    }
+    let pauses = [other, ProfileId::DEFAULT].map(|profile| app.tracker.backoff_until(profile));
+    assert_eq!(pauses, [Some(app.now + SECOND), None]);
+}
+
+#[test]
+fn a_streak_that_has_earned_no_pause_has_none_after_a_restart() {
+    let mut app = Script::default();
+    let restarted = app.starts_fail(2).restarted(FailureConfig::new(), Time::from_secs(50));
+    assert_eq!(restarted.tracker.backoff_until(ProfileId::DEFAULT), None);
 }

@@ -1,4 +1,4 @@
-use wharfinger::failure::{ExitContext, FailureTracker};
+use wharfinger::failure::{ExitContext, FailureConfig, FailureTracker};
 use wharfinger::{Exit, ExitCause::NodeLost};
 
 use crate::script::*;
@@ -60,4 +60,13 @@ fn a_host_that_was_away_for_a_month_has_a_clean_record() {
     app.loses("h").regains("h").loses("h").waits(30 * DAY).regains("h");
     assert_eq!(app.failures_on("h"), 0);
     assert_eq!(app.listed(), NOTHING);
+}
+
+#[test]
+fn a_return_renews_the_loss_and_no_earlier_failure() {
+    let mut app =
+        Script::new(FailureConfig::new().with_blacklist(9).with_host_window(100 * SECOND));
+    app.fails("h", 1).loses("h").waits(60 * SECOND).regains("h");
+    assert_eq!(app.failures_on("h"), 2);
+    assert_eq!(app.waits(41 * SECOND).failures_on("h"), 1);
 }
