@@ -102,7 +102,7 @@ impl DefaultAllocator {
 
     fn registered(&mut self, session: &Session) -> Result<(), Error> {
         if session.view() != self.view && self.batches.has_begun() && self.ledger.live() > 0 {
-            let view = format_args!("{:?}", session.view());
+            let view = format!("{:?}", session.view());
             return Err(Error::conflict(
                 "view",
                 view,
