@@ -31,7 +31,8 @@ fn a_create_that_is_sent_twice_makes_one_pod() {
     let later = first.create(Profile::default());
     first.expect_start(later);
 
-    assert_eq!(site.pod_names(), [site.pod_name(later)]);
+    // An exit is reported when the pod ends, a moment before it is gone.
+    eventually("one pod to be left", || (site.pod_names() == [site.pod_name(later)]).then_some(()));
     assert_eq!(site.kubelet.take_creations(&site.pods()), [0, 0]);
 }
 
