@@ -4,6 +4,8 @@
 
 #[path = "../../../workload/claims.rs"]
 mod claims;
+#[path = "../../../workload/heap.rs"]
+mod heap;
 #[path = "../../../workload/rng.rs"]
 mod rng;
 
