@@ -20,4 +20,5 @@ mod settings;
 #[cfg(feature = "serde")]
 mod snapshots;
 mod starts;
+mod verbs;
 mod weights;

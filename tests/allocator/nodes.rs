@@ -122,3 +122,13 @@ fn a_warning_of_preemption_is_passed_on_and_ends_nothing() {
     ]));
     assert_eq!(app.counts(), (0, 0, 2));
 }
+
+#[test]
+fn a_node_that_is_usable_again_ends_its_own_drain_and_no_other() {
+    let update = |state, node| Event::Node(NodeUpdate::new("h", state).with_node(node));
+    let granted = |id, node| Event::Granted(Grant::new(id, P, "h").with_node(node));
+    let mut app = Scenario::new();
+    app.target(2).events([update(NodeState::Draining, "n1"), update(NodeState::Draining, "n2")]);
+    app.event(update(NodeState::Usable, "n1")).events([granted("c1", "n1"), granted("c2", "n2")]);
+    assert_eq!((app.launches.len(), app.released()), (1, vec!["c2".to_owned()]));
+}

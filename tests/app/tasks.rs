@@ -325,3 +325,12 @@ fn the_settings_load_as_people_write_them() {
         load(r#"{"master": {"hartbeat": "5s"}}"#).unwrap_err().to_string().contains("hartbeat")
     );
 }
+
+#[test]
+fn data_that_goes_with_the_finish_is_not_reported_lost() {
+    let mut run = Scenario::new(cluster(View::Create, 1), ApplicationConfig::new());
+    run.submit(0..1).step();
+    run.app.hold(run.now, run.starts[0].worker(), "output").unwrap();
+    assert_eq!(run.finish().status(), FinalStatus::Succeeded);
+    assert!(!run.notices.iter().any(|notice| notice.to_string().contains("lost the data")));
+}

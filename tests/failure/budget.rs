@@ -106,3 +106,10 @@ fn a_setting_out_of_range_is_named() {
     }
     assert!(DefaultFailureTracker::new(config().with_cap(1, 1)).is_ok());
 }
+
+#[test]
+fn a_few_failures_lapse_each_at_its_own_moment() {
+    let mut app = Script::new(FailureConfig::new().without_budget().with_window(100 * SECOND));
+    app.starts_fail(1).waits(MILLI).starts_fail(1);
+    assert_eq!(app.waits(100 * SECOND).failures(), 1);
+}

@@ -1,5 +1,7 @@
 //! A bad host against a bad job.
 
+use wharfinger::failure::FailureTracker;
+
 use crate::script::*;
 
 /// Runs `tasks` on hosts drawn at random, each of which fails at its `rate`. A listed host gets no
@@ -107,4 +109,16 @@ fn a_bad_stage_does_not_free_a_host_whose_containers_failed_as_well() {
     fail_tasks(&mut app, "h0", 16).fails("h0", 2);
     run(&mut app, 12, 200, |_| 1.0);
     assert_eq!(app.listed(), ["h0"]);
+}
+
+#[test]
+fn the_peers_and_the_appeals_that_are_kept_stop_at_32() {
+    let mut app = Script::default();
+    for bad in 0..40 {
+        (0..32).for_each(|good| _ = app.task(&format!("good{good}"), true));
+        (0..8).for_each(|_| _ = app.task(&format!("bad{bad}"), false));
+    }
+    let state = app.tracker.save(app.now);
+    let rows = |kind: &str| state.rows().filter(|(name, _)| name.starts_with(kind)).count();
+    assert_eq!((app.listed().len(), rows("peer"), rows("appeal")), (40, 32, 32));
 }

@@ -120,6 +120,8 @@ impl Application {
             {
                 self.tell(Input::TaskFailed(host.clone()));
             }
+            // No producer could run again, and nothing is left that would read its data.
+            TaskNotice::HoldsLost { .. } if self.wound_up => return,
             TaskNotice::Ended { outcome: Outcome::Failed(error), .. } => {
                 self.first_failure.get_or_insert_with(|| error.to_string());
             }
