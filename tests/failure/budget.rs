@@ -113,3 +113,11 @@ fn a_few_failures_lapse_each_at_its_own_moment() {
     app.starts_fail(1).waits(MILLI).starts_fail(1);
     assert_eq!(app.waits(100 * SECOND).failures(), 1);
 }
+
+#[test]
+fn a_setter_switches_its_part_on_again() {
+    let off = FailureConfig::new().without_budget().without_backoff().without_blacklist();
+    let set =
+        |config: FailureConfig| config.with_budget(5).with_backoff(SECOND, HOUR).with_blacklist(3);
+    assert_eq!(set(off), set(FailureConfig::new()));
+}
