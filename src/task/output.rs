@@ -125,7 +125,8 @@ pub enum TaskNotice {
         /// What went wrong.
         failure: Failure,
     },
-    /// A worker's data is gone, so its producers may have to run again.
+    /// A worker's data is gone, so its producers may have to run again. An application that is
+    /// finishing does not pass this on.
     #[non_exhaustive]
     HoldsLost {
         /// The worker.

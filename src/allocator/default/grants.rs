@@ -137,8 +137,8 @@ impl DefaultAllocator {
             self.warm(run.iter().filter_map(|(index, _)| Some(grants.get(*index)?.slot)));
             for &(index, level) in run {
                 if taken < wanted
-                    && let Some(&Arrival { slot, host, .. }) = grants.get(index)
-                    && self.may_use(host, &candidates[index], level, relax)
+                    && let Some(&Arrival { slot, .. }) = grants.get(index)
+                    && self.may_use(&candidates[index], level, relax)
                     && self.ledger[slot].state() == State::Granted
                 {
                     let worker = self.issue_worker();
@@ -214,21 +214,15 @@ impl DefaultAllocator {
         matches
     }
 
-    /// Whether a candidate on `host` that the matcher accepted is within the limits on place.
+    /// Whether a candidate that the matcher accepted is within the limits on place.
     #[inline]
-    pub(super) fn may_use(
-        &self,
-        host: HostId,
-        candidate: &Candidate,
-        level: Locality,
-        relax: Locality,
-    ) -> bool {
+    pub(super) fn may_use(&self, candidate: &Candidate, level: Locality, relax: Locality) -> bool {
         let wished = match relax {
             Locality::Host => candidate.host_wishes() > 0,
             Locality::Rack => candidate.host_wishes() > 0 || candidate.rack_wishes() > 0,
             Locality::Anywhere => true,
         };
-        level <= relax && wished && !self.is_at_cap(host)
+        level <= relax && wished && !self.is_at_cap(candidate.host())
     }
 
     /// Reports the part of an answer that was not `taken`, and keeps its memory.

@@ -171,7 +171,7 @@ impl DefaultAllocator {
             for &(index, level) in matches.accepted() {
                 if taken < wanted
                     && let Some(candidate) = candidates.get(index)
-                    && self.may_use(candidate.host(), candidate, level, relax)
+                    && self.may_use(candidate, level, relax)
                     && self.fits_in(class, &mut offers[sources[index]]) > 0
                 {
                     let held = &mut offers[sources[index]];

@@ -48,9 +48,10 @@ impl StartUp {
     }
 
     pub(super) fn check_ready(&mut self, now: Time, config: &MasterConfig, counts: Counts) {
-        let deadline = *self.ready_at.get_or_insert(now + config.ready_timeout);
+        self.ready_at.get_or_insert(now + config.ready_timeout);
+        self.check_ready_deadline(now);
         let needed = counts.target().saturating_mul(config.ready_percent.into()).div_ceil(100);
-        self.ready |= now >= deadline || (counts.target() > 0 && counts.running() >= needed);
+        self.ready |= counts.target() > 0 && counts.running() >= needed;
     }
 
     /// Ends the wait for workers at its deadline, whatever the master is doing by then.
