@@ -90,6 +90,7 @@ mod model;
 pub mod request;
 #[cfg(feature = "sim")]
 pub mod sim;
+mod support;
 pub mod task;
 pub mod transport;
 

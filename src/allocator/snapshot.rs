@@ -1,42 +1,32 @@
-//! The stored form of an allocator, version 1.
+//! The stored form of an allocator.
 
 use crate::model::message::View;
-use crate::model::stored::Version;
 use crate::model::{
     ContainerId, DeviceAddresses, HostName, Locality, NodeId, PolicyState, Profile, ProfileId,
     RackName, Resources, WorkerId,
 };
+use crate::support::{stored, versioned};
 
-/// An allocator's state at one moment. Write it with any serde format, and give it to
-/// [`DefaultAllocator::restore`](super::DefaultAllocator::restore).
-///
-/// It holds no grant's secret. It does hold the profiles, with their launch specs.
-#[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-pub struct AllocatorSnapshot {
-    pub(super) version: Version<1>,
-    pub(super) incarnation: u32,
-    pub(super) view: View,
-    pub(super) shut_down: bool,
-    pub(super) cluster_size: u32,
-    pub(super) hosts: Vec<StoredHost>,
-    pub(super) drains: Vec<StoredDrain>,
-    pub(super) profiles: Vec<StoredProfile>,
-    pub(super) containers: Vec<StoredContainer>,
-    pub(super) counters: StoredCounters,
-    pub(super) request_builder: PolicyState,
-    pub(super) locality_matcher: PolicyState,
-    pub(super) failure_tracker: PolicyState,
-}
-
-macro_rules! stored {
-    ($($item:item)*) => {$(
-        #[derive(Clone, Debug, PartialEq)]
-        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-        #[cfg_attr(feature = "serde", serde(deny_unknown_fields, rename_all = "snake_case"))]
-        $item
-    )*};
+versioned! {
+    /// An allocator's state at one moment. Write it with any serde format, and give it to
+    /// [`DefaultAllocator::restore`](super::DefaultAllocator::restore).
+    ///
+    /// It holds no grant's secret. It does hold the profiles, with their launch specs.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct AllocatorSnapshot, version 1 {
+        pub(super) incarnation: u32,
+        pub(super) view: View,
+        pub(super) shut_down: bool,
+        pub(super) cluster_size: u32,
+        pub(super) hosts: Vec<StoredHost>,
+        pub(super) drains: Vec<StoredDrain>,
+        pub(super) profiles: Vec<StoredProfile>,
+        pub(super) containers: Vec<StoredContainer>,
+        pub(super) counters: StoredCounters,
+        pub(super) request_builder: PolicyState,
+        pub(super) locality_matcher: PolicyState,
+        pub(super) failure_tracker: PolicyState,
+    }
 }
 
 stored! {

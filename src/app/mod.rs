@@ -5,7 +5,6 @@
 //! [`Monitor`] serve the client that starts either on a cluster.
 
 mod application;
-mod mailbox;
 mod master;
 mod submission;
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::{Device, MAX_DEVICES};
-#[cfg(feature = "serde")]
-use crate::model::stored::Version;
 use crate::model::{DeviceAddresses, Error, check_name};
+#[cfg(feature = "serde")]
+use crate::support::versioned;
 
 /// A process that holds addresses.
 ///
@@ -136,11 +136,10 @@ impl DeviceLedger {
 }
 
 #[cfg(feature = "serde")]
-#[derive(serde::Serialize, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Stored {
-    version: Version<1>,
-    held: Vec<StoredHold>,
+versioned! {
+    struct Stored, version 1 {
+        held: Vec<StoredHold>,
+    }
 }
 
 #[cfg(feature = "serde")]
@@ -157,7 +156,7 @@ struct StoredHold {
 impl TryFrom<Stored> for DeviceLedger {
     type Error = Error;
 
-    fn try_from(Stored { version: Version, held }: Stored) -> Result<Self, Error> {
+    fn try_from(Stored { held, .. }: Stored) -> Result<Self, Error> {
         let devices: Vec<_> = held.iter().map(|h| Device::new(&h.name, &h.address)).collect();
         Device::check_all(&devices)
             .and_then(|()| held.iter().try_for_each(|h| check_name("start token", &h.start_token)))
@@ -177,6 +176,6 @@ impl From<DeviceLedger> for Stored {
             process: owner.process,
             start_token: owner.start_token,
         });
-        Self { version: Version, held: held.collect() }
+        Self { version: Self::VERSION, held: held.collect() }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::config::Cap;
 use super::rows::{left, push_host};
 use super::{BlacklistChange, BlacklistReason, FailureConfig, MAX_HOSTS, Scale};
-use crate::model::{HostName, Map, PolicyState, Set, Time};
+use crate::model::{HostName, Map, PolicyState, Set, Time, Timers};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Blacklist {
@@ -15,9 +15,7 @@ pub(super) struct Blacklist {
     stays: Map<HostName, Stay>,
     /// The stays that are not hidden, oldest first. These are what the cap counts.
     by_age: BTreeMap<u64, HostName>,
-    by_expiry: BTreeMap<(Time, u64), HostName>,
-    /// The first key of `by_expiry`, which every call of the tracker looks at.
-    next_expiry: Option<Time>,
+    expiries: Timers<HostName>,
     next_serial: u64,
     /// Whether each host joined or left since the last poll. Opposite changes cancel.
     changes: BTreeMap<HostName, bool>,
@@ -60,8 +58,7 @@ impl Blacklist {
         let serial = self.next_serial;
         self.next_serial += 1;
         self.stays.insert(host.clone(), Stay { serial, until });
-        self.by_expiry.insert((until, serial), host.clone());
-        self.find_next_expiry();
+        self.expiries.set(host.clone(), Some(until));
         if !self.manual.contains_key(host) {
             self.by_age.insert(serial, host.clone());
             self.note(host.clone(), true);
@@ -73,23 +70,16 @@ impl Blacklist {
         let Some(stay) = self.stays.remove(host) else {
             return false;
         };
-        self.by_expiry.remove(&(stay.until, stay.serial));
-        self.find_next_expiry();
+        self.expiries.set(host.clone(), None);
         if let Some(host) = self.by_age.remove(&stay.serial) {
             self.note(host, false);
         }
         true
     }
 
-    fn find_next_expiry(&mut self) {
-        self.next_expiry = self.by_expiry.keys().next().map(|(until, _)| *until);
-    }
-
     #[inline]
     pub(super) fn expire(&mut self, now: Time) {
-        while self.next_expiry.is_some_and(|until| until <= now)
-            && let Some((_, host)) = self.by_expiry.pop_first()
-        {
+        while let Some(host) = self.expiries.pop_due(now) {
             self.end_stay(&host);
         }
     }
@@ -148,7 +138,7 @@ impl Blacklist {
 
     #[inline]
     pub(super) fn poll_timeout(&self, now: Time) -> Option<Time> {
-        if self.changes.is_empty() { self.next_expiry } else { Some(now) }
+        if self.changes.is_empty() { self.expiries.next() } else { Some(now) }
     }
 
     pub(super) fn save(&self, now: Time, state: &mut PolicyState) {

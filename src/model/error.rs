@@ -1,6 +1,6 @@
 //! The one error of the library.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 
 use super::clip;
 
@@ -67,4 +67,13 @@ impl Error {
     pub(crate) fn damaged(cause: impl Display) -> Self {
         Self::new(ErrorKind::Stored, format!("the stored data is damaged: {cause}"))
     }
+}
+
+/// For audits: checks that a count which is `kept` up to date equals the one just `counted`.
+pub(crate) fn agree<T: PartialEq + Debug>(what: &str, kept: T, counted: T) -> Result<(), Error> {
+    if kept == counted {
+        return Ok(());
+    }
+    let message = format!("the books disagree on {what}: kept {kept:?}, counted {counted:?}");
+    Err(Error::new(ErrorKind::Conflict, message))
 }

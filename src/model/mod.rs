@@ -18,6 +18,7 @@ pub(crate) mod units;
 
 pub(crate) use bounded::{clip, grown};
 pub use devices::DeviceAddresses;
+pub(crate) use error::agree;
 pub use error::{Error, ErrorKind};
 pub use exit::{Exit, ExitCause};
 pub use ids::{ContainerId, ProfileId, WorkerId};
@@ -32,11 +33,7 @@ pub(crate) use time::{doubled, earliest};
 pub use topology::{HostId, Locality, RackId, Topology};
 pub use units::Bytes;
 
-/// A hash map that behaves the same in every process. Sort before an order reaches an output.
-pub(crate) type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
-/// The set that goes with [`Map`].
-pub(crate) type Set<K> = hashbrown::HashSet<K, rustc_hash::FxBuildHasher>;
-/// A hash map that iterates in insertion order.
-pub(crate) type OrderedMap<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
-/// The set that goes with [`OrderedMap`].
-pub(crate) type OrderedSet<K> = indexmap::IndexSet<K, rustc_hash::FxBuildHasher>;
+pub(crate) use crate::support::{Map, OrderedMap, OrderedSet, Set};
+
+/// Deadlines by key.
+pub(crate) type Timers<K> = crate::support::Timers<K, Time>;

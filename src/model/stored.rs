@@ -1,34 +1,9 @@
-//! What every stored format shares.
+//! Values that several stored formats share.
 //!
-//! A stored type has a [`Version`] as its first field, holds times as what remained of them, and
+//! A stored type holds times as what remained of them, and
 //! uses only leaf values whose written form is fixed: ids, names, sizes, profiles and exits.
 
 use super::{Error, ErrorKind};
-
-/// A format's version. Reading any other number fails with a message that says so.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(try_from = "u32", into = "u32"))]
-pub(crate) struct Version<const N: u32>;
-
-impl<const N: u32> From<Version<N>> for u32 {
-    fn from(_: Version<N>) -> Self {
-        N
-    }
-}
-
-impl<const N: u32> TryFrom<u32> for Version<N> {
-    type Error = Error;
-
-    fn try_from(found: u32) -> Result<Self, Error> {
-        if found == N {
-            return Ok(Self);
-        }
-        let rule = if found > N { "is newer than this release" } else { "never existed" };
-        let rule = format_args!("{rule}; it reads version {N}");
-        Err(Error::of(ErrorKind::Stored, "format version", found, rule))
-    }
-}
 
 /// What a policy keeps across a restart: its name, the version of its layout, and rows of numbers.
 ///

@@ -1,9 +1,7 @@
 //! From a backlog to a number of workers.
 
-use std::collections::BTreeSet;
-
 use super::ScalingConfig;
-use crate::model::{Error, Map, Time, WorkerId, earliest};
+use crate::model::{Error, Time, Timers, WorkerId, earliest};
 
 /// The work that there is for one profile, and the workers that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,8 +70,8 @@ pub struct Scaler {
     warming: bool,
     rise: u32,
     next_rise: Option<Time>,
-    idle_until: Map<WorkerId, Time>,
-    idle_order: BTreeSet<(Time, WorkerId)>,
+    /// When each idle worker may be released.
+    idle: Timers<WorkerId>,
 }
 
 impl Scaler {
@@ -90,8 +88,7 @@ impl Scaler {
             warming: true,
             rise: 1,
             next_rise: None,
-            idle_until: Map::default(),
-            idle_order: BTreeSet::new(),
+            idle: Timers::default(),
             config,
         })
     }
@@ -117,7 +114,7 @@ impl Scaler {
     pub fn update(&mut self, now: Time, backlog: Backlog) -> u32 {
         let now = self.now.advance(now);
         self.backlog = backlog;
-        let idled_out = self.idle_order.first().is_some_and(|&(until, _)| until <= now);
+        let idled_out = self.idle.next().is_some_and(|until| until <= now);
         self.warming &= backlog.workers_with(backlog.waiting) == 0 && !idled_out;
         if self.warming {
             return self.target;
@@ -148,29 +145,25 @@ impl Scaler {
     /// Says that `worker` runs nothing and holds no data. A repeat does not restart its clock.
     pub fn set_idle(&mut self, now: Time, worker: WorkerId) {
         let until = self.now.advance(now) + self.config.idle_timeout();
-        self.idle_order.insert((*self.idle_until.entry(worker).or_insert(until), worker));
+        self.idle.start(worker, until);
     }
 
     /// Says that `worker` must not be released: it has work or data, or is gone already.
     pub fn clear_idle(&mut self, worker: WorkerId) {
-        if let Some(until) = self.idle_until.remove(&worker) {
-            self.idle_order.remove(&(until, worker));
-        }
+        self.idle.set(worker, None);
     }
 
     /// The next worker that has been idle for long enough and that the last backlog does not need.
     pub fn poll_release(&mut self, now: Time) -> Option<WorkerId> {
         let now = self.now.advance(now);
-        let &(_, worker) = self.next_spare().filter(|&&(until, _)| until <= now)?;
-        self.clear_idle(worker);
+        let worker = (self.spare() > 0).then(|| self.idle.pop_due(now))??;
         self.backlog.workers -= 1;
         Some(worker)
     }
 
     /// When to call [`update`](Self::update) and [`poll_release`](Self::poll_release) again.
     pub fn poll_timeout(&self) -> Option<Time> {
-        let idle = if self.warming { self.idle_order.first() } else { self.next_spare() };
-        earliest([self.next_rise, idle.map(|&(until, _)| until)])
+        earliest([self.next_rise, self.idle.next().filter(|_| self.warming || self.spare() > 0)])
     }
 
     /// The target, unless it is still the initial one.
@@ -189,10 +182,6 @@ impl Scaler {
             0 => self.backlog.workers.saturating_sub(self.needed().max(self.target)),
             _ => 0,
         }
-    }
-
-    fn next_spare(&self) -> Option<&(Time, WorkerId)> {
-        self.idle_order.first().filter(|_| self.spare() > 0)
     }
 
     fn needed(&self) -> u32 {

@@ -4,23 +4,13 @@ use std::sync::Arc;
 
 use super::{AttemptId, Outcome, ScalingConfig, TaskId};
 use crate::device::{Device, DeviceRequest};
-use crate::model::stored::Version;
 use crate::model::{DeviceAddresses, HostName, ProfileId, RackName, Resources, WorkerId};
+use crate::support::{stored, versioned};
 
-/// Gives each type the derives of a stored one.
-macro_rules! stored {
-    ($($item:item)*) => {$(
-        #[derive(Clone, Debug, PartialEq, Eq)]
-        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-        #[cfg_attr(feature = "serde", serde(deny_unknown_fields, rename_all = "snake_case"))]
-        $item
-    )*};
-}
-
-stored! {
+versioned! {
     /// What a [`TaskScheduler`](super::TaskScheduler) needs to carry on after a restart.
-    pub struct TaskSnapshot {
-        pub(super) version: Version<1>,
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct TaskSnapshot, version 1 {
         pub(super) incarnation: u32,
         pub(super) succeeded: u64,
         pub(super) failed: u64,
@@ -32,7 +22,9 @@ stored! {
         pub(super) work: Vec<StoredWork>,
         pub(super) unread: Vec<StoredNotice>,
     }
+}
 
+stored! {
     pub(super) struct StoredProfile {
         pub(super) id: ProfileId,
         pub(super) scaling: Option<StoredScaling>,

@@ -1,65 +1,52 @@
 //! Counts the books again from the ledger.
 
-use super::DefaultAllocator;
+use super::books::Books;
 use super::ledger::State;
-use crate::model::{Error, ErrorKind, HostId, Map};
+use crate::model::{Error, HostId, Map, agree};
+use crate::support::Key;
 
-impl DefaultAllocator {
-    /// Checks every count against the state of each container. It takes time in proportion to
-    /// their number, and is meant for tests.
-    ///
-    /// # Errors
-    /// The books disagree, which is a bug in this library.
-    pub fn audit(&self) -> Result<(), Error> {
-        let mut by_class = vec![[0u32; 6]; self.classes.len()];
-        let mut by_host = Map::<HostId, u32>::default();
-        let mut millicores = 0;
-        for state in State::ALL {
-            let mut count = 0;
-            for slot in self.ledger.in_state(state) {
-                let entry = &self.ledger[slot];
-                count += 1;
-                agree("the state of a container", entry.state(), state)?;
-                agree("the index of containers", self.ledger.find(&entry.container), Some(slot))?;
-                if let Some(worker) = entry.worker() {
-                    agree("the index of workers", self.ledger.find_worker(worker), Some(slot))?;
-                }
-                if let Some(class) = entry.class {
-                    by_class[usize::from(class)][state as usize] += 1;
-                }
-                if matches!(state, State::Starting | State::Running) {
-                    millicores += u128::from(self.size_of(slot).millicores());
-                    entry.host().inspect(|host| *by_host.entry(*host).or_default() += 1);
+pub(super) fn audit(books: &Books) -> Result<(), Error> {
+    let (ledger, profiles) = (books.ledger(), &books.profiles);
+    let mut by_profile = vec![[0u32; 6]; profiles.keys().len()];
+    let (mut by_host, mut millicores) = (Map::<HostId, u32>::default(), 0);
+    for state in State::ALL {
+        agree(
+            "the length of a state's list",
+            ledger.count(state),
+            ledger.in_state(state).count() as u32,
+        )?;
+        for key in ledger.in_state(state) {
+            let entry = &ledger[key];
+            agree("the state of a container", entry.state(), state)?;
+            agree("the index of containers", ledger.find(entry.container()), Some(key))?;
+            if let Some(worker) = entry.worker() {
+                agree("the index of workers", ledger.find_worker(worker), Some(key))?;
+            }
+            if let Some(profile) = entry.profile() {
+                by_profile[profile.index()][state as usize] += 1;
+            }
+            if matches!(state, State::Starting | State::Running) {
+                millicores += u128::from(books.size_of(key).millicores());
+                if let Some(host) = entry.host() {
+                    *by_host.entry(host).or_default() += 1;
                 }
             }
-            agree("the length of a state's list", self.ledger.count(state), count)?;
         }
-        for (index, (class, states)) in self.classes.iter().zip(by_class).enumerate() {
-            let [pending, _, starting, running, releasing, _] = states;
-            agree("a profile's pending workers", class.pending_workers.len() as u32, pending)?;
-            agree("a profile's held workers", self.demand.at(index).held(), starting + running)?;
-            agree("a profile's running workers", class.running, running)?;
-            agree("a profile's releases", class.releasing, releasing)?;
-        }
-        for (host, _) in self.demand.topology().hosts() {
-            agree(
-                "a host's workers",
-                self.hosts.held_on(host),
-                by_host.get(&host).copied().unwrap_or(0),
-            )?;
-        }
-        let asked = self.classes.iter().map(|class| u64::from(class.asked)).sum();
-        agree("the sum of the asks", self.metrics.counts.pending, asked)?;
-        agree("the sum of the cores", self.offers.millicores, millicores)
     }
-}
-
-fn agree<T: PartialEq + std::fmt::Debug>(what: &str, kept: T, counted: T) -> Result<(), Error> {
-    match kept == counted {
-        true => Ok(()),
-        false => Err(Error::new(
-            ErrorKind::Conflict,
-            format!("{what} is kept as {kept:?} and counts as {counted:?}"),
-        )),
+    for (key, [pending, _, starting, running, releasing, _]) in profiles.keys().zip(by_profile) {
+        agree("a profile's pending workers", books.pending.of(key).len() as u32, pending)?;
+        agree("a profile's held workers", profiles.demand(key).held(), starting + running)?;
+        agree("a profile's running workers", profiles[key].running, running)?;
+        agree("a profile's releases", profiles[key].releasing, releasing)?;
     }
+    for (host, _) in profiles.topology().hosts() {
+        agree(
+            "a host's workers",
+            books.hosts.held_on(host),
+            by_host.get(&host).copied().unwrap_or(0),
+        )?;
+    }
+    let asked = profiles.keys().map(|key| u64::from(profiles[key].asked)).sum();
+    agree("the sum of the asks", profiles.total_asked(), asked)?;
+    agree("the sum of the cores", profiles.total_millicores(), millicores)
 }

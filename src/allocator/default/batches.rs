@@ -1,15 +1,15 @@
-//! Builds each batch, and keeps it frozen until its fate is known.
+//! The batch in flight, and the changes that wait for the next one.
+//!
+//! Invariant: one batch is out at a time, and it is frozen until its fate is known. Sending it
+//! again sends the same batch under the same id.
 
+use std::mem;
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::DefaultAllocator;
-use super::ledger::State;
-use crate::model::message::{
-    Ask, Batch, BatchBody, BatchId, BatchItem, BatchOutcome, Request, View,
-};
-use crate::model::{ContainerId, HostId, HostName, Map, OrderedSet, Time, clip, doubled};
+use crate::model::message::{Ask, Batch, BatchBody, BatchId, BatchItem};
+use crate::model::{ContainerId, HostId, HostName, Map, OrderedSet, Time, Topology, clip, doubled};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
@@ -23,8 +23,8 @@ pub(super) struct Batches {
     last_error: Option<String>,
     heartbeat_wanted: bool,
     progress: f32,
-    pub(super) releases: Vec<ContainerId>,
-    pub(super) rows_in_doubt: bool,
+    asks_changed: bool,
+    releases: Vec<ContainerId>,
     /// Hosts whose place on the manager's blacklist may have to change.
     changed_hosts: OrderedSet<HostId>,
     /// The spellings under which each host is on the manager's blacklist.
@@ -40,8 +40,160 @@ impl Batches {
         self.heartbeat_wanted = self.frozen.is_none();
     }
 
-    pub(super) fn blacklist_changed(&mut self, host: HostId) {
-        self.changed_hosts.insert(host);
+    pub(super) fn note_changed_asks(&mut self) {
+        self.asks_changed = true;
+    }
+
+    pub(super) fn note_changed_hosts(&mut self, hosts: OrderedSet<HostId>) {
+        self.changed_hosts.extend(hosts);
+    }
+
+    pub(super) fn add_release(&mut self, container: ContainerId) {
+        self.releases.push(container);
+    }
+
+    #[inline]
+    pub(super) fn is_due(&self, now: Time) -> bool {
+        match &self.frozen {
+            Some((_, resend_at)) => *resend_at <= now,
+            None => self.heartbeat_wanted || self.may_have_changes(),
+        }
+    }
+
+    /// Whether the next batch is a new one, and may need a body.
+    #[inline]
+    pub(super) fn may_have_changes(&self) -> bool {
+        self.frozen.is_none()
+            && (self.asks_changed || !self.releases.is_empty() || !self.changed_hosts.is_empty())
+    }
+
+    /// Takes the waiting releases and blacklist changes. The caller adds the asks.
+    pub(super) fn take_changes(
+        &mut self,
+        avoided: &OrderedSet<HostId>,
+        topology: &Topology,
+    ) -> BatchBody {
+        self.asks_changed = false;
+        let mut body =
+            BatchBody { releases: mem::take(&mut self.releases), ..BatchBody::default() };
+        let in_doubt = mem::take(&mut self.blacklist_in_doubt);
+        for host in self.changed_hosts.drain(..) {
+            if !avoided.contains(&host) {
+                body.removals.extend(self.listed.remove(&host).into_iter().flatten());
+                continue;
+            }
+            let (name, spellings) = (topology.name(host), self.listed.entry(host).or_default());
+            let known = spellings.iter().any(|spelling| spelling.is_spelt_like(name));
+            if !known {
+                spellings.push(name.clone());
+            }
+            if !known || in_doubt {
+                body.additions.push(name.clone());
+            }
+        }
+        body.additions.sort();
+        body.removals.sort();
+        body
+    }
+
+    /// The frozen batch again, or else a new one if there is a `body` or a heartbeat is wanted.
+    #[inline]
+    pub(super) fn send(
+        &mut self,
+        body: Option<BatchBody>,
+        incarnation: u32,
+        resend_at: Time,
+    ) -> Option<Batch> {
+        if let Some((batch, at)) = &mut self.frozen {
+            *at = resend_at;
+            return Some(batch.clone());
+        }
+        let wanted = mem::take(&mut self.heartbeat_wanted) || body.is_some();
+        wanted.then(|| self.freeze(body, incarnation, resend_at).clone())
+    }
+
+    #[inline]
+    fn freeze(&mut self, body: Option<BatchBody>, incarnation: u32, send_at: Time) -> &Batch {
+        // Ids start above those of any earlier incarnation.
+        self.last_id =
+            self.last_id.max(u64::from(incarnation.saturating_sub(1)) << 32).saturating_add(1);
+        let batch = Batch::new(BatchId(self.last_id)).with_progress(self.progress);
+        &self.frozen.insert((body.into_iter().fold(batch, Batch::with_body), send_at)).0
+    }
+
+    #[inline]
+    pub(super) fn is_out(&self, id: BatchId) -> bool {
+        self.frozen.as_ref().is_some_and(|(batch, _)| batch.id() == id)
+    }
+
+    /// Ends the wait for the batch that is out, and returns it.
+    #[inline]
+    pub(super) fn thaw(&mut self) -> Option<Batch> {
+        if self.failures > 0 {
+            (self.failures, self.last_error) = (0, None);
+        }
+        self.frozen.take().map(|(batch, _)| batch)
+    }
+
+    /// Has the batch that is out go again, after a wait that doubles.
+    pub(super) fn retry(&mut self, now: Time, why: &str) {
+        if let Some((_, at)) = &mut self.frozen {
+            *at = now + doubled(FIRST_RETRY, self.failures, SLOWEST_RETRY);
+        }
+        self.failures = self.failures.saturating_add(1);
+        self.last_error = Some(clip(why, 1024).to_owned());
+    }
+
+    /// Has the batch that is out go again without `item`. Returns whether the manager refused a
+    /// wish that was really in it.
+    pub(super) fn reject(
+        &mut self,
+        now: Time,
+        item: &BatchItem,
+        why: &str,
+        incarnation: u32,
+    ) -> bool {
+        let Some(before) = self.frozen.as_ref().map(|(batch, _)| batch.body()) else {
+            return false;
+        };
+        let mut body = before.clone();
+        match item {
+            BatchItem::Profile(id) => {
+                for ask in body.asks.iter_mut().filter(|ask| ask.profile() == *id) {
+                    *ask = Ask::new(*id, ask.relax(), ask.location().clone(), 0);
+                }
+            }
+            BatchItem::Release(container) => body.releases.retain(|other| other != container),
+            BatchItem::Blacklist(host) => {
+                body.additions.retain(|other| other != host);
+                body.removals.retain(|other| other != host);
+            }
+        }
+        let refused = body != before;
+        // A manager that rejects even the zeros gets no rows of that profile at all.
+        if let (false, BatchItem::Profile(id)) = (refused, item) {
+            body.asks.retain(|ask| ask.profile() != *id);
+        }
+        if body == before {
+            self.retry(now, why);
+        } else {
+            self.freeze(Some(body), incarnation, now);
+        }
+        refused
+    }
+
+    /// Drops what is out and queued, and has the whole blacklist go again.
+    pub(super) fn start_afresh(&mut self, avoided: &OrderedSet<HostId>, topology: &Topology) {
+        // The removals in the dropped batch may never have arrived.
+        for name in self.thaw().iter().flat_map(|batch| batch.blacklist_removals()) {
+            if let Some(host) = topology.host_id(name) {
+                self.listed.entry(host).or_default().push(name.clone());
+                self.changed_hosts.insert(host);
+            }
+        }
+        self.changed_hosts.extend(avoided);
+        self.blacklist_in_doubt = !avoided.is_empty();
+        self.releases.clear();
     }
 
     pub(super) fn resend_at(&self) -> Option<Time> {
@@ -56,197 +208,39 @@ impl Batches {
     pub(super) fn has_begun(&self) -> bool {
         self.last_id > 0
     }
-
-    /// Ids start above those of any earlier incarnation.
-    #[inline]
-    fn next_batch(&mut self, incarnation: u32) -> Batch {
-        self.last_id =
-            self.last_id.max(u64::from(incarnation.saturating_sub(1)) << 32).saturating_add(1);
-        Batch::new(BatchId(self.last_id)).with_progress(self.progress)
-    }
 }
 
-impl DefaultAllocator {
-    #[inline]
-    pub(super) fn batch_is_due(&self) -> bool {
-        match &self.batches.frozen {
-            Some((_, resend_at)) => *resend_at <= self.now,
-            None => self.batches.heartbeat_wanted || self.may_have_changes(),
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send_changes(batches: &mut Batches) -> Option<Batch> {
+        let body = batches
+            .may_have_changes()
+            .then(|| batches.take_changes(&OrderedSet::default(), &Topology::new()));
+        batches.send(body, 1, Time::MAX)
     }
 
-    #[inline]
-    fn may_have_changes(&self) -> bool {
-        let batches = &self.batches;
-        (self.view == View::Ask && (self.table.may_have_unsent() || batches.rows_in_doubt))
-            || !batches.releases.is_empty()
-            || !batches.changed_hosts.is_empty()
+    #[test]
+    fn changes_wait_behind_a_batch_of_unknown_fate() {
+        let mut batches = Batches::default();
+        batches.add_release(1.into());
+        let first = send_changes(&mut batches);
+        batches.add_release(2.into());
+        batches.retry(Time::ZERO, "timed out");
+        assert!(!batches.is_due(Time::ZERO) && batches.is_due(Time::from_millis(100)));
+        assert_eq!(send_changes(&mut batches), first);
+        batches.thaw();
+        assert_eq!(send_changes(&mut batches).unwrap().releases(), [2.into()]);
     }
 
-    #[inline]
-    pub(super) fn next_batch(&mut self) -> Option<Batch> {
-        let resend_at = self.now + self.config.reply_timeout();
-        if let Some((batch, at)) = &mut self.batches.frozen {
-            *at = resend_at;
-            return Some(batch.clone());
-        }
-        let body = if self.may_have_changes() { self.collect_changes() } else { None };
-        if !std::mem::take(&mut self.batches.heartbeat_wanted) && body.is_none() {
-            return None;
-        }
-        let mut batch = self.batches.next_batch(self.incarnation);
-        if let Some(body) = body {
-            batch = batch.with_body(body);
-        }
-        self.batches.frozen = Some((batch.clone(), resend_at));
-        Some(batch)
-    }
-
-    #[inline(never)]
-    fn collect_changes(&mut self) -> Option<BatchBody> {
-        let mut body = BatchBody::default();
-        if self.view == View::Ask {
-            if std::mem::take(&mut self.batches.rows_in_doubt) {
-                self.table.resend_all();
-            }
-            body.asks = self.table.take_unsent(self.demand.topology());
-            let named = body.asks.chunk_by(|a, b| a.profile() == b.profile());
-            body.profiles.extend(named.filter_map(|asks| {
-                Some(self.demand.profile(asks[0].profile())?.shared_profile().clone())
-            }));
-            body.profiles.sort_unstable_by_key(|profile| profile.id());
-            body.profiles.dedup_by_key(|profile| profile.id());
-        }
-        body.releases = std::mem::take(&mut self.batches.releases);
-        body.releases.retain(|id| {
-            self.ledger.find(id).is_some_and(|slot| self.ledger[slot].state() == State::Releasing)
-        });
-
-        let in_doubt = std::mem::take(&mut self.batches.blacklist_in_doubt);
-        for host in self.batches.changed_hosts.drain(..) {
-            if !self.hosts.avoided.contains(&host) {
-                body.removals.extend(self.batches.listed.remove(&host).into_iter().flatten());
-                continue;
-            }
-            let (name, spellings) =
-                (self.demand.topology().name(host), self.batches.listed.entry(host).or_default());
-            let known = spellings.iter().any(|spelling| spelling.is_spelt_like(name));
-            if !known {
-                spellings.push(name.clone());
-            }
-            if !known || in_doubt {
-                body.additions.push(name.clone());
-            }
-        }
-        body.additions.sort();
-        body.removals.sort();
-        let empty = body.asks.is_empty()
-            && body.releases.is_empty()
-            && body.additions.is_empty()
-            && body.removals.is_empty();
-        (!empty).then_some(body)
-    }
-
-    #[inline]
-    pub(super) fn answered(&mut self, id: BatchId, outcome: BatchOutcome) {
-        if self.batches.frozen.as_ref().is_none_or(|(batch, _)| batch.id() != id) {
-            return;
-        }
-        match outcome {
-            BatchOutcome::Applied => {
-                if let Some(batch) = self.thaw() {
-                    batch
-                        .releases()
-                        .iter()
-                        .for_each(|container| self.release_is_settled(container));
-                }
-            }
-            BatchOutcome::Unknown(why) => self.retry_batch(&why),
-            BatchOutcome::Rejected(item, why) => self.resend_without(&item, &why),
-            BatchOutcome::RegistrationLost => self.start_afresh(),
-        }
-    }
-
-    #[inline]
-    fn thaw(&mut self) -> Option<Batch> {
-        if self.batches.failures > 0 {
-            (self.batches.failures, self.batches.last_error) = (0, None);
-        }
-        self.batches.frozen.take().map(|(batch, _)| batch)
-    }
-
-    fn release_is_settled(&mut self, container: &ContainerId) {
-        if let Some(slot) = self.ledger.find(container) {
-            self.ledger[slot].flags.release_queued = false;
-        }
-    }
-
-    fn retry_batch(&mut self, why: &str) {
-        let batches = &mut self.batches;
-        if let Some((_, at)) = &mut batches.frozen {
-            *at = self.now + doubled(FIRST_RETRY, batches.failures, SLOWEST_RETRY);
-        }
-        batches.failures = batches.failures.saturating_add(1);
-        batches.last_error = Some(clip(why, 1024).to_owned());
-    }
-
-    fn resend_without(&mut self, item: &BatchItem, why: &str) {
-        let Some((batch, _)) = &self.batches.frozen else { return };
-        let before = batch.body();
-        let mut body = before.clone();
-        match item {
-            BatchItem::Profile(id) => {
-                let cancelled = |ask: &Ask| Ask::new(*id, ask.relax(), ask.location().clone(), 0);
-                body.asks
-                    .iter_mut()
-                    .filter(|ask| ask.profile() == *id)
-                    .for_each(|ask| *ask = cancelled(ask));
-                if body == before {
-                    body.asks.retain(|ask| ask.profile() != *id);
-                } else if let Some(class) = self.demand.find(*id) {
-                    self.set_impossible(class, Some(clip(why, 1024).to_owned()));
-                }
-            }
-            BatchItem::Release(container) => {
-                body.releases.retain(|other| other != container);
-                if let Some(slot) = self.ledger.find(container).filter(|_| body != before) {
-                    self.close(slot);
-                }
-            }
-            BatchItem::Blacklist(host) => {
-                body.additions.retain(|other| other != host);
-                body.removals.retain(|other| other != host);
-            }
-        }
-        if body == before {
-            return self.retry_batch(why);
-        }
-        let batch = self.batches.next_batch(self.incarnation).with_body(body);
-        self.batches.frozen = Some((batch, self.now));
-        self.undecided = true;
-    }
-
-    /// Sends everything again, for a manager that may have forgotten any of it.
-    pub(super) fn start_afresh(&mut self) {
-        for name in self.thaw().iter().flat_map(|batch| batch.blacklist_removals()) {
-            if let Some(host) = self.demand.topology().host_id(name) {
-                self.batches.listed.entry(host).or_default().push(name.clone());
-                self.batches.blacklist_changed(host);
-            }
-        }
-        self.batches.changed_hosts.extend(self.hosts.avoided.iter().copied());
-        self.batches.blacklist_in_doubt = !self.hosts.avoided.is_empty();
-        self.batches.rows_in_doubt = self.view == View::Ask;
-        self.batches.releases.clear();
-        self.requests.retain(|request| !matches!(request, Request::Delete(_)));
-        for slot in self.ledger.in_state(State::Releasing).collect::<Vec<_>>() {
-            let entry = &mut self.ledger[slot];
-            (entry.flags.release_queued, entry.releases_sent) = (false, 0);
-            self.send_release(slot);
-        }
-        self.offers.start_afresh();
-        self.recheck_creates();
-        self.next_list = Some(self.now);
-        self.undecided = true;
+    #[test]
+    fn the_rest_of_a_rejected_batch_goes_at_once_under_a_new_id() {
+        let mut batches = Batches::default();
+        [1, 2].into_iter().for_each(|id| batches.add_release(id.into()));
+        let first = send_changes(&mut batches).unwrap();
+        assert!(batches.reject(Time::ZERO, &BatchItem::Release(1.into()), "not yours", 1));
+        assert!(batches.is_due(Time::ZERO) && !batches.is_out(first.id()));
+        assert_eq!(send_changes(&mut batches).unwrap().releases(), [2.into()]);
     }
 }

@@ -1,81 +1,74 @@
 //! Works out what a profile waits for.
 
-use super::DefaultAllocator;
+use super::books::Books;
+use super::profiles::ProfileKey;
+use super::views::Conversation;
 use crate::allocator::{Counts, Explanation, Wait};
-use crate::model::message::View;
-use crate::model::{Locality, ProfileId};
+use crate::model::Locality;
 
-impl DefaultAllocator {
-    pub(super) fn explanation(&self, profile: ProfileId) -> Explanation {
-        let Some(index) = self.demand.find(profile) else {
-            return Explanation::new(profile, Counts::default(), Wait::Impossible)
-                .with_detail("it is not defined");
+/// `outage` is there while the manager cannot be reached, with the reason if that is known.
+pub(super) fn explain(
+    books: &Books,
+    view: &dyn Conversation,
+    key: ProfileKey,
+    outage: Option<&str>,
+) -> Explanation {
+    let (demand, standing) = (books.profiles.demand(key), &books.profiles[key]);
+    let counts = Counts {
+        target: demand.target().into(),
+        pending: view.pending(books, Some(key)),
+        starting: (demand.held() - standing.running).into(),
+        running: standing.running.into(),
+        releasing: standing.releasing.into(),
+    };
+    let (wait, detail) = wait(books, view, key, outage);
+    Explanation::new(standing.id, counts, wait)
+        .with_detail(detail.unwrap_or_default())
+        .with_last_exit(standing.last_exit.clone())
+}
+
+fn wait<'a>(
+    books: &'a Books,
+    view: &dyn Conversation,
+    key: ProfileKey,
+    outage: Option<&'a str>,
+) -> (Wait, Option<&'a str>) {
+    let (demand, standing) = (books.profiles.demand(key), &books.profiles[key]);
+    let own_hosts_blacklisted = || {
+        demand.relax() == Locality::Host
+            && demand.wishes().hosts().all(|&host| books.hosts.is_blacklisted(host))
+    };
+    let missing = demand.target().saturating_sub(demand.held());
+    if books.profiles.is_shut_down() {
+        (
+            Wait::Stopped,
+            books.health.tracker().is_budget_spent().then_some("the failure budget is spent"),
+        )
+    } else if standing.running >= demand.target() {
+        (Wait::Nothing, None)
+    } else if missing == 0 {
+        (Wait::Starting, standing.complaint.as_deref())
+    } else if let Some(why) = &standing.impossible {
+        (Wait::Impossible, Some(why))
+    } else if outage.is_some() {
+        (Wait::Manager, outage)
+    } else if books.hosts.all_blacklisted() || own_hosts_blacklisted() {
+        (Wait::Blacklisted, None)
+    } else if let Some(until) = standing.held_back_until.filter(|_| standing.asked < missing) {
+        (Wait::BackingOff(until), standing.complaint.as_deref())
+    } else if standing.asked == 0 || view.is_capped(books, key) {
+        (Wait::Capped, None)
+    } else if demand.relax() < Locality::Anywhere {
+        (Wait::Locality(None), books.pending.reason(key))
+    } else {
+        let local_until = match books.profiles.rows(key).first().map_or(0, |strict| strict.total())
+        {
+            0 => view.local_until(books, key),
+            _ => books.profiles.builder().poll_timeout(),
         };
-        let (wait, detail) = self.wait(index);
-        Explanation::new(profile, self.counts(index), wait)
-            .with_detail(detail.unwrap_or_default())
-            .with_last_exit(self.classes[index].last_exit.clone())
-    }
-
-    pub(super) fn counts(&self, index: usize) -> Counts {
-        let (part, class) = (self.demand.at(index), &self.classes[index]);
-        Counts {
-            target: part.target().into(),
-            pending: if self.view == View::Create {
-                class.pending_workers.len() as u64
-            } else {
-                class.asked.into()
-            },
-            starting: (part.held() - class.running).into(),
-            running: class.running.into(),
-            releasing: class.releasing.into(),
-        }
-    }
-
-    fn wait(&self, index: usize) -> (Wait, Option<&str>) {
-        let (part, class) = (self.demand.at(index), &self.classes[index]);
-        let strict = part.relax() < Locality::Anywhere;
-        let refused = |host| self.hosts.get(host).blacklisted;
-        let said =
-            class.pending_workers.values().rev().find_map(|worker| worker.waiting.as_deref());
-        if self.shut_down {
-            (
-                Wait::Stopped,
-                self.policies.tracker.is_budget_spent().then_some("the failure budget is spent"),
-            )
-        } else if class.running >= part.target() {
-            (Wait::Nothing, None)
-        } else if part.held() >= part.target() {
-            (Wait::Starting, class.complaint.as_deref())
-        } else if let Some(why) = &class.impossible {
-            (Wait::Impossible, Some(why))
-        } else if self.paused || self.batches.last_error().is_some() {
-            (Wait::Manager, self.batches.last_error())
-        } else if self.hosts.all_blacklisted()
-            || (part.relax() == Locality::Host && part.wishes().hosts().copied().all(refused))
-        {
-            (Wait::Blacklisted, None)
-        } else if let Some(until) =
-            class.held_back_until.filter(|_| class.asked < part.target() - part.held())
-        {
-            (Wait::BackingOff(until), class.complaint.as_deref())
-        } else if class.asked == 0 || (self.view == View::Offer && self.room_under_cap(index) == 0)
-        {
-            (Wait::Capped, None)
-        } else if strict {
-            (Wait::Locality(None), said)
-        } else if let Some(until) = self.local_until(index) {
-            (Wait::Locality(Some(until)), said)
-        } else {
-            (Wait::Busy, said)
-        }
-    }
-
-    /// Until when a profile that may relax is holding out for its preferred hosts.
-    fn local_until(&self, index: usize) -> Option<crate::Time> {
-        match self.table.lanes(self.classes[index].id).first()?.total() {
-            0 => self.offer_wait(index),
-            _ => self.policies.builder.poll_timeout(),
-        }
+        (
+            local_until.map_or(Wait::Busy, |until| Wait::Locality(Some(until))),
+            books.pending.reason(key),
+        )
     }
 }

@@ -1,93 +1,62 @@
-//! The bundled allocator. Each file here adds one of its jobs to [`DefaultAllocator`].
+//! The bundled allocator. It passes each input to the component that it concerns, and decides when
+//! it is polled. `docs/architecture.md` has the map.
 
 mod audit;
 mod batches;
-mod class;
-mod creates;
-mod decide;
-mod endings;
+mod books;
 mod explain;
-mod grants;
+mod health;
 mod hosts;
-mod inputs;
 mod ledger;
+mod list;
+mod matching;
 mod nodes;
-mod offers;
-mod reconcile;
-mod restore;
-mod save;
-mod starts;
-mod warm;
+mod outbox;
+mod pending;
+mod profiles;
+mod reconciler;
+mod reports;
+mod snapshot;
+mod views;
+mod worker_ids;
 
-use std::collections::VecDeque;
+use std::time::Duration;
 
 use batches::Batches;
-use class::Class;
-use hosts::Hosts;
-use ledger::{Ledger, Slot};
-use offers::Offers;
+use books::Books;
+use health::Health;
+use ledger::{ContainerKey, State};
+use matching::Matching;
+use outbox::Outbox;
+use profiles::Profiles;
+use reconciler::Reconciler;
+use views::Views;
 
 use super::{
-    Allocator, AllocatorConfig, AllocatorSnapshot, Explanation, Input, Metrics, Notice, Policies,
-    Worker,
+    Allocator, AllocatorConfig, AllocatorSnapshot, Counts, Explanation, Input, Metrics, Notice,
+    Policies, Wait, Worker,
 };
-use crate::locality::{Candidate, Matches};
-use crate::model::message::{Action, ListId, Request, Stop, View};
-use crate::model::{ClusterLimits, Error, ProfileId, Time, WorkerId, earliest};
-use crate::request::{AskTable, Demand};
-
-/// How many unread notices outlast the next call.
-const MAX_UNREAD_NOTICES: usize = 4096;
+use crate::failure::{FailureTracker, TaskContext};
+use crate::model::message::{
+    Action, Batch, BatchBody, BatchId, BatchItem, BatchOutcome, Event, Grant, LaunchResult,
+    Request, Session, StopReason,
+};
+use crate::model::{ContainerId, Error, ErrorKind, Exit, ProfileId, Time, clip, earliest};
 
 /// The bundled [`Allocator`]. It keeps one state for each container, and every count follows from
 /// those states.
 #[derive(Debug)]
 pub struct DefaultAllocator {
-    config: AllocatorConfig,
-    policies: Policies,
-    now: Time,
-    view: View,
-    incarnation: u32,
-    last_worker: u64,
-
-    ledger: Ledger,
-    demand: Demand,
-    /// By the profile's index in `demand`.
-    classes: Vec<Class>,
-    table: AskTable,
-    hosts: Hosts,
-    limits: Option<ClusterLimits>,
-    metrics: Metrics,
-
-    paused: bool,
-    shut_down: bool,
-    /// Whether an input has come since the last decision.
-    undecided: bool,
-    /// The first deadline, as of the last decision.
-    next_decision: Option<Time>,
-    scale_changed: bool,
-    /// Classes that are backing off, or whose workers may yet prove that starts work again.
-    troubled: Vec<u32>,
-    /// Create view: classes whose pending workers may not match the table.
-    unsynced: Vec<u32>,
-    /// Create view: workers whose creates go again at the given times.
-    create_retries: VecDeque<(Time, WorkerId)>,
-    offers: Offers,
-    lists_requested: u32,
-    awaited_list: Option<ListId>,
-    next_list: Option<Time>,
-
+    books: Books,
+    views: Views,
+    matching: Matching,
     batches: Batches,
-    requests: VecDeque<Request>,
-    stops: VecDeque<Stop>,
-    /// Built when they are polled, so that a large batch of grants is not held twice.
-    launches: VecDeque<Slot>,
-    notices: VecDeque<Notice>,
-    missed_notices: u64,
-
-    arrivals: Vec<grants::Arrival>,
-    candidates: Vec<Candidate>,
-    matches: Matches,
+    outbox: Outbox,
+    reconciler: Reconciler,
+    /// Whether there is no session, so that the manager can be told nothing.
+    paused: bool,
+    /// When to decide again. It is the origin if an input has come since the last decision.
+    next_decision: Time,
 }
 
 impl Default for DefaultAllocator {
@@ -114,138 +83,468 @@ impl DefaultAllocator {
         Ok(Self::unchecked(config, policies))
     }
 
-    /// The failure tracker, to read the blacklist and the failure counts.
-    pub fn failure_tracker(&self) -> &dyn crate::failure::FailureTracker {
-        &*self.policies.tracker
+    /// The allocator that `snapshot` saved, with fresh `policies` of the same kinds, at `now` on a
+    /// clock that may have another origin. The time between saving and restoring does not count.
+    ///
+    /// Grants that had not been launched are released. Everything goes to the manager again, and
+    /// it is asked for its list of containers. The notices of blacklisted hosts and draining
+    /// workers come again.
+    ///
+    /// # Errors
+    /// `incarnation` is not above the saved one, a policy does not match its saved state, or the
+    /// snapshot is damaged.
+    pub fn restore(
+        snapshot: AllocatorSnapshot,
+        config: AllocatorConfig,
+        mut policies: Policies,
+        now: Time,
+        incarnation: u32,
+    ) -> Result<Self, Error> {
+        if incarnation <= snapshot.incarnation {
+            let rule = format_args!("must be above the saved one, {}", snapshot.incarnation);
+            return Err(Error::invalid("incarnation", incarnation, rule));
+        }
+        config.check()?;
+        let now = { Time::ZERO }.advance(now);
+        policies.builder.restore(now, &snapshot.request_builder)?;
+        policies.matcher.restore(now, &snapshot.locality_matcher)?;
+        policies.tracker.restore(now, &snapshot.failure_tracker)?;
+        let mut this = Self::unchecked(
+            config.with_incarnation(incarnation).with_view(snapshot.view),
+            policies,
+        );
+        this.books.advance(now);
+        snapshot::load(&mut this.books, snapshot).map_err(|error| match error.kind() {
+            ErrorKind::Stored => error,
+            _ => Error::damaged(error),
+        })?;
+        this.views.offers().assume_filtered();
+        this.start_afresh();
+        Ok(this)
     }
 
-    fn unchecked(config: AllocatorConfig, policies: Policies) -> Self {
+    /// The failure tracker, to read the blacklist and the failure counts.
+    pub fn failure_tracker(&self) -> &dyn FailureTracker {
+        self.books.health.tracker()
+    }
+
+    /// Checks every count against the state of each container. It takes time in proportion to
+    /// their number, and is meant for tests.
+    ///
+    /// # Errors
+    /// The books disagree, which is a bug in this library.
+    pub fn audit(&self) -> Result<(), Error> {
+        audit::audit(&self.books)
+    }
+
+    fn unchecked(
+        config: AllocatorConfig,
+        Policies { builder, matcher, tracker }: Policies,
+    ) -> Self {
+        let (profiles, mut views) =
+            (Profiles::new(builder, config.max_per_host()), Views::default());
+        views.select(config.view());
         Self {
-            policies,
-            now: Time::ZERO,
-            view: config.view(),
-            incarnation: config.incarnation(),
-            last_worker: 0,
-            ledger: Ledger::default(),
-            demand: Demand::new().with_max_per_host(config.max_per_host()),
-            classes: Vec::new(),
-            table: AskTable::new(),
-            hosts: Hosts::default(),
-            limits: None,
-            metrics: Metrics::default(),
-            paused: false,
-            shut_down: false,
-            undecided: true,
-            next_decision: None,
-            scale_changed: false,
-            troubled: Vec::new(),
-            unsynced: Vec::new(),
-            create_retries: VecDeque::new(),
-            offers: Offers::default(),
-            lists_requested: 0,
-            awaited_list: None,
-            next_list: None,
+            books: Books::new(config, profiles, Health::new(tracker)),
+            views,
+            matching: Matching::new(matcher),
             batches: Batches::default(),
-            requests: VecDeque::new(),
-            stops: VecDeque::new(),
-            launches: VecDeque::new(),
-            notices: VecDeque::new(),
-            missed_notices: 0,
-            arrivals: Vec::new(),
-            candidates: Vec::new(),
-            matches: Matches::new(),
-            config,
+            outbox: Outbox::default(),
+            reconciler: Reconciler::default(),
+            paused: false,
+            next_decision: Time::ZERO,
         }
     }
 
-    /// Starts a call. Notices are dropped only here, so one call's own are never lost.
+    /// Starts a call. Notices are dropped only here, so those of one call are never lost.
     #[inline]
     fn begin(&mut self, now: Time) {
-        self.now.advance(now);
-        if self.notices.len() > MAX_UNREAD_NOTICES {
-            self.drop_unread_notices();
+        self.books.advance(now);
+        self.books.notices.trim(0);
+    }
+
+    #[inline]
+    fn decide_soon(&mut self) {
+        self.next_decision = Time::ZERO;
+    }
+
+    /// Takes the inputs that do not come by the thousand.
+    #[inline(never)]
+    fn take_input(&mut self, input: Input) -> Result<(), Error> {
+        self.decide_soon();
+        let (now, books) = (self.books.now(), &mut self.books);
+        match input {
+            Input::Event(event) => self.take_event(event)?,
+            Input::Define(profile) => _ = books.profiles.define(*profile, &mut books.notices)?,
+            Input::SetTarget(profile, target) => books.profiles.set_target(profile, target)?,
+            Input::SetPreferences(profile, wishes) => {
+                books.profiles.set_preferences(profile, &wishes)?
+            }
+            Input::SetRack(host, rack) => _ = books.profiles.set_rack(&host, rack.as_ref())?,
+            Input::SetExcluded(hosts) => books.health.tracker_mut().set_excluded(now, &hosts)?,
+            Input::StopWorker(worker) => self.stop(self.books.ledger().find_worker(worker)),
+            Input::StopContainer(container) => self.stop(self.books.ledger().find(&container)),
+            Input::WorkerAlive(worker) => reports::alive(books, worker),
+            Input::WorkerLost(worker, exit) => {
+                if let Some(key) = books.ledger().find_worker(worker) {
+                    books.give_up(key, exit, StopReason::Failed);
+                }
+            }
+            Input::TaskExited(container, exit) => match books.ledger().find(&container) {
+                Some(key) => reports::task_exited(books, key, exit),
+                None => self.exited(container, exit)?,
+            },
+            Input::TaskSucceeded(host) => self.record_task(&TaskContext::success(&host))?,
+            Input::TaskFailed(host) => self.record_task(&TaskContext::failure(&host))?,
+            Input::Heartbeat(progress) => self.batches.request_heartbeat(progress),
+            Input::Reconcile => self.reconciler.ask_at(now),
+            Input::Pause => self.paused = true,
+            Input::ShutDown => books.shut_down(),
+        }
+        Ok(())
+    }
+
+    fn take_event(&mut self, event: Event) -> Result<(), Error> {
+        let books = &mut self.books;
+        match event {
+            Event::Registered(session) => self.registered(&session)?,
+            Event::Answered(id, outcome) => self.answered(id, outcome),
+            Event::Granted(grant) => self.granted(grant)?,
+            Event::Launched(container, result) => self.launched(container, result),
+            Event::Exited(container, exit) => self.exited(container, exit)?,
+            Event::Adopted(grant) => reports::adopted(books, grant)?,
+            Event::AdoptedPending(container, profile) => {
+                reports::adopted_pending(books, container, profile)?
+            }
+            Event::Waiting(container, why) => reports::waiting(books, &container, &why),
+            Event::Node(update) => nodes::updated(books, &update)?,
+            Event::Preemption(warning) => nodes::preempting(books, warning),
+            Event::Offered(offer) => self.views.offers().offered(books, offer)?,
+            Event::Rescinded(offer) => self.views.offers().rescinded(&offer)?,
+            Event::Listed(id, containers) => {
+                if self.reconciler.listed(books, id, &containers)? {
+                    self.views.get_mut().missed_grant();
+                }
+            }
+            Event::Limits(limits) => books.profiles.set_limits(limits, &mut books.notices),
+            Event::ClusterSize(size) => books.hosts.set_cluster_size(size),
+            Event::ShutDown(_) => books.shut_down(),
+            Event::Finished => {
+                books.finish();
+                (self.outbox, self.paused) = (Outbox::default(), true);
+            }
+            // Registering and finishing are the application master's to retry.
+            Event::Failed(_) => {}
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, key: Option<ContainerKey>) {
+        if let Some(key) = key {
+            self.books.dismiss(key, StopReason::Requested);
         }
     }
 
-    #[cold]
-    fn drop_unread_notices(&mut self) {
-        let excess = self.notices.len() - MAX_UNREAD_NOTICES / 2;
-        self.missed_notices += excess as u64;
-        self.notices.drain(..excess);
-        self.notices.shrink_to(2 * MAX_UNREAD_NOTICES);
+    fn record_task(&mut self, task: &TaskContext<'_>) -> Result<(), Error> {
+        task.host().check()?;
+        let now = self.books.now();
+        self.books.tracker().record_task(now, task);
+        Ok(())
+    }
+
+    #[inline]
+    fn granted(&mut self, grant: Grant) -> Result<(), Error> {
+        let (host, profile) = (reports::check_grant(&mut self.books, &grant)?, grant.profile);
+        self.decide_soon();
+        let new = reports::granted(&mut self.books, grant, host);
+        self.views.get_mut().granted(&mut self.books, profile, host, new);
+        Ok(())
+    }
+
+    #[inline]
+    fn launched(&mut self, container: ContainerId, result: LaunchResult) {
+        let books = &mut self.books;
+        let Some(key) = reports::awaited_start(books, &container, &result) else {
+            if let Some(worker) = reports::not_started(books, container, result) {
+                self.views.get_mut().create_in_doubt(books.now(), worker);
+            }
+            return self.decide_soon();
+        };
+        let was_pending = books.ledger()[key].state() == State::Pending;
+        reports::started(books, key);
+        // One start of many changes no plan, and most often brings no deadline nearer.
+        if was_pending
+            || books.ledger().count(State::Starting) == 0
+            || books.config().heartbeat_timeout().is_some()
+            || books.health.is_failing(books.profile_of(key))
+        {
+            self.decide_soon();
+        }
+    }
+
+    #[inline]
+    fn exited(&mut self, container: ContainerId, exit: Exit) -> Result<(), Error> {
+        let key = match self.books.ledger().find(&container) {
+            Some(key) => key,
+            None => {
+                container.check()?;
+                self.views.get_mut().missed_grant();
+                self.books.enter(container, None)
+            }
+        };
+        self.books.record_exit(key, exit);
+        self.decide_soon();
+        Ok(())
+    }
+
+    #[inline]
+    fn answered(&mut self, id: BatchId, outcome: BatchOutcome) {
+        match outcome {
+            _ if !self.batches.is_out(id) => {}
+            BatchOutcome::Applied => {
+                for container in self.batches.thaw().iter().flat_map(Batch::releases) {
+                    if let Some(key) = self.books.ledger().find(container) {
+                        self.books.history_mut(key).release_in_batch = false;
+                    }
+                }
+            }
+            BatchOutcome::Unknown(why) => self.batches.retry(self.books.now(), &why),
+            BatchOutcome::Rejected(item, why) => self.rejected(&item, &why),
+            BatchOutcome::RegistrationLost => self.start_afresh(),
+        }
+    }
+
+    fn rejected(&mut self, item: &BatchItem, why: &str) {
+        let books = &mut self.books;
+        if !self.batches.reject(books.now(), item, why, books.ids.incarnation()) {
+            return;
+        }
+        if let BatchItem::Profile(id) = item
+            && let Some(key) = books.profiles.find(*id)
+        {
+            books.profiles.set_impossible(
+                key,
+                Some(clip(why, 1024).to_owned()),
+                &mut books.notices,
+            );
+        } else if let BatchItem::Release(container) = item
+            && let Some(key) = books.ledger().find(container)
+        {
+            books.close(key, Duration::MAX);
+        }
+        self.decide_soon();
+    }
+
+    fn registered(&mut self, session: &Session) -> Result<(), Error> {
+        if session.view() != self.views.selected()
+            && self.batches.has_begun()
+            && self.books.ledger().live() > 0
+        {
+            let view = format_args!("{:?}", session.view());
+            return Err(Error::conflict(
+                "view",
+                view,
+                "is not the one under which containers are held",
+            ));
+        }
+        self.views.select(session.view());
+        self.books.ids.raise_incarnation(session.attempt());
+        self.paused = false;
+        self.start_afresh();
+        Ok(())
+    }
+
+    /// Sends everything again, for a manager that may have forgotten any of it.
+    fn start_afresh(&mut self) {
+        self.batches.start_afresh(self.books.hosts.avoided(), self.books.profiles.topology());
+        self.outbox.drop_deletes();
+        self.books.take_releases();
+        self.books.release_again();
+        self.send_releases();
+        self.views.get_mut().start_afresh();
+        self.reconciler.ask_at(self.books.now());
+        self.decide_soon();
+    }
+
+    #[inline]
+    fn send_releases(&mut self) {
+        if self.books.has_releases() {
+            self.views.get_mut().send_releases(
+                &mut self.books,
+                &mut self.batches,
+                &mut self.outbox,
+            );
+        }
+    }
+
+    /// One decision: deadlines first, then what has come, then what is still wanted.
+    #[inline(never)]
+    fn decide(&mut self) {
+        self.books.expire(self.outage().is_some());
+        nodes::review(&mut self.books);
+        self.books.review_health();
+        self.send_releases();
+        // Without a session a grant may be a created worker that needs no launch, and the
+        // builder's waits would run out before the manager had heard of them.
+        if !self.paused {
+            // What has come is matched against the asks, and then changes them.
+            self.plan();
+            self.views.get_mut().use_room(&mut self.books, &mut self.matching, &mut self.outbox);
+            self.send_releases();
+            self.plan();
+            let view = self.views.get_mut();
+            if let Some(changes) = self.books.hosts.take_changes() {
+                view.avoidance_changed(changes.lifted);
+                self.batches.note_changed_hosts(changes.hosts);
+            }
+            view.seek_room(&mut self.books, &mut self.batches, &mut self.outbox);
+            if let Some(request) = self.reconciler.poll_request(&mut self.books) {
+                self.outbox.request(request);
+            }
+        } else if self.books.profiles.is_shut_down() {
+            self.plan();
+        }
+
+        // A policy that names a time in the past must not make the caller spin.
+        let (now, deadline) = (self.books.now(), self.first_deadline());
+        self.next_decision = if deadline > now { deadline } else { now + Duration::from_millis(1) };
+    }
+
+    fn plan(&mut self) {
+        let books = &mut self.books;
+        for (profile, rose) in books.profiles.plan(books.now(), &mut books.notices) {
+            self.views.get_mut().replanned(books, profile, rose);
+        }
+    }
+
+    fn first_deadline(&self) -> Time {
+        let Books { profiles, hosts, health, .. } = &self.books;
+        let mut first = earliest([health.poll_timeout(profiles), hosts.drains().next()]);
+        if !self.paused {
+            let view = self.views.get().poll_timeout();
+            first = earliest([
+                first,
+                profiles.builder().poll_timeout(),
+                view,
+                self.reconciler.poll_timeout(),
+            ]);
+        }
+        first.unwrap_or(Time::MAX).min(self.books.ledger().next_deadline())
+    }
+
+    #[inline]
+    fn next_batch(&mut self) -> Option<Batch> {
+        let body = if self.batches.may_have_changes() { self.collect_changes() } else { None };
+        let resend_at = self.books.now() + self.books.config().reply_timeout();
+        self.batches.send(body, self.books.ids.incarnation(), resend_at)
+    }
+
+    #[inline(never)]
+    fn collect_changes(&mut self) -> Option<BatchBody> {
+        let mut body =
+            self.batches.take_changes(self.books.hosts.avoided(), self.books.profiles.topology());
+        self.views.get_mut().fill_batch(&mut self.books, &mut body);
+        let ledger = self.books.ledger();
+        body.releases.retain(|id| {
+            ledger.find(id).is_some_and(|key| ledger[key].state() == State::Releasing)
+        });
+        (body != BatchBody::default()).then_some(body)
+    }
+
+    /// Why the manager cannot be reached, if it cannot. The reason may be empty.
+    fn outage(&self) -> Option<&str> {
+        self.batches.last_error().or(self.paused.then_some(""))
     }
 }
 
 impl Allocator for DefaultAllocator {
     fn handle(&mut self, now: Time, input: Input) -> Result<(), Error> {
         self.begin(now);
-        self.take_input(input)
+        match input {
+            Input::Heartbeat(progress) => self.batches.request_heartbeat(progress),
+            Input::Event(Event::Answered(id, outcome)) => self.answered(id, outcome),
+            Input::Event(Event::Launched(container, result)) => self.launched(container, result),
+            Input::Event(Event::Granted(grant)) => self.granted(grant)?,
+            Input::Event(Event::Exited(container, exit)) => self.exited(container, exit)?,
+            other => self.take_input(other)?,
+        }
+        self.send_releases();
+        Ok(())
     }
 
     fn poll_action(&mut self, now: Time) -> Option<Action> {
         self.begin(now);
-        if self.undecided || self.next_decision.is_some_and(|at| at <= self.now) {
+        if self.next_decision <= self.books.now() {
             self.decide();
         }
-        if let Some(stop) = self.stops.pop_front() {
+        if let Some(stop) = self.outbox.next_stop() {
             return Some(Action::Stop(stop));
         }
         if !self.paused {
             // The batch goes first: a create must not overtake the blacklist, nor a launch delay the asks.
-            if self.batch_is_due()
+            if self.batches.is_due(self.books.now())
                 && let Some(batch) = self.next_batch()
             {
                 return Some(Action::Request(Request::Update(batch)));
             }
-            if !self.requests.is_empty()
-                && let Some(request) = self.next_request()
+            if self.outbox.has_requests()
+                && let Some(request) = self.outbox.next_request(self.books.ledger())
             {
                 return Some(Action::Request(request));
             }
         }
-        self.next_launch().map(Action::Launch)
+        self.outbox.next_launch(&mut self.books).map(Action::Launch)
     }
 
     #[inline]
     fn poll_notice(&mut self) -> Option<Notice> {
-        match std::mem::take(&mut self.missed_notices) {
-            0 => self.notices.pop_front(),
-            missed => Some(Notice::Missed(missed)),
-        }
+        self.books.notices.pop_or(Notice::Missed)
     }
 
     fn poll_timeout(&self) -> Option<Time> {
-        let for_manager = !self.paused && (self.batch_is_due() || !self.requests.is_empty());
-        if self.undecided || for_manager || !self.stops.is_empty() || !self.launches.is_empty() {
-            return Some(self.now);
+        let now = self.books.now();
+        let for_manager = !self.paused && (self.batches.is_due(now) || self.outbox.has_requests());
+        if self.next_decision == Time::ZERO || for_manager || self.outbox.has_orders_for_nodes() {
+            return Some(now);
         }
-        earliest([self.next_decision, self.batches.resend_at().filter(|_| !self.paused)])
+        let decision = Some(self.next_decision).filter(|at| *at < Time::MAX);
+        earliest([decision, self.batches.resend_at().filter(|_| !self.paused)])
     }
 
     fn explain(&self, profile: ProfileId) -> Explanation {
-        self.explanation(profile)
+        match self.books.profiles.find(profile) {
+            Some(key) => explain::explain(&self.books, self.views.get(), key, self.outage()),
+            None => Explanation::new(profile, Counts::default(), Wait::Impossible)
+                .with_detail("it is not defined"),
+        }
     }
 
     fn metrics(&self) -> Metrics {
-        let mut metrics = self.metrics.clone();
-        metrics.counts.starting = self.ledger.count(ledger::State::Starting).into();
-        metrics.counts.running = self.ledger.count(ledger::State::Running).into();
-        metrics.counts.releasing = self.ledger.count(ledger::State::Releasing).into();
-        if self.view == View::Create {
-            metrics.counts.pending = self.ledger.count(ledger::State::Pending).into();
-        }
-        metrics.blacklisted = self.hosts.blacklisted.len() as u64;
-        metrics
+        let (books, count) = (&self.books, |state| self.books.ledger().count(state).into());
+        let counts = Counts {
+            target: books.profiles.total_target(),
+            pending: self.views.get().pending(books, None),
+            starting: count(State::Starting),
+            running: count(State::Running),
+            releasing: count(State::Releasing),
+        };
+        Metrics { counts, blacklisted: books.hosts.blacklisted().into(), ..books.counters }
     }
 
     fn workers(&self) -> Vec<Worker> {
-        let mut workers: Vec<_> =
-            self.ledger.workers().filter_map(|slot| self.worker(slot)).collect();
+        let mut workers =
+            Vec::from_iter(self.books.ledger().workers().filter_map(|key| self.books.worker(key)));
         workers.sort_by_key(Worker::id);
         workers
     }
 
     fn save(&self, now: Time) -> Result<AllocatorSnapshot, Error> {
-        Ok(self.snapshot(now.max(self.now)))
+        let now = now.max(self.books.now());
+        Ok(snapshot::save(
+            &self.books,
+            now,
+            self.views.selected(),
+            self.matching.matcher().save(now),
+        ))
     }
 }

@@ -19,13 +19,13 @@ pub use snapshot::ApplicationSnapshot;
 use workers::Placements;
 
 use super::ApplicationMaster;
-use super::mailbox::Mailbox;
 use crate::allocator::{Allocator, DefaultAllocator, Input};
 use crate::model::launch::LaunchSpec;
 use crate::model::message::{Action, Event, FinalReport, FinalStatus};
 use crate::model::{
     Error, ErrorKind, Exit, HostName, Profile, ProfileId, RackName, Time, WorkerId, earliest,
 };
+use crate::support::Notices;
 use crate::task::{AttemptId, Failure, Progress, ScalingConfig, Task, TaskId, TaskScheduler};
 
 /// A whole application: it gets workers for its backlog, places and retries its tasks, gives idle
@@ -85,7 +85,7 @@ pub struct Application {
     wound_up: bool,
     actions: VecDeque<Action>,
     work: VecDeque<Work>,
-    notices: Mailbox<ApplicationNotice>,
+    notices: Notices<ApplicationNotice>,
     now: Time,
     /// The scheduler has had news since its last step.
     undecided: bool,
@@ -143,7 +143,7 @@ impl Application {
             wound_up: false,
             actions: VecDeque::new(),
             work: VecDeque::new(),
-            notices: Mailbox::default(),
+            notices: Notices::default(),
             now: Time::ZERO,
             undecided: true,
         }
@@ -373,7 +373,7 @@ impl Application {
     /// The next piece of news. A host that reads them all after each step misses none. Of those
     /// that are unread when time moves on, the latest 4,096 are kept.
     pub fn poll_notice(&mut self) -> Option<ApplicationNotice> {
-        self.notices.pop(ApplicationNotice::Missed)
+        self.notices.pop_or(ApplicationNotice::Missed)
     }
 
     /// When to step again if nothing else happens. It is `None` once the application is over.
@@ -437,7 +437,7 @@ impl Application {
     /// Begins each call that takes the time.
     fn advance(&mut self, now: Time) -> Time {
         if now > self.now {
-            self.notices.trim();
+            self.notices.trim(0);
         }
         self.undecided = true;
         self.now.advance(now)

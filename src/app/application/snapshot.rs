@@ -8,24 +8,23 @@ use super::{Application, ApplicationConfig};
 use crate::allocator::{Allocator, AllocatorSnapshot, DefaultAllocator, Input};
 use crate::app::{ApplicationMaster, MasterSnapshot};
 use crate::model::launch::LaunchSpec;
-use crate::model::stored::Version;
 use crate::model::{Error, ErrorKind, HostName, Profile, Time};
+use crate::support::versioned;
 use crate::task::{TaskId, TaskScheduler, TaskSnapshot};
 
-/// What an [`Application`] needs in order to go on after a restart.
-#[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-pub struct ApplicationSnapshot {
-    version: Version<1>,
-    incarnation: u32,
-    finish_when_done: bool,
-    first_failure: Option<String>,
-    profiles: Vec<Profile>,
-    excluded: Vec<HostName>,
-    commands: Option<Vec<StoredCommand>>,
-    master: MasterSnapshot,
-    tasks: TaskSnapshot,
+versioned! {
+    /// What an [`Application`] needs in order to go on after a restart.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct ApplicationSnapshot, version 1 {
+        incarnation: u32,
+        finish_when_done: bool,
+        first_failure: Option<String>,
+        profiles: Vec<Profile>,
+        excluded: Vec<HostName>,
+        commands: Option<Vec<StoredCommand>>,
+        master: MasterSnapshot,
+        tasks: TaskSnapshot,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,7 +60,7 @@ impl Application {
             stored
         });
         Ok(ApplicationSnapshot {
-            version: Version,
+            version: ApplicationSnapshot::VERSION,
             incarnation: self.incarnation,
             finish_when_done: self.finish_when_done,
             first_failure: self.first_failure.clone(),

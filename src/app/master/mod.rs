@@ -13,12 +13,12 @@ use link::Link;
 pub use snapshot::MasterSnapshot;
 use start_up::StartUp;
 
-use super::mailbox::Mailbox;
 use crate::allocator::{
     Allocator, AllocatorSnapshot, Explanation, Input, Metrics, Notice, Wait, Worker,
 };
 use crate::model::message::{Action, FinalReport, FinalStatus, Session};
 use crate::model::{Error, ProfileId, Time, earliest};
+use crate::support::Notices;
 
 /// Registers with a manager, keeps the session alive, and finishes it once.
 ///
@@ -57,7 +57,7 @@ pub struct ApplicationMaster {
     start_up: StartUp,
     ending: Option<Ending>,
     progress: f32,
-    notices: Mailbox<Notice>,
+    notices: Notices<Notice>,
     now: Time,
     /// An input has come since the last poll that found nothing to do.
     undecided: bool,
@@ -128,7 +128,7 @@ impl ApplicationMaster {
             link: Link::default(),
             ending: None,
             progress: 0.0,
-            notices: Mailbox::default(),
+            notices: Notices::default(),
             now: Time::ZERO,
             undecided: true,
         };
@@ -235,7 +235,7 @@ impl ApplicationMaster {
     fn advance(&mut self, now: Time) -> Time {
         let now = self.now.advance(now);
         self.start_up.begin(now, &self.config);
-        self.notices.trim();
+        self.notices.trim(0);
         self.undecided = true;
         now
     }
@@ -257,7 +257,7 @@ impl Allocator for ApplicationMaster {
     }
 
     fn poll_notice(&mut self) -> Option<Notice> {
-        self.notices.pop(Notice::Missed)
+        self.notices.pop_or(Notice::Missed)
     }
 
     fn poll_timeout(&self) -> Option<Time> {

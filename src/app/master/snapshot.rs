@@ -3,22 +3,21 @@
 use super::{ApplicationMaster, MasterConfig};
 use crate::allocator::{Allocator, AllocatorSnapshot};
 use crate::model::message::FinalReport;
-use crate::model::stored::Version;
 use crate::model::{Error, ProfileId, Time};
+use crate::support::versioned;
 
 const MILLION: u32 = 1_000_000;
 
-/// What an [`ApplicationMaster`] needs in order to go on after a restart.
-#[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-pub struct MasterSnapshot {
-    version: Version<1>,
-    progress_millionths: u32,
-    ready: bool,
-    held_targets: Option<Vec<(ProfileId, u32)>>,
-    finish: Option<FinalReport>,
-    allocator: AllocatorSnapshot,
+versioned! {
+    /// What an [`ApplicationMaster`] needs in order to go on after a restart.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct MasterSnapshot, version 1 {
+        progress_millionths: u32,
+        ready: bool,
+        held_targets: Option<Vec<(ProfileId, u32)>>,
+        finish: Option<FinalReport>,
+        allocator: AllocatorSnapshot,
+    }
 }
 
 impl ApplicationMaster {
@@ -28,7 +27,7 @@ impl ApplicationMaster {
     /// The allocator cannot be saved.
     pub fn save(&self, now: Time) -> Result<MasterSnapshot, Error> {
         Ok(MasterSnapshot {
-            version: Version,
+            version: MasterSnapshot::VERSION,
             progress_millionths: (f64::from(self.progress) * f64::from(MILLION)).round() as u32,
             ready: self.start_up.ready,
             held_targets: self.start_up.held_targets.clone().map(Vec::from_iter),

@@ -9,17 +9,18 @@ use crate::cluster::ClaimRequest;
 use crate::cluster::node::without_devices;
 use crate::device::{DeviceClaim, Share};
 use crate::model::{DeviceAddresses, Error, Resources};
+use crate::support::Slab;
 
 /// Names one claim of one [`Inventory`](crate::cluster::Inventory), which never issues it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClaimId {
     pub(in crate::cluster) index: u32,
-    generation: u32,
+    serial: u64,
 }
 
 impl fmt::Display for ClaimId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "claim {}.{}", self.index, self.generation)
+        write!(f, "claim {}.{}", self.index, self.serial)
     }
 }
 
@@ -35,18 +36,18 @@ pub(in crate::cluster) struct Claim {
 type Devices = Option<Box<SmallVec<[DeviceClaim; 1]>>>;
 
 /// A place for a claim. The claims of a node form a list, so that none needs an allocation.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Cell {
-    claim: Option<Claim>,
-    generation: u32,
+    claim: Claim,
+    serial: u64,
     earlier: Option<u32>,
     later: Option<u32>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Claims {
-    cells: Vec<Cell>,
-    spare: Vec<u32>,
+    cells: Slab<u32, Cell>,
+    issued: u64,
 }
 
 impl Claim {
@@ -96,8 +97,8 @@ impl LiveNode {
 impl Books {
     #[inline]
     pub(in crate::cluster) fn claim(&self, id: ClaimId) -> Option<&Claim> {
-        let cell = self.claims.cells.get(id.index as usize)?;
-        cell.claim.as_ref().filter(|_| cell.generation == id.generation)
+        let cell = self.claims.cells.get(id.index)?;
+        (cell.serial == id.serial).then_some(&cell.claim)
     }
 
     /// The claims on a node, newest first.
@@ -105,12 +106,9 @@ impl Books {
         &self,
         slot: u32,
     ) -> impl Iterator<Item = (ClaimId, &Claim)> {
-        let cell = |index: u32| &self.claims.cells[index as usize];
+        let cell = |index: u32| &self.claims.cells[index];
         let list = std::iter::successors(self.live(slot).last_claim, move |&at| cell(at).earlier);
-        list.filter_map(move |index| {
-            let Cell { claim, generation, .. } = cell(index);
-            Some((ClaimId { index, generation: *generation }, claim.as_ref()?))
-        })
+        list.map(move |index| (ClaimId { index, serial: cell(index).serial }, &cell(index).claim))
     }
 
     /// Takes one unit on a node that has room for it.
@@ -145,7 +143,7 @@ impl Books {
 
     /// Adds cores, which its node has free, to a claim.
     pub(in crate::cluster) fn grow(&mut self, id: ClaimId, millicores: u64) {
-        let Some(claim) = &mut self.claims.cells[id.index as usize].claim else { return };
+        let claim = &mut self.claims.cells[id.index].claim;
         let (slot, held) = (claim.slot, claim.resources.millicores());
         claim.resources = std::mem::take(&mut claim.resources).with_millicores(held + millicores);
         let live = self.change(slot);
@@ -155,39 +153,28 @@ impl Books {
 
     #[inline]
     fn enter(&mut self, claim: Claim) -> ClaimId {
-        let Claims { cells, spare } = &mut self.claims;
-        let index = spare.pop().unwrap_or_else(|| {
-            cells.push(Cell::default());
-            cells.len() as u32 - 1
-        });
-        let live = self.nodes[claim.slot as usize].as_mut().expect("claims are on live nodes");
-        let earlier = live.last_claim.replace(index);
-        if let Some(earlier) = earlier {
-            cells[earlier as usize].later = Some(index);
+        let Claims { cells, issued } = &mut self.claims;
+        *issued += 1;
+        let last = &mut self.nodes[claim.slot].last_claim;
+        let index = cells.insert(Cell { claim, serial: *issued, earlier: *last, later: None });
+        if let Some(earlier) = last.replace(index) {
+            cells[earlier].later = Some(index);
         }
-        let cell = &mut cells[index as usize];
-        (cell.claim, cell.earlier, cell.later) = (Some(claim), earlier, None);
-        ClaimId { index, generation: cell.generation }
+        ClaimId { index, serial: *issued }
     }
 
     #[inline]
     pub(in crate::cluster) fn release(&mut self, id: ClaimId) -> bool {
-        let Claims { cells, spare } = &mut self.claims;
-        let Some(cell) = cells.get_mut(id.index as usize) else { return false };
-        let Some(claim) = cell.claim.take_if(|_| cell.generation == id.generation) else {
+        if self.claim(id).is_none() {
             return false;
-        };
-        // A cell that has been through every generation is retired, so that no id comes back.
-        if let Some(next) = cell.generation.checked_add(1) {
-            cell.generation = next;
-            spare.push(id.index);
         }
-        let (earlier, later) = (cell.earlier, cell.later);
+        let cells = &mut self.claims.cells;
+        let Cell { claim, earlier, later, .. } = cells.remove(id.index);
         if let Some(earlier) = earlier {
-            cells[earlier as usize].later = later;
+            cells[earlier].later = later;
         }
         if let Some(later) = later {
-            cells[later as usize].earlier = earlier;
+            cells[later].earlier = earlier;
         }
         let live = self.change(claim.slot);
         if later.is_none() {
@@ -212,7 +199,7 @@ impl Books {
             moved.push((id, again));
         }
         for (id, claim) in moved {
-            self.claims.cells[id.index as usize].claim = Some(claim);
+            self.claims.cells[id.index].claim = claim;
         }
         Ok(())
     }
@@ -232,7 +219,7 @@ impl Books {
                 return Err(Error::conflict("node", live.node.id(), rule));
             }
         }
-        let held = self.claims.cells.iter().filter(|cell| cell.claim.is_some()).count();
+        let held = self.claims.cells.len();
         match held == listed {
             true => Ok(()),
             false => Err(Error::conflict("claim count", held, "is not that of the nodes' lists")),

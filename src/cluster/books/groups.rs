@@ -6,9 +6,10 @@ use std::sync::Arc;
 use hashbrown::hash_map::Entry;
 use smallvec::SmallVec;
 
-use super::stale::{Reader, cell};
+use super::stale::Reader;
 use super::{Books, LiveNode};
-use crate::model::{Map, Resources};
+use crate::model::{Map, Resources, grown};
+use crate::support::Slab;
 
 /// The name and the model of a device.
 type Sort = (Arc<str>, Option<Arc<str>>);
@@ -43,23 +44,22 @@ impl State {
     }
 }
 
-/// The nodes that are in one state. With no members it is a spare.
-#[derive(Debug, Default)]
+/// The nodes that are in one state. It is never empty.
+#[derive(Debug)]
 pub(in crate::cluster) struct Group {
     pub(in crate::cluster) serial: u64,
     pub(in crate::cluster) free: Resources,
     /// When each node was added, and its slot.
     pub(in crate::cluster) members: BTreeSet<(u64, u32)>,
-    state: Option<Arc<State>>,
+    state: Arc<State>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Groups {
-    groups: Vec<Group>,
-    spare: Vec<usize>,
-    by_state: Map<Arc<State>, usize>,
+    groups: Slab<u32, Group>,
+    by_state: Map<Arc<State>, u32>,
     /// Each slot's group, and when its node was added.
-    filed: Vec<Option<(usize, u64)>>,
+    filed: Vec<Option<(u32, u64)>>,
     serials: u64,
     /// None until the groups are first read.
     reader: Option<Reader>,
@@ -67,12 +67,11 @@ pub(super) struct Groups {
 
 impl Groups {
     fn leave(&mut self, slot: u32) {
-        let Some((index, added)) = cell(&mut self.filed, slot).take() else { return };
+        let Some((index, added)) = grown(&mut self.filed, slot as usize).take() else { return };
         let group = &mut self.groups[index];
         group.members.remove(&(added, slot));
-        if let Some(state) = group.state.take_if(|_| group.members.is_empty()) {
-            self.by_state.remove(&state);
-            self.spare.push(index);
+        if group.members.is_empty() {
+            self.by_state.remove(&self.groups.remove(index).state);
         }
     }
 
@@ -80,13 +79,14 @@ impl Groups {
         let index = match self.by_state.entry(Arc::new(State::of(live))) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
-                let index = self.spare.pop().unwrap_or(self.groups.len());
-                let group = cell(&mut self.groups, index as u32);
                 self.serials += 1;
-                group.serial = self.serials;
-                group.free = live.free.clone();
-                group.state = Some(new.key().clone());
-                *new.insert(index)
+                let (serial, free, state) = (self.serials, live.free.clone(), new.key().clone());
+                *new.insert(self.groups.insert(Group {
+                    serial,
+                    free,
+                    members: BTreeSet::new(),
+                    state,
+                }))
             }
         };
         self.groups[index].members.insert((live.added, slot));
@@ -100,7 +100,7 @@ impl Books {
         let reader = *self.groups.reader.get_or_insert_with(|| self.stale.add_reader());
         while let Some(slot) = self.stale.pop(reader) {
             self.groups.leave(slot);
-            if let Some(live) = self.nodes[slot as usize].as_ref().filter(|live| !live.draining) {
+            if let Some(live) = self.nodes.get(slot).filter(|live| !live.draining) {
                 self.groups.join(slot, live);
             }
         }
@@ -109,11 +109,11 @@ impl Books {
     /// Each group and its index, as of the last [`regroup`](Self::regroup).
     #[inline]
     pub(in crate::cluster) fn groups(&self) -> impl Iterator<Item = (usize, &Group)> + Clone {
-        self.groups.groups.iter().enumerate().filter(|(_, group)| !group.members.is_empty())
+        self.groups.groups.iter().map(|(index, group)| (index as usize, group))
     }
 
     pub(in crate::cluster) fn group_of(&self, slot: u32) -> Option<usize> {
-        self.groups.filed[slot as usize].map(|(index, _)| index)
+        self.groups.filed[slot as usize].map(|(index, _)| index as usize)
     }
 }
 
@@ -121,6 +121,6 @@ impl Group {
     /// When its earliest node was added, and that node's slot.
     #[inline]
     pub(in crate::cluster) fn earliest(&self) -> (u64, u32) {
-        *self.members.first().expect("only spares are empty")
+        *self.members.first().expect("no group is empty")
     }
 }

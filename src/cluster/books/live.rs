@@ -1,6 +1,6 @@
 //! A node in service, and how many units of a request it has room for.
 
-use super::room::tags_of;
+use super::room::{Room, tags_of};
 use crate::cluster::{ClaimRequest, Node, Obstacle};
 use crate::device::{DevicePool, DeviceRequest, Share};
 use crate::model::{Error, Resources};
@@ -47,6 +47,19 @@ impl LiveNode {
             rank: 0,
             last_claim: None,
         })
+    }
+
+    /// What is free, roughly.
+    #[inline]
+    pub(super) fn summary(&self) -> Room {
+        if self.is_plain {
+            return Room::new(&self.free, 0, 0, self.tags);
+        }
+        let (idle, emptiest) = self.pool.free_parts().fold((0, 0), |(idle, emptiest), free| {
+            (idle + u64::from(free == Share::PARTS), free.max(emptiest))
+        });
+        let named = self.free.all_named().map(|(_, count)| count).fold(idle, u64::max);
+        Room::new(&self.free, named, emptiest.max(idle * Share::PARTS), self.tags)
     }
 
     /// How many units fit now, which is at least one, wherever the node is.

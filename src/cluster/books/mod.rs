@@ -26,13 +26,13 @@ pub(super) use scope::Scope;
 
 use super::Node;
 use crate::model::{Error, HostName, Map, NodeId, RackName, Topology};
+use crate::support::Slab;
 
 pub(super) const MAX_UNITS: u32 = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Books {
-    nodes: Vec<Option<LiveNode>>,
-    spare: Vec<u32>,
+    nodes: Slab<u32, LiveNode>,
     slots: Map<NodeId, u32>,
     by_id: BTreeMap<NodeId, u32>,
     by_host: Map<HostName, BTreeSet<u32>>,
@@ -60,19 +60,19 @@ impl Books {
 
     #[inline]
     pub(super) fn get(&self, slot: u32) -> Option<&LiveNode> {
-        self.nodes.get(slot as usize)?.as_ref()
+        self.nodes.get(slot)
     }
 
     /// The node in a slot that is known to be in use.
     #[inline]
     pub(super) fn live(&self, slot: u32) -> &LiveNode {
-        self.get(slot).expect("the slot is in use")
+        &self.nodes[slot]
     }
 
     #[inline]
     fn change(&mut self, slot: u32) -> &mut LiveNode {
         self.stale.mark(slot);
-        self.nodes[slot as usize].as_mut().expect("the slot is in use")
+        &mut self.nodes[slot]
     }
 
     /// Updates the sorted indexes now, so that a large claim leaves no work for the next one.
@@ -106,11 +106,10 @@ impl Books {
                 format_args!("{} nodes", Topology::MAX_HOSTS),
             ));
         }
-        let slot = self.spare.pop().unwrap_or(self.nodes.len() as u32);
+        let slot = self.nodes.insert(live);
         self.added += 1;
         self.stale.admit(slot);
-        self.locate(slot, &live.node);
-        *stale::cell(&mut self.nodes, slot) = Some(live);
+        self.locate(slot);
         self.slots.insert(id.clone(), slot);
         self.by_id.insert(id.clone(), slot);
         self.rank(&id, slot);
@@ -123,8 +122,8 @@ impl Books {
         let mut new = LiveNode { draining, added, rank, last_claim, ..LiveNode::new(node)? };
         self.move_claims(slot, &mut new)?;
         self.dislocate(slot);
-        self.locate(slot, &new.node);
         *self.change(slot) = new;
+        self.locate(slot);
         Ok(())
     }
 
@@ -145,12 +144,12 @@ impl Books {
         let id = self.change(slot).node.id().clone();
         self.slots.remove(&id);
         self.by_id.remove(&id);
-        self.nodes[slot as usize] = None;
-        self.spare.push(slot);
+        self.nodes.remove(slot);
         lost
     }
 
-    fn locate(&mut self, slot: u32, node: &Node) {
+    fn locate(&mut self, slot: u32) {
+        let node = &self.nodes[slot].node;
         self.by_host.entry_ref(node.host()).or_default().insert(slot);
         if let Some(rack) = node.rack() {
             self.by_rack.entry_ref(rack).or_default().insert(slot);
@@ -158,7 +157,7 @@ impl Books {
     }
 
     fn dislocate(&mut self, slot: u32) {
-        let Some(LiveNode { node, .. }) = &self.nodes[slot as usize] else { return };
+        let node = &self.nodes[slot].node;
         unlist(&mut self.by_host, node.host(), slot);
         if let Some(rack) = node.rack() {
             unlist(&mut self.by_rack, rack, slot);

@@ -4,9 +4,7 @@
 
 use std::hash::BuildHasher;
 
-use super::LiveNode;
 use crate::cluster::{ClaimRequest, Node};
-use crate::device::Share;
 use crate::model::Resources;
 
 /// What is free on a node, or the most that is free on any of several.
@@ -54,21 +52,9 @@ pub(super) fn tags_of(node: &Node) -> u64 {
 
 impl Room {
     #[inline]
-    fn new(resources: &Resources, named: u64, device_parts: u64, tags: u64) -> Self {
+    pub(super) fn new(resources: &Resources, named: u64, device_parts: u64, tags: u64) -> Self {
         let amounts = [resources.millicores(), resources.memory().get(), named, device_parts];
         Self { amounts: amounts.map(|amount| amount.min(i64::MAX as u64) as i64 as f32), tags }
-    }
-
-    #[inline]
-    pub(super) fn of(node: &LiveNode) -> Self {
-        if node.is_plain {
-            return Self::new(&node.free, 0, 0, node.tags);
-        }
-        let (idle, emptiest) = node.pool.free_parts().fold((0, 0), |(idle, emptiest), free| {
-            (idle + u64::from(free == Share::PARTS), free.max(emptiest))
-        });
-        let named = node.free.all_named().map(|(_, count)| count).fold(idle, u64::max);
-        Self::new(&node.free, named, emptiest.max(idle * Share::PARTS), node.tags)
     }
 
     #[inline]

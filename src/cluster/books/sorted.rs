@@ -2,12 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use super::room::{Need, Room};
+use super::room::Need;
 use super::stale::{Reader, Stale};
 use super::tree::{Entry, Spot, Tree};
 use super::{Books, LiveNode, Scope};
 use crate::cluster::{ClaimRequest, NodeOrder};
 use crate::model::{Map, RackName};
+use crate::support::Slab;
 
 /// The usable nodes in one order.
 #[derive(Debug)]
@@ -87,26 +88,26 @@ fn leave_rack(trees: &mut Map<RackName, Tree>, rack: &RackName, slot: u32, spots
 
 impl SortedNodes {
     #[inline]
-    pub(super) fn catch_up(&mut self, nodes: &[Option<LiveNode>], stale: &mut Stale) {
+    pub(super) fn catch_up(&mut self, nodes: &Slab<u32, LiveNode>, stale: &mut Stale) {
         if !stale.slots(self.reader).is_empty() {
             self.refile(nodes, stale);
         }
     }
 
-    fn refile(&mut self, nodes: &[Option<LiveNode>], stale: &mut Stale) {
-        if self.spots.len() < nodes.len() {
-            self.make_room(nodes.len());
+    fn refile(&mut self, nodes: &Slab<u32, LiveNode>, stale: &mut Stale) {
+        if self.spots.len() < stale.slot_count() {
+            self.make_room(stale.slot_count());
         }
         // All leave before any returns, since a new key may equal another node's old one.
         for &slot in stale.slots(self.reader) {
             self.trees.remove(slot, &mut self.spots);
         }
         while let Some(slot) = stale.pop(self.reader) {
-            if let Some(node) = nodes[slot as usize].as_ref().filter(|node| !node.draining)
+            if let Some(node) = nodes.get(slot).filter(|node| !node.draining)
                 && let Some(tree) = self.trees.admit(slot, node)
             {
                 let entry =
-                    Entry { key: key(self.order, node), room: Room::of(node), target: slot };
+                    Entry { key: key(self.order, node), room: node.summary(), target: slot };
                 tree.insert(entry, &mut self.spots);
             }
         }
@@ -140,7 +141,7 @@ impl Books {
         };
         let Self { nodes, sorted, found, .. } = self;
         found.clear();
-        let fitting = |slot: u32| nodes[slot as usize].as_ref().filter(|node| fits(slot, node));
+        let fitting = |slot: u32| nodes.get(slot).filter(|node| fits(slot, node));
         let mut gather = |tree: &mut Tree| {
             let enough = found.len().saturating_add(limit);
             tree.search(&Need::of(request), &mut |entry| {

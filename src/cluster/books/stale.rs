@@ -39,6 +39,11 @@ impl Stale {
         self.mark(slot);
     }
 
+    /// How many slots have ever been in use.
+    pub(super) fn slot_count(&self) -> usize {
+        self.current.len()
+    }
+
     #[inline]
     pub(super) fn slots(&self, reader: Reader) -> &[u32] {
         &self.slots[reader]
@@ -48,13 +53,4 @@ impl Stale {
     pub(super) fn pop(&mut self, reader: Reader) -> Option<u32> {
         self.slots[reader].pop().inspect(|&slot| self.current[slot as usize] |= 1 << reader)
     }
-}
-
-/// The item for `slot` in a table that grows as slots are first used.
-#[inline]
-pub(super) fn cell<T: Default>(table: &mut Vec<T>, slot: u32) -> &mut T {
-    if table.len() <= slot as usize {
-        table.resize_with(slot as usize + 1, T::default);
-    }
-    &mut table[slot as usize]
 }

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::room::{Need, Room};
+use crate::support::Slab;
 
 /// A leaf's candidates must fit in the bits of a `u32`.
 const LEAF_SIZE: usize = 32;
@@ -31,8 +32,7 @@ pub(super) struct Spot {
 /// - Pages are not merged, and go when they are empty.
 #[derive(Debug)]
 pub(super) struct Tree {
-    pages: Vec<Vec<Entry>>,
-    spare: Vec<u32>,
+    pages: Slab<u32, Vec<Entry>>,
     root: u32,
     /// The levels of branches.
     height: u32,
@@ -40,13 +40,14 @@ pub(super) struct Tree {
 
 impl Default for Tree {
     fn default() -> Self {
-        Self { pages: vec![Vec::new()], spare: Vec::new(), root: 0, height: 0 }
+        let mut pages = Slab::default();
+        Self { root: pages.insert(Vec::new()), pages, height: 0 }
     }
 }
 
 impl Tree {
     pub(super) fn is_empty(&self) -> bool {
-        self.pages[self.root as usize].is_empty()
+        self.pages[self.root].is_empty()
     }
 
     /// Adds an entry whose key is not in the tree.
@@ -54,14 +55,14 @@ impl Tree {
     pub(super) fn insert(&mut self, entry: Entry, spots: &mut [Spot]) {
         let mut page = self.root;
         for _ in 0..self.height {
-            let branch = &mut self.pages[page as usize];
+            let branch = &mut self.pages[page];
             let at = child_for(branch, entry.key);
             let bounds = &mut branch[at];
             bounds.key = bounds.key.min(entry.key);
             bounds.room.cover(&entry.room);
             page = bounds.target;
         }
-        let leaf = &mut self.pages[page as usize];
+        let leaf = &mut self.pages[page];
         spots[entry.target as usize] = Spot { page, position: leaf.len() as u32 };
         leaf.push(entry);
         if leaf.len() == LEAF_SIZE {
@@ -73,7 +74,7 @@ impl Tree {
     #[cold]
     fn split(&mut self, key: u128, spots: &mut [Spot]) {
         if let Some(halves) = self.split_below(self.root, self.height, key, spots) {
-            self.root = self.add_page(halves.into());
+            self.root = self.pages.insert(halves.into());
             self.height += 1;
         }
     }
@@ -86,12 +87,12 @@ impl Tree {
         spots: &mut [Spot],
     ) -> Option<[Entry; 2]> {
         if height > 0 {
-            let at = child_for(&self.pages[page as usize], key);
-            let child = self.pages[page as usize][at].target;
+            let at = child_for(&self.pages[page], key);
+            let child = self.pages[page][at].target;
             let halves = self.split_below(child, height - 1, key, spots)?;
-            self.pages[page as usize].splice(at..=at, halves);
+            self.pages[page].splice(at..=at, halves);
         }
-        let entries = &mut self.pages[page as usize];
+        let entries = &mut self.pages[page];
         let size = if height == 0 { LEAF_SIZE } else { BRANCH_SIZE };
         if entries.len() < size {
             return None;
@@ -99,8 +100,8 @@ impl Tree {
         entries.sort_unstable_by_key(|entry| entry.key);
         let mut upper = Vec::with_capacity(size);
         upper.extend(entries.drain(size / 2..));
-        Some([page, self.add_page(upper)].map(|page| {
-            let entries = &self.pages[page as usize];
+        Some([page, self.pages.insert(upper)].map(|page| {
+            let entries = &self.pages[page];
             for (position, entry) in (0..).zip(entries).take_while(|_| height == 0) {
                 spots[entry.target as usize] = Spot { page, position };
             }
@@ -108,17 +109,11 @@ impl Tree {
         }))
     }
 
-    fn add_page(&mut self, entries: Vec<Entry>) -> u32 {
-        let page = self.spare.pop().unwrap_or(self.pages.len() as u32);
-        *super::stale::cell(&mut self.pages, page) = entries;
-        page
-    }
-
     /// Removes the node in `slot`, which is in the tree.
     #[inline]
     pub(super) fn remove(&mut self, slot: u32, spots: &mut [Spot]) {
         let spot = spots[slot as usize];
-        let leaf = &mut self.pages[spot.page as usize];
+        let leaf = &mut self.pages[spot.page];
         let removed = leaf.swap_remove(spot.position as usize);
         if let Some(moved) = leaf.get(spot.position as usize) {
             spots[moved.target as usize] = spot;
@@ -131,14 +126,14 @@ impl Tree {
     #[cold]
     fn prune(&mut self, page: u32, height: u32, key: u128) -> bool {
         if height > 0 {
-            let at = child_for(&self.pages[page as usize], key);
-            let child = self.pages[page as usize][at].target;
+            let at = child_for(&self.pages[page], key);
+            let child = self.pages[page][at].target;
             if self.prune(child, height - 1, key) {
-                self.pages[page as usize].remove(at);
-                self.spare.push(child);
+                self.pages[page].remove(at);
+                self.pages.remove(child);
             }
         }
-        self.pages[page as usize].is_empty()
+        self.pages[page].is_empty()
     }
 
     /// Shows `visit` the entries that may meet `need`, in key order, until it breaks.
@@ -158,7 +153,6 @@ impl Tree {
         need: &Need,
         visit: &mut impl FnMut(&Entry) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        let page = page as usize;
         if height == 0 {
             return search_leaf(&self.pages[page], need, visit);
         }
@@ -169,7 +163,7 @@ impl Tree {
             at += skipped;
             let child = self.pages[page][at].target;
             self.search_below(child, height - 1, need, visit)?;
-            self.pages[page][at].room = most_room(&self.pages[child as usize]);
+            self.pages[page][at].room = most_room(&self.pages[child]);
             at += 1;
         }
         ControlFlow::Continue(())

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use super::ids::Serial;
 use super::job::Job;
-use super::queue::Queue;
+use super::queue::JobQueue;
 use super::roster::{Phase, Record, Start};
-use super::timers::{Timer, Timers};
+use super::timers::Timer;
 use super::{
     EndedJob, Executor, ExecutorId, ExecutorState, JobAction, JobEnd, JobId, JobMasterConfig,
     JobUpdate,
 };
 use crate::cluster::{ClaimId, ClaimView, Inventory};
 use crate::failure::ExitContext;
+use crate::model::Timers;
 use crate::model::{Exit, ExitCause, Time};
 
 /// All of the master but its jobs and its nodes' liveness, so that one job can be lent to it.
@@ -29,8 +30,8 @@ pub(super) struct Cluster {
     pub(super) unconfirmed: usize,
     /// The executor that last held each claim's index.
     pub(super) owners: Vec<ExecutorId>,
-    pub(super) queue: Queue,
-    pub(super) timers: Timers,
+    pub(super) queue: JobQueue,
+    pub(super) timers: Timers<Timer>,
     pub(super) history: VecDeque<EndedJob>,
     pub(super) actions: VecDeque<JobAction>,
     /// The jobs that have executors to be announced. The messages are made as they are polled, so

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use super::config::Tracker;
 use super::ids::Serial;
-use super::queue::Place;
+use super::queue::Position;
 use super::roster::{Record, Roster};
 use super::{ExecutorId, JobEnd, JobId, JobSpec};
 use crate::cluster::books::{Books, MAX_UNITS};
@@ -27,7 +27,7 @@ pub(super) struct Kind {
 
 /// What one kind of executor is short of.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Demand {
+pub(super) struct Shortfall {
     pub(super) kind: usize,
     pub(super) units: u32,
     /// With elastic cores, the most executors that the units may form.
@@ -83,7 +83,7 @@ impl Job {
         }
     }
 
-    pub(super) fn place(&self) -> Place {
+    pub(super) fn place(&self) -> Position {
         (Reverse(self.spec.priority), self.id)
     }
 
@@ -142,7 +142,7 @@ impl Job {
     }
 
     /// What `kind` is short of, if `promised` more thousandths of a core count against the cap.
-    pub(super) fn demand(&self, kind: usize, promised: u64) -> Option<Demand> {
+    pub(super) fn demand(&self, kind: usize, promised: u64) -> Option<Shortfall> {
         let spec = &self.spec.executors[kind];
         let limit = spec.limit.unwrap_or(u32::MAX);
         // A job that gathers must see its true size, to learn that it is past the bound.
@@ -152,14 +152,14 @@ impl Job {
             self.spec.max_millicores().saturating_sub(self.millicores.saturating_add(promised));
         let units = u32::try_from(cores / spec.millicores()).unwrap_or(u32::MAX);
         let demand = match spec.elastic_cores {
-            true => Demand { kind, units, merge: Some(executors) },
-            false => Demand { kind, units: units.min(executors), merge: None },
+            true => Shortfall { kind, units, merge: Some(executors) },
+            false => Shortfall { kind, units: units.min(executors), merge: None },
         };
         (self.end.is_none() && units > 0 && executors > 0).then_some(demand)
     }
 
     /// All that it is short of. The kinds of a job that gathers share the cap in their order.
-    pub(super) fn demands(&self) -> impl Iterator<Item = Demand> {
+    pub(super) fn demands(&self) -> impl Iterator<Item = Shortfall> {
         let mut promised = 0u64;
         (0..self.kinds.len()).filter_map(move |kind| {
             let demand = self.demand(kind, promised)?;
@@ -170,12 +170,12 @@ impl Job {
         })
     }
 
-    pub(super) fn millicores_of(&self, demand: Demand) -> u64 {
+    pub(super) fn millicores_of(&self, demand: Shortfall) -> u64 {
         self.spec.executors[demand.kind].millicores().saturating_mul(demand.units.into())
     }
 
     /// The fewest units of `demand` that would be of use.
-    pub(super) fn least(&self, demand: Demand) -> u32 {
+    pub(super) fn least(&self, demand: Shortfall) -> u32 {
         if self.gathering { demand.units } else { 1 }
     }
 

@@ -191,7 +191,7 @@ impl JobMaster {
         let Cluster { actions, announcing, next_launch, queue, timers, now, .. } = &self.cluster;
         let is_drained = actions.is_empty() && announcing.is_empty() && next_launch.is_none();
         match is_drained && queue.is_settled() && !self.nodes_changed.any() {
-            true => timers.next().map(|time| time.max(*now)),
+            true => timers.next().filter(|time| *time < Time::MAX).map(|time| time.max(*now)),
             false => Some(*now),
         }
     }

@@ -1,8 +1,8 @@
 //! Gives waiting jobs executors, and says why they get none.
 
 use super::cluster::Cluster;
-use super::job::{Demand, Job};
-use super::queue::Place;
+use super::job::{Job, Shortfall};
+use super::queue::Position;
 use super::{JobMaster, JobStatus, JobUpdate};
 use crate::cluster::placing::{Reservation, Terms};
 use crate::cluster::{ClaimId, ClaimRequest, Refusal};
@@ -29,7 +29,7 @@ impl JobMaster {
 }
 
 impl Cluster {
-    fn has_room_for(&self, place: Place) -> bool {
+    fn has_room_for(&self, place: Position) -> bool {
         self.free_millicores > 0 && !self.queue.is_shut_out(place)
     }
 
@@ -57,7 +57,7 @@ impl Cluster {
     }
 
     /// Claims what there is room for of `demand`, and says how many units that was.
-    fn place(&mut self, job: &Job, demand: Demand) -> (u32, Vec<ClaimId>) {
+    fn place(&mut self, job: &Job, demand: Shortfall) -> (u32, Vec<ClaimId>) {
         let terms =
             Terms { merge: demand.merge, reserved: self.queue.reserved_before(job.place()) };
         let mut claims = Vec::new();
@@ -122,7 +122,7 @@ impl Cluster {
         }
     }
 
-    fn census(&mut self, job: &Job, request: &ClaimRequest, demand: Demand) -> Refusal {
+    fn census(&mut self, job: &Job, request: &ClaimRequest, demand: Shortfall) -> Refusal {
         self.inventory.books.census(request, job.least(demand), demand.merge)
     }
 
@@ -205,7 +205,7 @@ impl Cluster {
         statuses.min_by_key(has_room).unwrap_or(JobStatus::Satisfied)
     }
 
-    fn explain_demand(&mut self, job: &Job, demand: Demand) -> JobStatus {
+    fn explain_demand(&mut self, job: &Job, demand: Shortfall) -> JobStatus {
         let kind = &job.kinds[demand.kind];
         if let Some(refusal) = &kind.misfit {
             return JobStatus::CannotFit(refusal.clone());

@@ -12,25 +12,15 @@ use super::{
 use crate::cluster::Node;
 use crate::device::Share;
 use crate::failure::ExitContext;
-use crate::model::stored::Version;
 use crate::model::{
     DeviceAddresses, Error, ExitCause, NodeId, PolicyState, ProfileId, Resources, Time, check_name,
 };
+use crate::support::{stored, versioned};
 
-/// Declares stored types, which refuse fields that they do not know.
-macro_rules! stored {
-    ($($item:item)*) => {$(
-        #[derive(Clone, Debug, PartialEq, Eq)]
-        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-        #[cfg_attr(feature = "serde", serde(deny_unknown_fields, rename_all = "snake_case"))]
-        $item
-    )*};
-}
-
-stored! {
+versioned! {
     /// All that a [`JobMaster`] needs to carry on after a restart, in a versioned form.
-    pub struct JobMasterSnapshot {
-        version: Version<1>,
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct JobMasterSnapshot, version 1 {
         incarnation: u32,
         placement: PolicyState,
         /// In the order in which they registered.
@@ -40,7 +30,9 @@ stored! {
         /// The jobs that had yet to be told of their end.
         untold: Vec<(JobId, JobEnd)>,
     }
+}
 
+stored! {
     /// A length of time, since the clock may have another origin after the restart.
     struct Span(#[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))] Duration);
 
@@ -101,7 +93,7 @@ impl JobMaster {
         let mut jobs: Vec<_> = self.jobs.values().map(|it| self.save_job(now, it)).collect();
         jobs.sort_unstable_by_key(|job| job.id);
         JobMasterSnapshot {
-            version: Version,
+            version: JobMasterSnapshot::VERSION,
             incarnation: cluster.incarnation,
             placement: cluster.inventory.placement.save(),
             workers: stored.collect(),
@@ -158,7 +150,7 @@ impl JobMaster {
         now: Time,
         incarnation: u32,
     ) -> Result<Self, Error> {
-        let JobMasterSnapshot { version: Version, incarnation: saved_in, .. } = snapshot;
+        let JobMasterSnapshot { incarnation: saved_in, .. } = snapshot;
         if incarnation <= saved_in {
             let rule = format_args!("must be above {saved_in}, which saved the snapshot");
             return Err(Error::conflict("incarnation", incarnation, rule));

@@ -203,10 +203,10 @@ impl LaunchSpec {
 
     pub(crate) fn problems(&self) -> Vec<Error> {
         let env: Vec<_> = self.env().collect();
-        let args = self.command.iter().enumerate().map(|(at, arg)| (Place::Argument(at), arg));
-        let variables = env.iter().map(|(name, value)| (Place::Variable(name), value));
+        let args = self.command.iter().enumerate().map(|(at, arg)| (Field::Argument(at), arg));
+        let variables = env.iter().map(|(name, value)| (Field::Variable(name), value));
         let streams = [("stdout", self.stdout()), ("stderr", self.stderr())];
-        let streams = streams.into_iter().filter_map(|(to, path)| Some((Place::Stream(to), path?)));
+        let streams = streams.into_iter().filter_map(|(to, path)| Some((Field::Stream(to), path?)));
 
         let (mut problems, mut size) = (Vec::new(), 0);
         for (place, value) in args.chain(variables).chain(streams) {
@@ -222,15 +222,15 @@ impl LaunchSpec {
         problems
     }
 
-    fn check_value(&self, place: Place<'_>, value: &Value) -> Result<(), Error> {
+    fn check_value(&self, place: Field<'_>, value: &Value) -> Result<(), Error> {
         let invalid = |rule: &str| Err(Error::new(ErrorKind::Invalid, format!("{place} {rule}")));
-        if let Place::Variable(name) = place {
+        if let Field::Variable(name) = place {
             check_variable_name(name)?;
             if self.env.contains_key(name) && self.path_lists.contains_key(name) {
                 return Err(Error::conflict("variable", name, "is also set as a path list"));
             }
         }
-        if value.is_empty() && matches!(place, Place::Argument(0) | Place::Stream(_)) {
+        if value.is_empty() && matches!(place, Field::Argument(0) | Field::Stream(_)) {
             return invalid("must not be empty");
         }
         value.parts().iter().try_for_each(|part| match part {
@@ -238,7 +238,7 @@ impl LaunchSpec {
             Part::Literal(_) => Ok(()),
             // Managers differ on whether this would be the node's value or the spec's.
             Part::Placeholder(Placeholder::Variable(name))
-                if self.sets(name) && place != Place::Variable(name) =>
+                if self.sets(name) && place != Field::Variable(name) =>
             {
                 invalid(&format!("refers to `{name}`, which the spec sets; use the value itself"))
             }
@@ -260,20 +260,20 @@ fn size_of_part(part: &Part) -> usize {
 
 /// Where a value stands, so that an error need not quote it.
 #[derive(Clone, Copy, PartialEq)]
-enum Place<'a> {
+enum Field<'a> {
     Argument(usize),
     Variable(&'a str),
     Stream(&'a str),
 }
 
-impl Place<'_> {
+impl Field<'_> {
     /// What it takes beside its value: a pointer, an ending and any name.
     fn size(self) -> usize {
         9 + if let Self::Variable(name) = self { name.len() } else { 0 }
     }
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for Field<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Argument(0) => f.write_str("the program"),

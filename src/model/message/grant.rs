@@ -39,6 +39,14 @@ pub(crate) struct Details {
     pub(crate) worker: Option<WorkerId>,
 }
 
+impl Details {
+    /// The details of a container on `node` with `devices`, unless it has neither.
+    pub(crate) fn of(node: Option<NodeId>, devices: Vec<DeviceAddresses>) -> Option<Arc<Self>> {
+        (node.is_some() || !devices.is_empty())
+            .then(|| Arc::new(Self { node, devices, ..Self::default() }))
+    }
+}
+
 /// A container on a host. It is matched by its profile, never by its size, since managers round.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {

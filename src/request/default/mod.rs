@@ -6,14 +6,13 @@ mod plan;
 mod shortlist;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 pub use config::RequestConfig;
 use plan::Plan;
 
 use super::{AskTable, Demand, RequestBuilder};
 use crate::locality::ReplicaMatching;
-use crate::model::{Map, OrderedMap, ProfileId, Time};
+use crate::model::{Map, OrderedMap, ProfileId, Time, Timers};
 
 /// Asks for what is missing, on the hosts that are furthest below their share.
 ///
@@ -28,7 +27,7 @@ use crate::model::{Map, OrderedMap, ProfileId, Time};
 pub struct DefaultRequestBuilder {
     config: RequestConfig,
     plans: Map<ProfileId, Plan>,
-    deadlines: BTreeSet<(Time, ProfileId)>,
+    deadlines: Timers<ProfileId>,
     /// Under a cap: the shortfall of each profile that has one.
     short: OrderedMap<ProfileId, u32>,
     matching: ReplicaMatching,
@@ -54,8 +53,7 @@ impl DefaultRequestBuilder {
         let before = plan.deadline();
         plan.write(now, self.config.patience(), (demand, part), share, &mut self.matching, table);
         if plan.deadline() != before {
-            before.inspect(|at| _ = self.deadlines.remove(&(*at, id)));
-            self.deadlines.extend(plan.deadline().map(|at| (at, id)));
+            self.deadlines.set(id, plan.deadline());
         }
     }
 
@@ -91,10 +89,7 @@ impl RequestBuilder for DefaultRequestBuilder {
         if let Some(cap) = cap {
             return self.share_out(now, demand, cap, table);
         }
-        while let Some(&(at, id)) = self.deadlines.first()
-            && at <= now
-        {
-            self.deadlines.pop_first();
+        while let Some(id) = self.deadlines.pop_due(now) {
             self.write(
                 now,
                 demand,
@@ -106,6 +101,6 @@ impl RequestBuilder for DefaultRequestBuilder {
     }
 
     fn poll_timeout(&self) -> Option<Time> {
-        self.deadlines.first().map(|(at, _)| *at)
+        self.deadlines.next()
     }
 }

@@ -27,12 +27,12 @@ pub(super) struct Plan {
     outdated: bool,
     /// Whether a strict profile has outgrown its shares.
     overflowing: bool,
-    wait: Wait,
+    shortage: Shortage,
 }
 
 /// What has been learnt since the last moment at which nothing was missing.
 #[derive(Clone, Debug, Default)]
-struct Wait {
+struct Shortage {
     deadline: Option<Time>,
     /// The hosts that were asked for when the deadline was set.
     on_trial: Vec<HostId>,
@@ -43,7 +43,7 @@ struct Wait {
 
 impl Plan {
     pub(super) fn deadline(&self) -> Option<Time> {
-        self.wait.deadline
+        self.shortage.deadline
     }
 
     /// Takes in what changed. The goals are worked out again only when something is missing.
@@ -85,13 +85,13 @@ impl Plan {
     ) {
         let by_replica = part.replicas().len() > 0;
         if share == 0 {
-            self.outdated |= self.wait.moves > 0 || self.overflowing;
-            (self.wait, self.overflowing) = (Wait::default(), false);
+            self.outdated |= self.shortage.moves > 0 || self.overflowing;
+            (self.shortage, self.overflowing) = (Shortage::default(), false);
         } else {
-            if self.wait.deadline.take_if(|deadline| *deadline <= now).is_some() {
+            if self.shortage.deadline.take_if(|deadline| *deadline <= now).is_some() {
                 self.lose_patience(part.relax(), by_replica);
             }
-            let firm = !patience.is_zero() && self.wait.moves < MAX_MOVES;
+            let firm = !patience.is_zero() && self.shortage.moves < MAX_MOVES;
             if self.outdated {
                 self.set_goals(demand, part, firm, matching, table);
             }
@@ -115,16 +115,16 @@ impl Plan {
         let soft_total = share - firm_total;
         let rows = table.rows_mut(id, *self.soft_relax.get_or_insert(Locality::Anywhere));
         rows.set_total(soft_total);
-        let widened = soft_total > 0 && (self.wait.widened || patience.is_zero());
+        let widened = soft_total > 0 && (self.shortage.widened || patience.is_zero());
         self.soft.name(if widened { usize::MAX } else { breadth(soft_total) }, rows);
 
         let strict_replicas = by_replica && part.relax() == Locality::Host;
-        let may_move =
-            firm_total > 0 || (strict_replicas && soft_total > 0 && self.wait.moves < MAX_MOVES);
+        let may_move = firm_total > 0
+            || (strict_replicas && soft_total > 0 && self.shortage.moves < MAX_MOVES);
         let may_widen = soft_total > 0 && !self.soft.names_all();
-        if self.wait.deadline.is_none() && (may_move || may_widen) && !patience.is_zero() {
-            self.wait.deadline = Some(now + patience);
-            self.wait.on_trial = match may_move {
+        if self.shortage.deadline.is_none() && (may_move || may_widen) && !patience.is_zero() {
+            self.shortage.deadline = Some(now + patience);
+            self.shortage.on_trial = match may_move {
                 true => if strict_replicas { &self.soft } else { &self.firm }.named().collect(),
                 false => Vec::new(),
             };
@@ -132,13 +132,13 @@ impl Plan {
     }
 
     fn lose_patience(&mut self, relax: Locality, by_replica: bool) {
-        self.wait.widened = true;
+        self.shortage.widened = true;
         let asked = if relax == Locality::Host { &self.soft } else { &self.firm };
         let mut unserved =
-            self.wait.on_trial.drain(..).filter(|host| asked.is_needy(*host)).peekable();
+            self.shortage.on_trial.drain(..).filter(|host| asked.is_needy(*host)).peekable();
         if by_replica && unserved.peek().is_some() {
-            self.wait.full.extend(unserved);
-            self.wait.moves += 1;
+            self.shortage.full.extend(unserved);
+            self.shortage.moves += 1;
             self.outdated = true;
         }
     }
@@ -155,7 +155,9 @@ impl Plan {
         let room = Room::new(demand, part, &self.stated_room);
         let (mut firm, mut soft) = match part.replicas().len() {
             0 => (Goals::new(), room.by_weight(self.weighted)),
-            _ => room.by_replica(matching, |host| !may_be_firm || self.wait.full.contains(&host)),
+            _ => {
+                room.by_replica(matching, |host| !may_be_firm || self.shortage.full.contains(&host))
+            }
         };
         if self.overflowing {
             soft.extend(room.without_limit());

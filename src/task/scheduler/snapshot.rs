@@ -2,7 +2,6 @@
 
 use super::attempts::Fate;
 use super::{Pending, TaskScheduler, WorkerRef};
-use crate::model::stored::Version;
 use crate::model::{Bytes, Error, ErrorKind, Profile, ProfileId, Time};
 use crate::task::fleet::{Duty, WorkerState};
 use crate::task::pool::Pool;
@@ -50,7 +49,7 @@ impl TaskScheduler {
         let mut racks: Vec<_> = racks.collect();
         racks.sort_unstable();
         TaskSnapshot {
-            version: Version,
+            version: TaskSnapshot::VERSION,
             incarnation: self.incarnation,
             succeeded: self.progress.succeeded,
             failed: self.progress.failed,

@@ -1,22 +1,19 @@
 //! What the cluster keeps for one application.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::fmt;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::creates::Queue;
+use super::nodes::Footprint;
 use super::record::Serial;
 use super::table::Table;
-use crate::model::message::{BatchId, Event, FinalReport, ListId};
+use crate::model::message::{BatchId, Create, Event, FinalReport, ListId};
 use crate::model::{ContainerId, HostId, HostName, Map, OrderedSet, Resources};
 
-/// Names one application of an [`EmbeddedCluster`](super::EmbeddedCluster), across its attempts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ApplicationId(pub(super) usize);
-
-impl fmt::Display for ApplicationId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
+/// Pending workers of one footprint and priority. If one does not fit on a host, none does.
+pub(super) struct PendingCreates {
+    pub(super) footprint: Footprint,
+    priority: i32,
+    pub(super) orders: BTreeMap<Serial, Create>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -56,13 +53,36 @@ pub(super) struct Application {
     /// Ask view, in the order in which they are served.
     pub(super) tables: Vec<Table>,
     /// Create view.
-    pub(super) queues: Vec<Queue>,
+    pub(super) queues: Vec<PendingCreates>,
     /// Offer view: what was declined on each host.
     pub(super) declined: Map<HostId, Resources>,
     pub(super) suppressed: bool,
 }
 
 impl Application {
+    pub(super) fn leave_queue(&mut self, serial: Serial) {
+        self.queues.retain_mut(|queue| {
+            queue.orders.remove(&serial);
+            !queue.orders.is_empty()
+        });
+    }
+
+    pub(super) fn join_queue(&mut self, footprint: Footprint, serial: Serial, order: Create) {
+        let priority = order.profile().priority();
+        match self.queues.iter_mut().find(|it| it.priority == priority && it.footprint == footprint)
+        {
+            Some(queue) => queue.orders.extend([(serial, order)]),
+            None => {
+                self.queues.push(PendingCreates {
+                    footprint,
+                    priority,
+                    orders: [(serial, order)].into(),
+                });
+                self.queues.sort_by_key(|queue| Reverse(queue.priority));
+            }
+        }
+    }
+
     /// Whether the attempt has registered at some time, and is still going.
     pub(super) fn is_attached(&self) -> bool {
         matches!(self.phase, Phase::Registered | Phase::Forgotten)

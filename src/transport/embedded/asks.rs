@@ -5,7 +5,7 @@ use std::mem;
 use super::ApplicationId;
 use super::application::Application;
 use super::engine::{Engine, Timer};
-use super::nodes::{Lease, Shape};
+use super::nodes::{Footprint, Lease};
 use super::record::ContainerStage as Stage;
 use super::table::Table;
 use crate::model::message::{Batch, BatchItem, BatchOutcome, Event, View};
@@ -55,22 +55,22 @@ impl Engine {
         problems
     }
 
-    pub(super) fn shape(&self, profile: &Profile) -> Shape {
+    pub(super) fn footprint(&self, profile: &Profile) -> Footprint {
         // YARN's labels partition the cluster, and the default partition is the unlabelled one.
         let label = profile.label().or((self.config.view == View::Ask).then_some(""));
-        Shape::new(profile.container_size(), label, self.limits())
+        Footprint::new(profile.container_size(), label, self.limits())
     }
 
     pub(super) fn apply_batch(&mut self, id: ApplicationId, batch: &Batch) {
         for profile in wanted_profiles(batch) {
-            let (shape, app) = (self.shape(profile), self.app(id));
+            let (footprint, app) = (self.footprint(profile), self.app(id));
             for relax in Locality::ALL {
                 if app.table(profile.id(), relax).is_none() {
-                    app.tables.push(Table::new(profile.id(), relax, shape.clone()));
+                    app.tables.push(Table::new(profile.id(), relax, footprint.clone()));
                 }
             }
             for table in app.tables.iter_mut().filter(|table| table.profile == profile.id()) {
-                (table.shape, table.priority) = (shape.clone(), profile.priority());
+                (table.footprint, table.priority) = (footprint.clone(), profile.priority());
             }
             app.tables.sort_by_key(Table::rank);
         }
@@ -136,7 +136,7 @@ impl Engine {
         if level == Locality::Host {
             return table.hosts.keys().filter_map(|host| self.nodes.find(host)).collect();
         }
-        self.nodes.roomy_in(table.racks.keys(), &table.shape)
+        self.nodes.roomy_in(table.racks.keys(), &table.footprint)
     }
 
     /// Gives each of `hosts` one container a lap, for as long as rows and room last.
@@ -153,14 +153,14 @@ impl Engine {
                 let wanted = table.wants(level, name, self.nodes.rack(host))
                     && !state.blacklist.contains(name)
                     && state.allocated.len() < MAX_GRANTS;
-                let lease = wanted.then(|| self.nodes.claim_on(host, &table.shape)).flatten();
+                let lease = wanted.then(|| self.nodes.claim_on(host, &table.footprint)).flatten();
                 lease.map(|lease| self.allocate(app, table, level, lease)).is_some()
             });
         }
     }
 
     fn spread(&mut self, app: ApplicationId, table: &mut Table) {
-        let request = table.shape.avoiding(&self.app(app).blacklist);
+        let request = table.footprint.avoiding(&self.app(app).blacklist);
         let room = MAX_GRANTS.saturating_sub(self.app(app).allocated.len());
         for lease in self.nodes.claim_up_to(&request, table.total.min(room as u32)) {
             self.allocate(app, table, Locality::Anywhere, lease);
@@ -170,7 +170,7 @@ impl Engine {
     fn allocate(&mut self, app: ApplicationId, table: &mut Table, level: Locality, lease: Lease) {
         table.take(self.now, level, &lease.name, self.nodes.rack(lease.host));
         let (serial, record) =
-            self.open_record(app, None, table.profile, table.shape.reported.clone());
+            self.open_record(app, None, table.profile, table.footprint.reported.clone());
         (record.stage, record.served) = (Stage::Allocated, Some((table.relax, level)));
         record.lease = Some(lease);
         self.app(app).allocated.push(serial);

@@ -1,43 +1,14 @@
 //! The create view, as Kubernetes has it: each worker is placed and started as soon as there is room.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::mem;
 
 use super::ApplicationId;
-use super::application::Application;
+use super::application::PendingCreates;
 use super::engine::Engine;
-use super::nodes::{Lease, Shape};
+use super::nodes::{Footprint, Lease};
 use super::record::{ContainerStage as Stage, Serial};
 use crate::model::message::{Create, Event, Launch, LaunchResult};
 use crate::model::{HostId, Locality};
-
-/// Pending workers of one shape and priority. If one does not fit on a host, none does.
-pub(super) struct Queue {
-    shape: Shape,
-    priority: i32,
-    orders: BTreeMap<Serial, Create>,
-}
-
-impl Application {
-    pub(super) fn leave_queue(&mut self, serial: Serial) {
-        self.queues.retain_mut(|queue| {
-            queue.orders.remove(&serial);
-            !queue.orders.is_empty()
-        });
-    }
-
-    fn join_queue(&mut self, shape: Shape, serial: Serial, order: Create) {
-        let priority = order.profile().priority();
-        match self.queues.iter_mut().find(|it| it.priority == priority && it.shape == shape) {
-            Some(queue) => queue.orders.extend([(serial, order)]),
-            None => {
-                self.queues.push(Queue { shape, priority, orders: [(serial, order)].into() });
-                self.queues.sort_by_key(|queue| Reverse(queue.priority));
-            }
-        }
-    }
-}
 
 impl Engine {
     pub(super) fn create(&mut self, app: ApplicationId, order: Create) {
@@ -52,43 +23,52 @@ impl Engine {
             };
             return grant.into_iter().chain(result).for_each(|event| self.answer(app, event));
         }
-        let shape = self.shape(order.profile());
-        let (serial, _) =
-            self.open_record(app, Some(id.clone()), order.profile().id(), shape.reported.clone());
-        match self.claim_nearest(&order, &shape) {
+        let footprint = self.footprint(order.profile());
+        let (serial, _) = self.open_record(
+            app,
+            Some(id.clone()),
+            order.profile().id(),
+            footprint.reported.clone(),
+        );
+        match self.claim_nearest(&order, &footprint) {
             Ok(lease) => self.place(app, serial, &order, lease),
             Err(why) => {
                 self.tell(app, Event::Waiting(id, why));
-                self.app(app).join_queue(shape, serial, order);
+                self.app(app).join_queue(footprint, serial, order);
             }
         }
     }
 
-    fn claim_nearest(&mut self, order: &Create, shape: &Shape) -> Result<Lease, String> {
-        if let Some(problem) = self.limits().and_then(|it| it.problems(&shape.reported).pop()) {
+    fn claim_nearest(&mut self, order: &Create, footprint: &Footprint) -> Result<Lease, String> {
+        if let Some(problem) = self.limits().and_then(|it| it.problems(&footprint.reported).pop()) {
             return Err(problem);
         }
         let hosts = order.hosts().iter().filter_map(|host| self.nodes.find(host)).collect();
-        if let Some(lease) = self.claim_first(order, shape, hosts) {
+        if let Some(lease) = self.claim_first(order, footprint, hosts) {
             return Ok(lease);
         }
         if let Some(lease) =
-            self.claim_first(order, shape, self.nodes.roomy_in(order.racks(), shape))
+            self.claim_first(order, footprint, self.nodes.roomy_in(order.racks(), footprint))
         {
             return Ok(lease);
         }
         if reach(order) < Locality::Anywhere {
             return Err(format!("no preferred {} has room", reach(order)));
         }
-        let request = shape.avoiding(order.avoided());
+        let request = footprint.avoiding(order.avoided());
         let lease = self.nodes.claim_up_to(&request, 1).pop();
         lease.ok_or_else(|| self.nodes.explain(&request).to_string())
     }
 
-    fn claim_first(&mut self, order: &Create, shape: &Shape, hosts: Vec<HostId>) -> Option<Lease> {
+    fn claim_first(
+        &mut self,
+        order: &Create,
+        footprint: &Footprint,
+        hosts: Vec<HostId>,
+    ) -> Option<Lease> {
         hosts.into_iter().find_map(|host| {
             self.level_on(order, host)?;
-            self.nodes.claim_on(host, shape)
+            self.nodes.claim_on(host, footprint)
         })
     }
 
@@ -107,17 +87,17 @@ impl Engine {
 
     pub(super) fn serve_queues(&mut self, app: ApplicationId, freed: &[HostId]) {
         let mut queues = mem::take(&mut self.app(app).queues);
-        for Queue { shape, orders, .. } in &mut queues {
+        for PendingCreates { footprint, orders, .. } in &mut queues {
             let mut roomy = freed.to_vec();
-            roomy.retain(|host| self.nodes.room(*host, shape) > 0);
+            roomy.retain(|host| self.nodes.room(*host, footprint) > 0);
             let mut placed = Vec::new();
             for (&serial, order) in orders.iter() {
                 if roomy.is_empty() {
                     break;
                 }
                 roomy.sort_by_cached_key(|host| self.level_on(order, *host));
-                if let Some(lease) = self.claim_first(order, shape, roomy.clone()) {
-                    roomy.retain(|host| self.nodes.room(*host, shape) > 0);
+                if let Some(lease) = self.claim_first(order, footprint, roomy.clone()) {
+                    roomy.retain(|host| self.nodes.room(*host, footprint) > 0);
                     self.place(app, serial, order, lease);
                     placed.push(serial);
                 }

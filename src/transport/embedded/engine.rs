@@ -5,11 +5,13 @@ use std::mem;
 
 use super::application::{Application, Phase, is_exit};
 use super::nodes::Nodes;
-use super::offers::Offers;
+use super::open_offers::Offers;
 use super::record::{ContainerRecord, Serial};
 use super::{ApplicationId, EmbeddedConfig};
 use crate::model::message::{Event, View};
-use crate::model::{ClusterLimits, Exit, ExitCause, HostId, Map, OrderedSet, Time, earliest};
+use crate::model::{
+    ClusterLimits, Exit, ExitCause, HostId, Map, OrderedSet, Time, Timers, earliest,
+};
 use crate::transport::NodeManager;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,32 +24,6 @@ pub(super) enum Timer {
     OfferExpiry(HostId),
     DeclineEnd(ApplicationId, HostId),
     OfferRound,
-}
-
-/// Deadlines that can be moved and cancelled, so that none wakes the host for nothing.
-#[derive(Default)]
-pub(super) struct Timers {
-    queue: BTreeSet<(Time, Timer)>,
-    deadlines: Map<Timer, Time>,
-}
-
-impl Timers {
-    pub(super) fn set(&mut self, timer: Timer, deadline: Option<Time>) {
-        let old = match deadline {
-            Some(deadline) => self.deadlines.insert(timer, deadline),
-            None => self.deadlines.remove(&timer),
-        };
-        if let Some(old) = old {
-            self.queue.remove(&(old, timer));
-        }
-        self.queue.extend(deadline.map(|deadline| (deadline, timer)));
-    }
-
-    fn pop(&mut self, now: Time) -> Option<Timer> {
-        let (_, timer) = *self.queue.first().filter(|(deadline, _)| *deadline <= now)?;
-        self.set(timer, None);
-        Some(timer)
-    }
 }
 
 pub(super) struct Engine {
@@ -63,7 +39,7 @@ pub(super) struct Engine {
     pub(super) history: VecDeque<Serial>,
     pub(super) last_serial: Serial,
     pub(super) offers: Offers,
-    pub(super) timers: Timers,
+    pub(super) timers: Timers<Timer>,
     /// Hosts that have gained room. Demand that was refused before needs to look only here.
     pub(super) freed: OrderedSet<HostId>,
     /// Applications whose rows have changed or relaxed.
@@ -101,8 +77,7 @@ impl Engine {
     }
 
     pub(super) fn timeout(&self) -> Option<Time> {
-        let timer = self.timers.queue.first().map(|(deadline, _)| *deadline);
-        earliest([timer, self.runtime.poll_result_timeout()])
+        earliest([self.timers.next(), self.runtime.poll_result_timeout()])
     }
 
     /// Moves to `now`, one deadline at a time, so that the outcome does not depend on who looks when.
@@ -120,7 +95,7 @@ impl Engine {
         loop {
             if let Some(report) = self.runtime.poll_result(self.now) {
                 self.hear_runtime(report);
-            } else if let Some(timer) = self.timers.pop(self.now) {
+            } else if let Some(timer) = self.timers.pop_due(self.now) {
                 self.fire(timer);
             } else if !self.freed.is_empty() || !self.changed.is_empty() {
                 self.schedule();

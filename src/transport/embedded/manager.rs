@@ -5,19 +5,20 @@ use std::task::Waker;
 use super::application::Application;
 use super::engine::Engine;
 use super::sessions::SUPERSEDED;
-use super::{ApplicationId, ContainerStage, EmbeddedCluster};
+use super::shared_engine::SharedEngine;
+use super::{ApplicationId, ContainerStage};
 use crate::model::Time;
 use crate::model::message::{Event, Launch, Request, Stop};
 use crate::transport::{NodeManager, ResourceManager};
 
-/// The transport of one attempt of one application on an [`EmbeddedCluster`].
+/// The transport of one attempt of one application on an [`EmbeddedCluster`](super::EmbeddedCluster).
 ///
 /// Its [`poll_timeout`](ResourceManager::poll_timeout) covers the whole cluster's deadlines.
 /// Dropping it is like a crash of the application: its containers stay, for the
-/// [next attempt](EmbeddedCluster::next_attempt).
+/// [next attempt](super::EmbeddedCluster::next_attempt).
 #[derive(Debug)]
 pub struct EmbeddedManager {
-    cluster: EmbeddedCluster,
+    engine: SharedEngine,
     application: ApplicationId,
     attempt: u32,
     /// Whether it has said, since the last request, that a later attempt has begun.
@@ -25,8 +26,8 @@ pub struct EmbeddedManager {
 }
 
 impl EmbeddedManager {
-    pub(super) fn new(cluster: EmbeddedCluster, application: ApplicationId, attempt: u32) -> Self {
-        Self { cluster, application, attempt, dismissed: false }
+    pub(super) fn new(engine: SharedEngine, application: ApplicationId, attempt: u32) -> Self {
+        Self { engine, application, attempt, dismissed: false }
     }
 
     /// The application, by which the cluster's controls name it.
@@ -40,13 +41,13 @@ impl EmbeddedManager {
     }
 
     fn replace_waker(&self, waker: Option<Waker>) {
-        if self.cluster.read(|engine| self.current(engine).is_some()) {
-            self.cluster.set_waker(self.application, waker);
+        if self.engine.read(|engine| self.current(engine).is_some()) {
+            self.engine.set_waker(self.application, waker);
         }
     }
 
     fn act<T>(&self, now: Time, act: impl FnOnce(&mut Engine, ApplicationId) -> T) -> Option<T> {
-        self.cluster.change(now, |engine| {
+        self.engine.change(now, |engine| {
             self.current(engine)?;
             Some(act(engine, self.application))
         })
@@ -77,7 +78,7 @@ impl ResourceManager for EmbeddedManager {
     }
 
     fn poll_timeout(&self) -> Option<Time> {
-        self.cluster.read(|engine| match self.current(engine) {
+        self.engine.read(|engine| match self.current(engine) {
             Some(app) if app.inbox.is_empty() => engine.timeout(),
             None if self.dismissed => None,
             _ => Some(engine.now),

@@ -7,18 +7,21 @@ mod config;
 mod containers;
 mod creates;
 mod engine;
+mod id;
 mod manager;
 mod nodes;
 mod offers;
+mod open_offers;
 mod operator;
 mod record;
 mod sessions;
+mod shared_engine;
 mod table;
 
-pub use application::ApplicationId;
 pub use cluster::EmbeddedCluster;
-#[cfg(feature = "sim")]
-pub(crate) use cluster::lock;
 pub use config::EmbeddedConfig;
+pub use id::ApplicationId;
 pub use manager::EmbeddedManager;
 pub use record::{ContainerRecord, ContainerStage};
+#[cfg(feature = "sim")]
+pub(crate) use shared_engine::lock;

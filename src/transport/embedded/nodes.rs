@@ -10,13 +10,13 @@ use crate::model::{
 
 /// What one container of a profile takes, after the manager's rounding.
 #[derive(Clone, PartialEq)]
-pub(super) struct Shape {
+pub(super) struct Footprint {
     request: ClaimRequest,
     /// The size that the application is told.
     pub(super) reported: Resources,
 }
 
-impl Shape {
+impl Footprint {
     pub(super) fn new(
         size: Resources,
         label: Option<&str>,
@@ -131,21 +131,21 @@ impl Nodes {
         self.topology.rack_name(self.topology.rack_of(host)?)
     }
 
-    /// The hosts of `racks` that have room for `shape`, emptiest first.
+    /// The hosts of `racks` that have room for `footprint`, emptiest first.
     pub(super) fn roomy_in<'a>(
         &self,
         racks: impl IntoIterator<Item = &'a RackName>,
-        shape: &Shape,
+        footprint: &Footprint,
     ) -> Vec<HostId> {
         let hosts = racks.into_iter().filter_map(|rack| self.racks.get(rack)).flatten();
-        let mut rooms: Vec<_> = hosts.map(|host| (self.room(*host, shape), *host)).collect();
+        let mut rooms: Vec<_> = hosts.map(|host| (self.room(*host, footprint), *host)).collect();
         rooms.retain(|(room, _)| *room > 0);
         rooms.sort_by_key(|(room, _)| std::cmp::Reverse(*room));
         rooms.into_iter().map(|(_, host)| host).collect()
     }
 
-    pub(super) fn room(&self, host: HostId, shape: &Shape) -> u64 {
-        self.view(host).map_or(0, |node| node.room_for(&shape.request))
+    pub(super) fn room(&self, host: HostId, footprint: &Footprint) -> u64 {
+        self.view(host).map_or(0, |node| node.room_for(&footprint.request))
     }
 
     pub(super) fn update(&self, host: HostId) -> NodeUpdate {
@@ -166,9 +166,9 @@ impl Nodes {
             })
     }
 
-    pub(super) fn claim_on(&mut self, host: HostId, shape: &Shape) -> Option<Lease> {
+    pub(super) fn claim_on(&mut self, host: HostId, footprint: &Footprint) -> Option<Lease> {
         let claim =
-            self.inventory.claim_on(&self.entries[host.index()].id, &shape.request, 1).pop()?;
+            self.inventory.claim_on(&self.entries[host.index()].id, &footprint.request, 1).pop()?;
         self.lease(claim)
     }
 
@@ -185,7 +185,7 @@ impl Nodes {
     pub(super) fn claim_for(&mut self, host: HostId, launch: &Launch) -> Option<Lease> {
         let size = launch.resources();
         if launch.devices().is_empty() {
-            return self.claim_on(host, &Shape::new(size.clone(), None, None));
+            return self.claim_on(host, &Footprint::new(size.clone(), None, None));
         }
         let whole: Vec<_> =
             launch.devices().iter().map(|kind| (kind.clone(), Share::WHOLE)).collect();

@@ -1,32 +1,15 @@
 //! The offer view, as Mesos has it: each node's free resources go to one application at a time.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::time::Duration;
 
 use super::ApplicationId;
 use super::application::Phase;
 use super::engine::{Engine, Timer};
+use super::open_offers::Open;
 use super::record::ContainerStage as Stage;
 use crate::model::message::{Event, Launch};
-use crate::model::{HostId, Map, OfferId, OrderedSet, Resources, Time};
-
-/// An open offer claims nothing. Only its holder can start anything on that host, which is enough.
-#[derive(Default)]
-pub(super) struct Offers {
-    open: BTreeMap<HostId, Open>,
-    hosts: Map<OfferId, HostId>,
-    /// Hosts for the next round to look at.
-    due: OrderedSet<HostId>,
-    next_round: Time,
-    count: u64,
-}
-
-struct Open {
-    id: OfferId,
-    holder: ApplicationId,
-    resources: Resources,
-}
+use crate::model::{HostId, OfferId, Resources};
 
 impl Engine {
     pub(super) fn plan_offers(&mut self, hosts: Vec<HostId>) {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::hash::Hash;
 use std::time::Duration;
 
-use super::nodes::Shape;
+use super::nodes::Footprint;
 use crate::model::message::{Ask, Location};
 use crate::model::{HostName, Locality, OrderedMap, ProfileId, RackName, Time};
 
@@ -13,7 +13,7 @@ pub(super) struct Table {
     pub(super) profile: ProfileId,
     pub(super) relax: Locality,
     pub(super) priority: i32,
-    pub(super) shape: Shape,
+    pub(super) footprint: Footprint,
     pub(super) hosts: OrderedMap<HostName, u32>,
     pub(super) racks: OrderedMap<RackName, u32>,
     pub(super) total: u32,
@@ -24,9 +24,9 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn new(profile: ProfileId, relax: Locality, shape: Shape) -> Self {
+    pub(super) fn new(profile: ProfileId, relax: Locality, footprint: Footprint) -> Self {
         let (hosts, racks, since) = Default::default();
-        Self { profile, relax, priority: 0, shape, hosts, racks, total: 0, swept: None, since }
+        Self { profile, relax, priority: 0, footprint, hosts, racks, total: 0, swept: None, since }
     }
 
     /// Tables with lower ranks are served first.

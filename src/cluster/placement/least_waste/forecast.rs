@@ -5,10 +5,10 @@
 //! On other nodes it is counted in requests of the mean size, and only starvation lowers it.
 
 use super::leftovers::Leftovers;
-use super::mix::{Mix, Shape, Tally};
+use super::mix::{Mix, Tally};
 use super::scarcity::{self, LargeRequests};
 use super::starvation::Starvation;
-use super::states::{Cluster, Demand, Free, Sorts, State};
+use super::states::{Cluster, Free, Shape, Sorts, State, Unit};
 use crate::device::Share;
 
 /// The forecast looks ahead to requests for all that is free, and this part of the cluster more.
@@ -147,28 +147,28 @@ impl Forecast {
     pub(super) fn least_loss(
         &self,
         state: &State,
-        demand: &Demand<'_>,
+        unit: &Unit<'_>,
         mut limit: f64,
     ) -> Option<(f64, u64)> {
         let left = Free {
-            millicores: state.free.millicores - demand.millicores,
-            memory: state.free.memory - demand.memory,
+            millicores: state.free.millicores - unit.millicores,
+            memory: state.free.memory - unit.memory,
             ..state.free
         };
         let looseness = match state.devices {
             0 => PLAIN_TIGHTNESS * self.plain.room(&left),
             _ => self.tightness * state.free_devices,
         };
-        if demand.count == 0 {
+        if unit.count == 0 {
             return self.loss(state, &left, looseness, limit).map(|loss| (loss, 0));
         }
         let mut least = None;
-        let gaps = state.gaps.iter().take_while(|gap| gap.parts >= demand.parts);
-        for gap in gaps.filter(|gap| demand.accepts(gap)) {
-            let rest = self.leftovers.usable(gap.parts - demand.parts);
-            let used = f64::from(demand.count) * (gap.usable - rest);
+        let gaps = state.gaps.iter().take_while(|gap| gap.parts >= unit.parts);
+        for gap in gaps.filter(|gap| unit.accepts(gap)) {
+            let rest = self.leftovers.usable(gap.parts - unit.parts);
+            let used = f64::from(unit.count) * (gap.usable - rest);
             let price = 1.0 + self.model_premiums.get(gap.sort).unwrap_or(&0.0);
-            let opened = if gap.parts == Share::PARTS { demand.count } else { 0 };
+            let opened = if gap.parts == Share::PARTS { unit.count } else { 0 };
             let left = Free { idle: left.idle - opened, usable: left.usable - used, ..left };
             if let Some(loss) = self.loss(state, &left, looseness + price * used, limit) {
                 (least, limit) = (Some((loss, gap.parts)), loss);

@@ -1,8 +1,6 @@
 //! The sizes of recent requests.
 
-use super::states::{Sorts, fraction};
-use crate::cluster::ClaimRequest;
-use crate::device::DeviceRequest;
+use super::states::Shape;
 use crate::model::OrderedMap;
 
 /// A request counts about a third as much once this many more have come.
@@ -10,44 +8,6 @@ const MEMORY: f64 = 4096.0;
 
 /// How many shapes with devices, and how many without, are kept. The commonest stay.
 const MAX_SHAPES: usize = 512;
-
-/// The size of one unit of a request.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
-    pub(super) millicores: u64,
-    pub(super) memory: u64,
-    pub(super) request: Option<DeviceRequest>,
-}
-
-impl Shape {
-    pub(super) fn of(request: &ClaimRequest, sorts: &Sorts) -> Self {
-        let resources = request.resources();
-        let named_devices = || {
-            let (name, count) = resources.all_named().find(|(name, _)| sorts.has_name(name))?;
-            Some(DeviceRequest::whole(name, count.try_into().unwrap_or(u32::MAX)))
-        };
-        Self {
-            millicores: resources.millicores(),
-            memory: resources.memory().get(),
-            request: request.devices().cloned().or_else(named_devices),
-        }
-    }
-
-    /// How many devices it touches.
-    pub(super) fn count(&self) -> u32 {
-        self.request.as_ref().map_or(0, DeviceRequest::count)
-    }
-
-    /// How many parts it takes of each.
-    pub(super) fn parts(&self) -> u64 {
-        self.request.as_ref().map_or(0, |request| request.share().parts())
-    }
-
-    /// How much it takes in all, in devices.
-    pub(super) fn devices(&self) -> f64 {
-        f64::from(self.count()) * fraction(self.parts())
-    }
-}
 
 /// How often each shape has been asked for lately.
 #[derive(Clone, Debug, Default)]

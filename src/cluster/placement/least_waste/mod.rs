@@ -15,8 +15,8 @@ mod starvation;
 mod states;
 
 use self::forecast::Forecast;
-use self::mix::{Mix, Shape};
-use self::states::{Demand, Outline, Sorts, State};
+use self::mix::Mix;
+use self::states::{Outline, Shape, Sorts, State, Unit};
 use crate::cluster::{NodeGroup, NodeKey, Placement, Placing};
 
 /// How many node states with room are compared for one unit, which bounds its cost.
@@ -112,20 +112,20 @@ impl LeastWaste {
     }
 
     fn choose(&mut self, placing: &mut Placing<'_>, shape: &Shape) -> Option<Choice> {
-        let mut demand = Demand::new(shape);
+        let mut unit = Unit::new(shape);
         let mut best: Option<Choice> = None;
         let mut compared = 0;
         for group in placing.groups() {
             let index = self.study(&group);
-            if !self.outlines[index].may_fit(&demand) {
+            if !self.outlines[index].may_fit(&unit) {
                 continue;
             }
             let state = &self.states[index];
-            demand.meet(&self.sorts);
+            unit.meet(&self.sorts);
             let has_devices = state.devices > 0;
             let rival = best.as_ref().filter(|best| best.rank.0 == has_devices);
             let limit = rival.map_or(f64::INFINITY, |rival| rival.rank.1);
-            if let Some((loss, free_parts)) = self.forecast.least_loss(state, &demand, limit) {
+            if let Some((loss, free_parts)) = self.forecast.least_loss(state, &unit, limit) {
                 let rank = (has_devices, loss, group.added());
                 // Only a winner is worth checking for labels, hosts and the like.
                 if best.as_ref().is_none_or(|best| rank < best.rank) {

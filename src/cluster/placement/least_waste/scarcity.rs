@@ -5,8 +5,8 @@
 
 use smallvec::SmallVec;
 
-use super::mix::{Shape, Tally};
-use super::states::{Cluster, Free, Sorts, fraction};
+use super::mix::Tally;
+use super::states::{Cluster, Free, Shape, Sorts, fraction};
 
 /// A model has a steep premium above this pressure, and a slight one from the start.
 const MODEL_TIGHT: f64 = 0.7;

@@ -2,9 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::mix::Shape;
-use crate::cluster::NodeGroup;
-use crate::device::{Device, Share};
+use crate::cluster::{ClaimRequest, NodeGroup};
+use crate::device::{Device, DeviceRequest, Share};
 
 /// Each state in the cluster, and how many nodes are in it.
 pub(super) type Cluster<'a> = [(&'a State, f64)];
@@ -134,16 +133,54 @@ impl Outline {
 
     /// Whether the amounts suffice. Models, labels and named resources may yet refuse.
     #[inline]
-    pub(super) fn may_fit(&self, demand: &Demand<'_>) -> bool {
-        self.millicores >= demand.shape.millicores
-            && self.memory >= demand.shape.memory
-            && self.largest >= demand.all_parts
+    pub(super) fn may_fit(&self, unit: &Unit<'_>) -> bool {
+        self.millicores >= unit.shape.millicores
+            && self.memory >= unit.shape.memory
+            && self.largest >= unit.all_parts
+    }
+}
+
+/// The size of one unit of a request.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    pub(super) millicores: u64,
+    pub(super) memory: u64,
+    pub(super) request: Option<DeviceRequest>,
+}
+
+impl Shape {
+    pub(super) fn of(request: &ClaimRequest, sorts: &Sorts) -> Self {
+        let resources = request.resources();
+        let named_devices = || {
+            let (name, count) = resources.all_named().find(|(name, _)| sorts.has_name(name))?;
+            Some(DeviceRequest::whole(name, count.try_into().unwrap_or(u32::MAX)))
+        };
+        Self {
+            millicores: resources.millicores(),
+            memory: resources.memory().get(),
+            request: request.devices().cloned().or_else(named_devices),
+        }
+    }
+
+    /// How many devices it touches.
+    pub(super) fn count(&self) -> u32 {
+        self.request.as_ref().map_or(0, DeviceRequest::count)
+    }
+
+    /// How many parts it takes of each.
+    pub(super) fn parts(&self) -> u64 {
+        self.request.as_ref().map_or(0, |request| request.share().parts())
+    }
+
+    /// How much it takes in all, in devices.
+    pub(super) fn devices(&self) -> f64 {
+        f64::from(self.count()) * fraction(self.parts())
     }
 }
 
 /// The unit that is being placed.
 #[derive(Debug)]
-pub(super) struct Demand<'a> {
+pub(super) struct Unit<'a> {
     shape: &'a Shape,
     all_parts: u64,
     serving: SmallVec<[bool; 16]>,
@@ -153,7 +190,7 @@ pub(super) struct Demand<'a> {
     pub(super) parts: u64,
 }
 
-impl<'a> Demand<'a> {
+impl<'a> Unit<'a> {
     pub(super) fn new(shape: &'a Shape) -> Self {
         Self {
             shape,
