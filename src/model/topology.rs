@@ -170,6 +170,16 @@ impl Topology {
         &self.hosts[host.index()]
     }
 
+    /// How near `host` is to the nearest of `preferred`.
+    pub(crate) fn locality(&self, host: Option<HostId>, preferred: &[HostId]) -> Locality {
+        let shares = |rack| preferred.iter().any(|&other| self.rack_of(other) == Some(rack));
+        match host {
+            Some(host) if preferred.contains(&host) => Locality::Host,
+            Some(host) if self.rack_of(host).is_some_and(shares) => Locality::Rack,
+            _ => Locality::Anywhere,
+        }
+    }
+
     /// How often a host has changed its rack.
     pub(crate) fn moves(&self) -> u64 {
         self.moves

@@ -72,9 +72,10 @@ impl<K: Key, T> Slab<K, T> {
         self.0.get(key.index())
     }
 
+    /// The key that the next value will get.
     #[inline]
-    pub(crate) fn get_mut(&mut self, key: K) -> Option<&mut T> {
-        self.0.get_mut(key.index())
+    pub(crate) fn next_key(&self) -> K {
+        K::new(self.0.vacant_key())
     }
 
     /// Every value, in the order of the keys.

@@ -3,22 +3,27 @@
 //! A [`TaskScheduler`] works on whatever workers the host adds, and says how many more it wants.
 //! A host that keeps its own queue can take the [`Scaler`] alone.
 
+mod attempts;
 mod config;
 mod failure;
-mod fleet;
+mod gangs;
 mod ids;
-mod line;
+mod keys;
+mod needs;
+mod outlook;
 mod output;
-mod pool;
-mod queue;
+mod placement;
+mod pools;
+mod ready;
+mod reservation;
 mod scaler;
+mod scaling;
 mod scheduler;
-mod shape;
-mod slab;
 mod spec;
 mod status;
 mod stored;
-mod table;
+mod tasks;
+mod workers;
 
 pub use config::{ScalingConfig, TaskConfig};
 pub use failure::{Failure, FailureKind, TaskError, UnplaceableReason};

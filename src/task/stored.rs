@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::gangs::Fate;
 use super::{AttemptId, Outcome, ScalingConfig, TaskId};
 use crate::device::{Device, DeviceRequest};
 use crate::model::{DeviceAddresses, HostName, ProfileId, RackName, Resources, WorkerId};
@@ -53,12 +54,7 @@ stored! {
 
     pub(super) enum StoredWork {
         Task(Box<StoredTask>),
-        Gang { members: Vec<StoredTask>, fate: Option<StoredFate> },
-    }
-
-    pub(super) enum StoredFate {
-        Retry,
-        End(Outcome),
+        Gang { members: Vec<StoredTask>, fate: Option<Fate> },
     }
 
     pub(super) struct StoredTask {

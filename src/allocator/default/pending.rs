@@ -88,7 +88,7 @@ mod tests {
         pending.insert(profile, worker, ContainerKey::new(0), None);
         pending.take_dirty();
         pending.set_waiting(profile, worker, "no quota".into());
-        assert_eq!((pending.reason(profile), pending.take_dirty().len()), (Some("no quota"), 1));
+        assert_eq!((pending.take_dirty().len(), pending.reason(profile)), (1, Some("no quota")));
         pending.remove(profile, worker);
         assert_eq!((pending.reason(profile), pending.of(profile).len()), (None, 0));
     }

@@ -44,7 +44,7 @@ impl AskRows {
     pub fn set_host(&mut self, host: HostId, count: u32) {
         let row = self.hosts.find_or_add(host.0);
         let before = self.hosts.rows[row as usize].wish;
-        if before != count.into() {
+        if before != u64::from(count) {
             self.wished = self.wished - before + u64::from(count);
 
             self.hosts.set(row, count.into());

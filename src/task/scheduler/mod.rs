@@ -1,30 +1,37 @@
-//! The scheduler's state, its step and its outputs.
+//! The scheduler. It passes values between the components of the task layer, and commits what they
+//! propose. `docs/architecture.md` follows a task through it.
 
-mod attempts;
 mod audit;
-mod bind;
-mod explain;
-mod gangs;
-mod matching;
-mod review;
-mod scale;
 mod snapshot;
-mod tasks;
-mod workers;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::mem;
-use std::sync::Arc;
+use std::ops::Bound;
 
-use self::gangs::Gang;
-use super::fleet::Duty;
-use super::line::Line;
-use super::pool::Pool;
-use super::slab::Slab;
-use super::table::{Key, Table};
-use super::{AttemptId, Progress, TaskAction, TaskConfig, TaskNotice};
-use crate::locality::ReplicaMatching;
-use crate::model::{Map, ProfileId, Set, Time, Topology, WorkerId, earliest};
+use super::attempts::{Attempt, Attempts, Phase, StopCause};
+use super::failure::bounded;
+use super::gangs::{Fate, Gangs, Part};
+use super::keys::{AttemptKey, GangKey, PoolKey, TaskKey, WorkerKey, WorkerRef};
+use super::needs::{Avoid, Needs};
+use super::outlook::Outlook;
+use super::placement::{HostMatcher, Search, Seating, Space};
+use super::pools::Pools;
+use super::ready::{Claimant, Position, QueueKey, Ready, Turn, Turns, Widening};
+use super::reservation::{Reservation, leading_gang};
+use super::scaling::Scaling;
+use super::tasks::{Hosts, Tally, Tasks};
+use super::workers::{Duty, Scope, Worker, Workers};
+use super::{
+    Assignment, AttemptId, Failure, FailureKind, Outcome, Progress, ScalingConfig, ScalingUpdate,
+    Task, TaskAction, TaskConfig, TaskError, TaskId, TaskNotice, TaskSnapshot, TaskStatus,
+    UnplaceableReason, WorkerSpec,
+};
+use crate::device::{DeviceClaim, DevicePool};
+use crate::model::{
+    Error, Exit, ExitCause, HostId, HostName, Map, OrderedMap, Profile, ProfileId, RackName, Set,
+    Time, Topology, WorkerId, check_name, earliest,
+};
+use crate::request::Preferences;
+use crate::support::Notices;
 
 /// Puts tasks on worker slots, retries them, and says how many workers it wants.
 ///
@@ -55,79 +62,87 @@ use crate::model::{Map, ProfileId, Set, Time, Topology, WorkerId, earliest};
 #[derive(Debug)]
 pub struct TaskScheduler {
     config: TaskConfig,
-    incarnation: u32,
     now: Time,
-    attempts_issued: u64,
     topology: Topology,
-    table: Table,
-    /// Kept for its memory.
-    matching: ReplicaMatching,
-    gangs: Slab<Gang>,
-    pools: Slab<Pool>,
-    pool_of: Map<ProfileId, u32>,
-    changed: Vec<u32>,
-    workers: Map<WorkerId, WorkerRef>,
-    /// The last workers to go, oldest first, so that a late report cannot bring one back.
-    gone: VecDeque<WorkerId>,
-    gone_set: Set<WorkerId>,
-    most_workers: usize,
-    millicores: u128,
-    holders: Map<Arc<str>, BTreeSet<WorkerId>>,
-    /// When locality waits end: for a host, and for a rack.
-    locality_waits: [Line<(Time, Key)>; 2],
-    stop_deadlines: Line<(Time, u32, AttemptId)>,
-    progress: Progress,
-    actions: VecDeque<Pending>,
-    notices: VecDeque<TaskNotice>,
-    dropped_notices: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct WorkerRef {
-    pool: u32,
-    index: u32,
+    tasks: Tasks,
+    attempts: Attempts,
+    gangs: Gangs,
+    ready: Ready,
+    workers: Workers,
+    pools: Pools,
+    matcher: HostMatcher,
+    actions: VecDeque<Unpolled>,
+    notices: Notices<TaskNotice>,
 }
 
 /// An action that has not been polled. It is checked then, since an input may overtake it.
 #[derive(Clone, Copy, Debug)]
-enum Pending {
-    Start(u32, AttemptId),
-    Stop(u32, AttemptId),
+enum Unpolled {
+    Start(AttemptKey, AttemptId),
+    Stop(AttemptKey, AttemptId),
     Release(WorkerId),
 }
 
 impl TaskScheduler {
     /// The most tasks, and the most workers, that it holds at once.
     pub const MAX_LIVE: usize = 1 << 28;
+    /// The most members of one gang.
+    pub const MAX_GANG: usize = 1 << 16;
 
     /// A scheduler with no tasks and no workers. `incarnation` goes into its attempt ids, so give
-    /// each life of the host a higher one.
+    /// each life of the caller a higher one.
     pub fn new(config: TaskConfig, incarnation: u32) -> Self {
         Self {
             config,
-            incarnation,
             now: Time::ZERO,
-            attempts_issued: 0,
             topology: Topology::new(),
-            table: Table::default(),
-            matching: ReplicaMatching::new(),
-            gangs: Slab::default(),
-            pools: Slab::default(),
-            pool_of: Map::default(),
-            changed: Vec::new(),
-            workers: Map::default(),
-            gone: VecDeque::new(),
-            gone_set: Set::default(),
-            most_workers: 0,
-            millicores: 0,
-            holders: Map::default(),
-            locality_waits: Default::default(),
-            stop_deadlines: Line::default(),
-            progress: Progress::default(),
+            tasks: Tasks::default(),
+            attempts: Attempts::new(incarnation),
+            gangs: Gangs::default(),
+            ready: Ready::default(),
+            workers: Workers::default(),
+            pools: Pools::default(),
+            matcher: HostMatcher::default(),
             actions: VecDeque::new(),
-            notices: VecDeque::new(),
-            dropped_notices: 0,
+            notices: Notices::default(),
         }
+    }
+
+    /// Carries on from a snapshot. Attempts that ran still do, under the same ids, and unconfirmed
+    /// stops are sent again. Then say which workers are left with
+    /// [`retain_workers`](Self::retain_workers).
+    ///
+    /// # Errors
+    /// The snapshot is damaged, or `incarnation` is not above the one that saved it.
+    pub fn restore(
+        snapshot: TaskSnapshot,
+        config: TaskConfig,
+        now: Time,
+        incarnation: u32,
+    ) -> Result<Self, Error> {
+        if incarnation <= snapshot.incarnation {
+            let rule =
+                format_args!("must be above {}, which saved the snapshot", snapshot.incarnation);
+            return Err(Error::conflict("incarnation", incarnation, rule));
+        }
+        let mut scheduler = Self::new(config, incarnation);
+        scheduler.now.advance(now);
+        snapshot::load(&mut scheduler, snapshot).map_err(Error::damaged)?;
+        Ok(scheduler)
+    }
+
+    /// Everything but the settings and the clocks: after a restore each wait starts afresh.
+    /// Actions that were not polled are kept, as are unread notices of ended tasks and lost holds.
+    pub fn save(&self, _now: Time) -> TaskSnapshot {
+        snapshot::save(self)
+    }
+
+    /// Recounts everything, for tests. It takes time in proportion to all tasks and workers.
+    ///
+    /// # Errors
+    /// A count or an index is wrong, or a worker is overcommitted. That is a bug in this library.
+    pub fn audit(&self) -> Result<(), Error> {
+        audit::audit(self)
     }
 
     /// The settings.
@@ -135,107 +150,1101 @@ impl TaskScheduler {
         &self.config
     }
 
+    /// For an application that learns which attempt it is only when it registers.
+    pub(crate) fn raise_incarnation(&mut self, at_least: u32) {
+        self.attempts.raise_incarnation(at_least);
+    }
+
+    // Tasks come and go.
+
+    /// Queues a task.
+    ///
+    /// # Errors
+    /// The task is malformed, or another with its id has not ended.
+    pub fn submit(&mut self, now: Time, task: Task) -> Result<(), Error> {
+        self.check_room_for_tasks(1)?;
+        let hosts = self.check_task(&task)?;
+        self.now.advance(now);
+        let key = self.admit(task, hosts, Tally::default());
+        self.enqueue(key);
+        Ok(())
+    }
+
+    /// Queues tasks that start all at once or not at all. If one fails, the others are stopped and
+    /// all are tried again. The gang has one allowance of attempts and its members' highest priority.
+    ///
+    /// # Errors
+    /// A task is malformed or its id is in use, or the gang is empty or needs more workers than a
+    /// profile's maximum.
+    pub fn submit_gang(
+        &mut self,
+        now: Time,
+        tasks: impl IntoIterator<Item = Task>,
+    ) -> Result<(), Error> {
+        let tasks = Vec::from_iter(tasks.into_iter().take(Self::MAX_GANG + 1));
+        let hosts = self.check_gang(&tasks)?;
+        self.now.advance(now);
+        let members = tasks
+            .into_iter()
+            .zip(hosts)
+            .map(|(task, hosts)| self.admit(task, hosts, Tally::default()))
+            .collect();
+        let gang = self.gangs.form(members, &mut self.tasks);
+        self.enqueue_gang(gang);
+        Ok(())
+    }
+
+    /// Cancels a task, and the rest of its gang. One that runs is told to stop, and ends when the
+    /// caller confirms that.
+    pub fn cancel(&mut self, now: Time, task: impl Into<TaskId>) {
+        self.now.advance(now);
+        if let Some(key) = self.tasks.find(task.into()) {
+            self.cancel_task(key);
+        }
+    }
+
+    /// Cancels every task.
+    pub fn cancel_all(&mut self, now: Time) {
+        self.now.advance(now);
+        for key in Vec::from_iter(self.tasks.iter().map(|(key, _)| key)) {
+            if self.tasks.contains(key) {
+                self.cancel_task(key);
+            }
+        }
+    }
+
+    fn check_room_for_tasks(&self, more: usize) -> Result<(), Error> {
+        match self.tasks.len() + more {
+            0..=Self::MAX_LIVE => Ok(()),
+            count => Err(Error::too_large("the number of tasks", count, Self::MAX_LIVE)),
+        }
+    }
+
+    /// Returns the task's hosts.
+    fn check_task(&mut self, task: &Task) -> Result<Hosts, Error> {
+        task.check()?;
+        if self.tasks.find(task.id).is_some() {
+            return Err(Error::conflict("task", task.id, "is already waiting or running"));
+        }
+        let mut hosts = Hosts::new();
+        for name in &task.hosts {
+            let host = self.topology.add_host(name)?;
+            if !hosts.contains(&host) {
+                hosts.push(host);
+            }
+        }
+        Ok(hosts)
+    }
+
+    /// Returns the members' hosts.
+    fn check_gang(&mut self, tasks: &[Task]) -> Result<Vec<Hosts>, Error> {
+        let first =
+            tasks.first().ok_or_else(|| Error::invalid("gang size", 0, "must be at least 1"))?.id;
+        if tasks.len() > Self::MAX_GANG {
+            return Err(Error::too_large(
+                "the gang of task",
+                first,
+                format_args!("{} members", Self::MAX_GANG),
+            ));
+        }
+        self.check_room_for_tasks(tasks.len())?;
+        let (mut seen, mut hosts, mut parts) =
+            (Set::default(), Vec::new(), OrderedMap::<_, Part>::default());
+        for task in tasks {
+            if !seen.insert(task.id) {
+                return Err(Error::conflict("task", task.id, "is in the gang twice"));
+            }
+            hosts.push(self.check_task(task)?);
+            parts
+                .entry(task.profile)
+                .or_default()
+                .add(Needs::new(task.slots, task.devices.clone()));
+        }
+        for (profile, part) in parts {
+            let Some(scaling) =
+                self.pools.find(profile).and_then(|pool| self.pools[pool].scaling.as_ref())
+            else {
+                continue;
+            };
+            let (needed, max) =
+                (scaling.fewest_workers_for(&part), scaling.scaler().config().max());
+            if needed > max.into() {
+                let limit = format_args!("{max} workers of profile {profile}: it needs {needed}");
+                return Err(Error::too_large("the gang of task", first, limit));
+            }
+        }
+        Ok(hosts)
+    }
+
+    fn admit(&mut self, task: Task, hosts: Hosts, tally: Tally) -> TaskKey {
+        let pool = self.pool_for(task.profile);
+        self.tasks.insert(task, pool, hosts, tally)
+    }
+
+    /// The pool of `profile`, which is made on first use.
+    fn pool_for(&mut self, profile: ProfileId) -> PoolKey {
+        self.pools.find(profile).unwrap_or_else(|| {
+            self.workers.add_pool();
+            self.ready.add_pool();
+            self.pools.add(profile)
+        })
+    }
+
+    fn enqueue(&mut self, key: TaskKey) {
+        self.pools.touch(self.tasks[key].pool);
+        self.ready.push_task(self.now, key, &self.tasks[key]);
+    }
+
+    fn dequeue(&mut self, key: TaskKey) {
+        self.pools.touch(self.tasks[key].pool);
+        self.ready.remove_task(key, &self.tasks[key]);
+    }
+
+    fn enqueue_gang(&mut self, key: GangKey) {
+        self.ready.push_gang(self.now, key, &self.gangs[key], &self.tasks);
+        self.touch_gang(key);
+    }
+
+    fn dequeue_gang(&mut self, key: GangKey) {
+        if self.ready.gang(key).is_some() {
+            self.ready.remove_gang(key, &self.gangs[key], &self.tasks);
+            self.touch_gang(key);
+        }
+    }
+
+    fn touch_gang(&mut self, key: GangKey) {
+        for &pool in self.gangs[key].parts.keys() {
+            self.pools.touch(pool);
+        }
+    }
+
+    fn cancel_task(&mut self, key: TaskKey) {
+        if let Some(gang) = self.tasks[key].gang {
+            return self.end_gang(gang, Outcome::Cancelled);
+        }
+        if self.ready.position(key, &self.tasks[key]).is_some() {
+            self.dequeue(key);
+        }
+        self.stop(key, StopCause::Cancelled);
+        if self.attempts.of(key).next().is_none() {
+            self.end(key, Outcome::Cancelled);
+        }
+    }
+
+    /// Ends a task that is in no line and on no worker.
+    fn end(&mut self, key: TaskKey, outcome: Outcome) {
+        let task = self.tasks.end(key, &outcome);
+        self.notify(TaskNotice::Ended { task, outcome });
+    }
+
+    /// Ends a gang as soon as its members have stopped, unless it is ending already.
+    fn end_gang(&mut self, key: GangKey, outcome: Outcome) {
+        if !matches!(self.gangs[key].fate, Some(Fate::End(_))) {
+            self.dequeue_gang(key);
+            self.stop_gang(key, Fate::End(outcome));
+            self.conclude_gang(key);
+        }
+    }
+
+    fn stop_gang(&mut self, key: GangKey, fate: Fate) {
+        self.gangs.set_fate(key, fate);
+        for member in self.gangs[key].members.clone() {
+            self.stop(member, StopCause::Gang);
+        }
+    }
+
+    fn conclude_gang(&mut self, key: GangKey) {
+        match self.gangs.take_fate(key) {
+            Some(Fate::Retry) => self.enqueue_gang(key),
+            Some(Fate::End(outcome)) => {
+                self.gangs
+                    .disband(key)
+                    .into_iter()
+                    .for_each(|member| self.end(member, outcome.clone()));
+            }
+            None => {}
+        }
+    }
+
+    // Attempts start and end.
+
+    /// Reports that an attempt succeeded.
+    pub fn succeeded(&mut self, now: Time, attempt: AttemptId) {
+        self.report(now, attempt, None);
+    }
+
+    /// Reports that an attempt succeeded and left data named `key` on its worker, which then has a
+    /// [`hold`](Self::hold). A late or repeated report holds nothing, and nor does one of an
+    /// attempt that was told to stop.
+    ///
+    /// # Errors
+    /// The key is empty or too long.
+    pub fn succeeded_holding(
+        &mut self,
+        now: Time,
+        attempt: AttemptId,
+        key: &str,
+    ) -> Result<(), Error> {
+        check_name("hold key", key)?;
+        let found = self.find_attempt(attempt).map(|key| &self.attempts[key]);
+        if let Some(running) = found.filter(|running| running.phase == Phase::Started) {
+            self.hold(now, self.workers[running.worker].id, key)?;
+        }
+        self.succeeded(now, attempt);
+        Ok(())
+    }
+
+    /// Reports that an attempt failed.
+    pub fn failed(&mut self, now: Time, attempt: AttemptId, failure: Failure) {
+        self.report(now, attempt, Some(failure));
+    }
+
+    /// Confirms that an attempt has stopped, as any other report of its end does too. If it was not
+    /// told to stop, this is a [free](Failure::free) failure.
+    pub fn stopped(&mut self, now: Time, attempt: AttemptId) {
+        self.report(now, attempt, Some(Failure::free("stopped by the host")));
+    }
+
+    fn find_attempt(&self, id: AttemptId) -> Option<AttemptKey> {
+        self.attempts.of(self.tasks.find(id.task())?).find(|&key| self.attempts[key].id == id)
+    }
+
+    fn report(&mut self, now: Time, attempt: AttemptId, failure: Option<Failure>) {
+        self.now.advance(now);
+        if let Some(key) = self.find_attempt(attempt) {
+            self.settle(key, failure);
+        }
+    }
+
+    /// Starts a task that is in no line on a worker that has room for it.
+    fn start(&mut self, task: TaskKey, worker: WorkerKey) {
+        let entry = &self.tasks[task];
+        let (id, at) =
+            (self.attempts.issue_id(entry.id), WorkerRef { pool: entry.pool, key: worker });
+        if let Some(reservation) = &mut self.pools[at.pool].reservation {
+            reservation.redeem(&entry.needs, entry.gang);
+        }
+        let devices = entry
+            .needs
+            .devices()
+            .and_then(|it| self.workers[at.pool].devices_mut(worker).claim(it));
+        let key = self.occupy(id, task, at, devices);
+        self.actions.push_back(Unpolled::Start(key, id));
+        if !self.config.reuse() {
+            self.retire(at);
+        }
+    }
+
+    fn occupy(
+        &mut self,
+        id: AttemptId,
+        task: TaskKey,
+        at: WorkerRef,
+        devices: Option<DeviceClaim>,
+    ) -> AttemptKey {
+        if self.workers[at].attempts.is_empty() {
+            self.clear_idle(at);
+        }
+        let (entry, fleet) = (&self.tasks[task], &mut self.workers[at.pool]);
+        if let Some(gang) = entry.gang {
+            self.gangs.change_running(gang, 1);
+        }
+        self.attempts
+            .begin(id, task, at, |key| fleet.seat(at.key, key, entry.needs.slots(), devices))
+    }
+
+    /// Hands an attempt to the caller.
+    fn announce(&mut self, key: AttemptKey) -> Assignment {
+        self.attempts.announce(key);
+        let attempt = &self.attempts[key];
+        self.tasks.count_start(attempt.task);
+        let (task, worker) = (&self.tasks[attempt.task], &self.workers[attempt.worker]);
+        Assignment {
+            attempt: attempt.id,
+            number: task.tally.starts,
+            worker: worker.id,
+            host: self.host_name(worker.host),
+            locality: (!task.hosts.is_empty())
+                .then(|| self.topology.locality(worker.host, &task.hosts)),
+            devices: attempt
+                .seat
+                .devices
+                .as_ref()
+                .map(|claim| worker.room.devices.addresses(claim)),
+        }
+    }
+
+    /// Withdraws those of a task's attempts that the caller has not heard of, and stops the rest.
+    fn stop(&mut self, task: TaskKey, cause: StopCause) {
+        for key in Vec::from_iter(self.attempts.of(task)) {
+            match self.attempts[key].phase {
+                Phase::Unannounced => self.vacate(key),
+                Phase::Started => {
+                    self.attempts.begin_stop(key, cause, self.now + self.config.stop_timeout());
+                    self.actions.push_back(Unpolled::Stop(key, self.attempts[key].id));
+                }
+                Phase::Stopping(_) => {}
+            }
+        }
+    }
+
+    /// Ends an attempt, and frees what it holds.
+    fn vacate(&mut self, key: AttemptKey) {
+        let Attempt { task, worker, seat, .. } = self.attempts.end(key);
+        if let Some(gang) = self.tasks[task].gang {
+            self.gangs.change_running(gang, -1);
+        }
+        self.pools.touch(worker.pool);
+        let position = seat.position;
+        if let Some(moved) = self.workers[worker.pool].vacate(worker.key, seat) {
+            self.attempts.reseat(moved, position);
+        }
+    }
+
+    /// Ends an attempt, which succeeded unless there is a `failure`, and sees to what follows.
+    fn settle(&mut self, key: AttemptKey, failure: Option<Failure>) {
+        let Attempt { id, task, worker, phase, .. } = self.attempts[key];
+        self.vacate(key);
+        let fate = match phase {
+            Phase::Unannounced | Phase::Stopping(StopCause::Gang) => Fate::Retry,
+            Phase::Stopping(StopCause::Cancelled) => Fate::End(Outcome::Cancelled),
+            Phase::Started => self.judge(task, id, worker, failure),
+        };
+        match (self.tasks[task].gang, fate) {
+            (None, Fate::Retry) => self.enqueue(task),
+            (None, Fate::End(outcome)) => self.end(task, outcome),
+            (Some(gang), fate) => {
+                if self.gangs[gang].fate.is_none() && fate != Fate::End(Outcome::Succeeded) {
+                    self.stop_gang(gang, fate);
+                }
+                self.conclude_gang(gang);
+            }
+        }
+    }
+
+    fn judge(
+        &mut self,
+        task: TaskKey,
+        attempt: AttemptId,
+        at: WorkerRef,
+        failure: Option<Failure>,
+    ) -> Fate {
+        let site = self.workers[at].site();
+        let (worker, host) = (site.worker, self.host_name(site.host));
+        let Some(failure) = failure else {
+            self.notify(TaskNotice::AttemptSucceeded { attempt, worker, host });
+            return Fate::End(Outcome::Succeeded);
+        };
+        self.notify(TaskNotice::AttemptFailed { attempt, worker, host, failure: failure.clone() });
+        match failure.kind() {
+            FailureKind::Counted => self.tasks.avoid(task, site),
+            FailureKind::CausedBy(other) => self.lose_holds(other),
+            _ => {}
+        }
+        let payer = self.tasks[task].gang.map_or(task, |gang| self.gangs[gang].members[0]);
+        let error = self.tasks.charge(payer, attempt.task(), &failure, &self.config);
+        error.map_or(Fate::Retry, |error| Fate::End(Outcome::Failed(error)))
+    }
+
+    // Workers come, hold data, drain and go.
+
+    /// Adds a worker that is ready for tasks. Adding one again changes nothing, and neither does
+    /// adding one of the last 4,096 that were removed or released.
+    ///
+    /// # Errors
+    /// The worker is malformed, or one with its id has another profile or size.
+    pub fn add_worker(&mut self, now: Time, worker: WorkerSpec) -> Result<(), Error> {
+        worker.check()?;
+        let WorkerSpec { id, profile, slots, millicores, host, devices, eager } = worker;
+        if let Some(at) = self.workers.find(id) {
+            let known = (
+                self.pools[at.pool].profile(),
+                self.workers[at].slots,
+                self.workers[at].room.devices.devices(),
+            );
+            let rule = "was added before, with another profile or size";
+            return if known == (profile, slots, &devices) {
+                Ok(())
+            } else {
+                Err(Error::conflict("worker", id, rule))
+            };
+        }
+        if self.workers.len() >= Self::MAX_LIVE {
+            return Err(Error::too_large("worker", id, format_args!("{} workers", Self::MAX_LIVE)));
+        }
+        let plain = Worker::new(id, slots, DevicePool::new(devices)?);
+        let host = host.map(|host| self.topology.add_host(&host)).transpose()?;
+        let now = self.now.advance(now);
+        if self.workers.is_gone(id) {
+            return Ok(());
+        }
+        let (pool, rack) =
+            (self.pool_for(profile), host.and_then(|host| self.topology.rack_of(host)));
+        self.workers.add(
+            pool,
+            Worker {
+                millicores: millicores.unwrap_or(plain.millicores),
+                host,
+                rack,
+                eager,
+                ..plain
+            },
+        );
+        if let Some((scaling, wait)) =
+            self.pools.touch(pool).scaling.as_mut().zip(self.config.misplaced_timeout())
+        {
+            scaling.add_newcomer(id, now + wait);
+        }
+        Ok(())
+    }
+
+    /// Says where a worker turned out to be. An unknown worker is ignored.
+    ///
+    /// # Errors
+    /// The name is malformed.
+    pub fn set_worker_host(
+        &mut self,
+        now: Time,
+        worker: WorkerId,
+        host: &HostName,
+    ) -> Result<(), Error> {
+        let host = self.topology.add_host(host)?;
+        self.now.advance(now);
+        if let Some(at) = self.workers.find(worker) {
+            self.relocate(at, host);
+        }
+        Ok(())
+    }
+
+    /// Puts `host` in `rack`, or in none. Tasks whose wait for a host is over keep the racks that
+    /// their hosts had then.
+    ///
+    /// # Errors
+    /// A name is malformed.
+    pub fn set_rack(
+        &mut self,
+        now: Time,
+        host: &HostName,
+        rack: Option<&RackName>,
+    ) -> Result<(), Error> {
+        rack.map_or(Ok(()), RackName::check)?;
+        let host = self.topology.add_host(host)?;
+        self.topology.set_rack(host, rack)?;
+        self.now.advance(now);
+        for pool in self.pools.keys() {
+            for key in self.workers[pool].usable(Scope::Host(host)).clone() {
+                self.relocate(WorkerRef { pool, key }, host);
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts nothing more on a worker. It is released once it runs nothing and holds nothing.
+    pub fn drain_worker(&mut self, now: Time, worker: WorkerId) {
+        self.now.advance(now);
+        let Some(at) = self.workers.find(worker) else { return };
+        self.retire(at);
+        for key in self.workers[at].attempts.clone() {
+            if self.attempts.get(key).is_some_and(|attempt| attempt.phase == Phase::Unannounced) {
+                self.settle(key, None);
+            }
+        }
+    }
+
+    /// Reports that a worker is gone. Its holds are reported lost, and its attempts fail: counted
+    /// if the worker itself failed or passed a limit, free if it was preempted or released, and
+    /// otherwise as [lost](crate::task::FailureKind::Lost).
+    pub fn remove_worker(&mut self, now: Time, worker: WorkerId, exit: &Exit) {
+        self.now.advance(now);
+        if let Some(at) = self.workers.find(worker) {
+            self.retire(at);
+            self.lose_holds(worker);
+            let failure = Failure::of_exit(worker, exit);
+            while let Some(&key) = self.workers[at].attempts.last() {
+                self.settle(key, Some(failure.clone()));
+            }
+            self.pools.touch(at.pool);
+        }
+        self.workers.forget(worker);
+    }
+
+    /// Removes, as vanished, each worker that no longer `exists`. Use it after a restore.
+    pub fn retain_workers(&mut self, now: Time, mut exists: impl FnMut(WorkerId) -> bool) {
+        for worker in Vec::from_iter(self.workers().filter(|&worker| !exists(worker))) {
+            self.remove_worker(now, worker, &Exit::new(ExitCause::Vanished));
+        }
+    }
+
+    /// Records that `worker` holds data named `key`, which keeps it from being released.
+    /// Several workers may hold one key.
+    ///
+    /// # Errors
+    /// The key is empty or too long, or the worker is gone, and so is the data.
+    pub fn hold(&mut self, now: Time, worker: WorkerId, key: &str) -> Result<(), Error> {
+        check_name("hold key", key)?;
+        let at = self.workers.find(worker).ok_or_else(|| Error::unknown("worker", worker))?;
+        self.now.advance(now);
+        self.workers.hold(at, key);
+        self.pools.touch(at.pool);
+        self.clear_idle(at);
+        Ok(())
+    }
+
+    /// Records that the data named `key` is no longer needed, on any worker.
+    pub fn release_hold(&mut self, now: Time, key: &str) {
+        self.now.advance(now);
+        for at in self.workers.holders(key) {
+            self.workers.drop_hold(at, key);
+            self.pools.touch(at.pool);
+        }
+    }
+
+    /// Has the backlog set the number of `profile`'s workers: [`poll_scaling`](Self::poll_scaling)
+    /// says how many are wanted, and idle ones are released. Call it again to change the settings.
+    /// Without it, the profile has just the workers that the caller adds.
+    ///
+    /// # Errors
+    /// The profile is malformed, or the minimum is above the maximum.
+    pub fn set_scaling(
+        &mut self,
+        now: Time,
+        profile: &Profile,
+        config: ScalingConfig,
+    ) -> Result<(), Error> {
+        profile.check()?;
+        config.check()?;
+        self.now.advance(now);
+        let pool = self.pool_for(profile.id());
+        self.workers[pool].new_epoch();
+        match &mut self.pools.touch(pool).scaling {
+            Some(scaling) => scaling.reconfigure(profile, config)?,
+            unscaled => {
+                *unscaled = Some(Scaling::new(profile, config, !self.config.reuse())?);
+                self.workers[pool].recheck_idle();
+            }
+        }
+        Ok(())
+    }
+
+    /// Says why `profile` can get no new workers, or with `None` that it can again. Its tasks that
+    /// no present worker could run then fail with that reason at the
+    /// [unplaceable timeout](crate::task::TaskConfig::with_unplaceable_timeout).
+    pub fn set_unservable(&mut self, now: Time, profile: ProfileId, reason: Option<&str>) {
+        self.now.advance(now);
+        let pool = self.pool_for(profile);
+        self.pools.touch(pool).unservable = reason.map(bounded);
+        self.workers[pool].new_epoch();
+    }
+
+    fn relocate(&mut self, at: WorkerRef, host: HostId) {
+        let rack = self.topology.rack_of(host);
+        if (self.workers[at].host, self.workers[at].rack) != (Some(host), rack) {
+            self.workers[at.pool].relocate(at.key, host, rack);
+            self.pools.touch(at.pool);
+        }
+    }
+
+    /// Makes a usable worker a draining one.
+    fn retire(&mut self, at: WorkerRef) {
+        if self.workers[at].duty == Duty::Usable {
+            self.workers[at.pool].set_duty(at.key, Duty::Draining);
+            self.pools.touch(at.pool);
+            self.clear_idle(at);
+        }
+    }
+
+    fn clear_idle(&mut self, at: WorkerRef) {
+        if let Some(scaling) = &mut self.pools[at.pool].scaling {
+            scaling.scaler_mut().clear_idle(self.workers[at].id);
+        }
+    }
+
+    fn lose_holds(&mut self, worker: WorkerId) {
+        let Some(at) = self.workers.find(worker).filter(|&at| self.workers[at].holds_data) else {
+            return;
+        };
+        let keys = Vec::from_iter(self.workers.holds_of(worker).iter().map(|key| key.to_string()));
+        keys.iter().for_each(|key| self.workers.drop_hold(at, key));
+        self.pools.touch(at.pool);
+        self.notify(TaskNotice::HoldsLost { worker, keys });
+    }
+
+    // The step: review, bind, scale.
+
     /// Decides what follows from the inputs so far and from the time.
     pub fn step(&mut self, now: Time) {
         let now = self.now.advance(now);
-        self.expire_stops();
-        self.expire_locality_waits();
-        for pool in 0..self.pools.peak() as u32 {
-            if self.pools[pool].wake.is_some_and(|wake| wake <= now) {
-                self.touch(pool);
-            }
+        while let Some(key) = self.attempts.pop_overdue(now) {
+            let worker = self.workers[self.attempts[key].worker].id;
+            self.settle(key, None);
+            // The attempt may still be running there, so its slot is not to be trusted.
+            self.drain_worker(now, worker);
         }
+        while let Some(widening) = self.ready.pop_impatient(now) {
+            self.pools.touch(self.tasks[widening.position.who()].pool);
+            self.widen(widening);
+        }
+        self.pools.touch_due(now);
         // Each start or drain may change what else can happen, so go round until nothing does.
-        while !self.changed.is_empty() {
-            let round = mem::take(&mut self.changed);
-            round.iter().for_each(|&pool| self.pools[pool].changed = false);
+        while !self.pools.is_settled() {
+            let round = self.pools.take_dirty();
             round.iter().for_each(|&pool| self.review(pool));
             self.bind(&round);
             for pool in round {
-                if !self.pools[pool].changed {
+                if !self.pools[pool].is_dirty() {
                     self.scale(pool);
                     self.set_wake(pool);
                 }
             }
         }
-        for waits in &mut self.locality_waits {
-            waits.first(self.table.live_until());
+        self.ready.drop_lapsed_deadlines();
+    }
+
+    /// Before each binding: what can run nowhere, whose locality clock starts, and who reserves.
+    fn review(&mut self, pool: PoolKey) {
+        self.ready[pool].drop_empty_queues();
+        for queue in self.ready[pool].queue_keys() {
+            self.review_queue(pool, queue);
+        }
+        while self.workers[pool].free_slots() > 0
+            && let Some(widening) = self.ready.pop_unclocked(pool, self.now)
+        {
+            self.widen(widening);
+        }
+        self.next_gang(pool);
+        let new = self.claim(pool).filter(|&(from, _)| from <= self.now).map(|(_, new)| new);
+        let old = std::mem::replace(&mut self.pools[pool].reservation, new);
+        if old.is_some_and(|old| {
+            self.pools[pool].reservation.as_ref().is_none_or(|new| !new.keeps_the_same(&old))
+        }) {
+            self.workers[pool].offer_again();
         }
     }
 
-    /// The next thing that the host must do.
-    pub fn poll_action(&mut self) -> Option<TaskAction> {
-        loop {
-            match self.actions.pop_front()? {
-                Pending::Start(task, attempt) if self.table.is_current(task, attempt) => {
-                    return self.announce(task).map(TaskAction::Start);
-                }
-                Pending::Stop(task, attempt) if self.table.is_current(task, attempt) => {
-                    let worker = self.worker_of(&self.table.entries[task])?.id;
-                    return Some(TaskAction::Stop { attempt, worker });
-                }
-                Pending::Release(worker) => {
-                    let found = self.workers.get(&worker).copied();
-                    if let Some(at) = found.filter(|&at| self.worker(at).duty == Duty::Releasing) {
-                        self.forget_worker(at);
-                        return Some(TaskAction::Release { worker });
-                    }
-                }
-                Pending::Start(..) | Pending::Stop(..) => {}
+    fn review_queue(&mut self, pool: PoolKey, queue: QueueKey) {
+        let (now, lines) = (self.now, self.ready.lines(pool, queue));
+        if lines.queue.outlook.review_queue(
+            now,
+            lines.needs,
+            &self.workers[pool],
+            self.pools[pool].supply(),
+            &self.config,
+        ) {
+            lines.queue.try_everywhere();
+        }
+        // Tasks that came lately get time of their own.
+        let grace = self.config.unplaceable_timeout().min(self.config.no_worker_timeout());
+        let Some(reason) = lines.queue.outlook.take_due(now, now + grace) else { return };
+        for key in lines.all() {
+            if self.ready.wait_of(key).0 + grace <= now {
+                let error =
+                    TaskError::Unplaceable { task: self.tasks[key].id, reason: reason.clone() };
+                self.dequeue(key);
+                self.end(key, Outcome::Failed(error));
             }
         }
     }
 
-    /// The next notice. A host that drains them after each step misses none. Otherwise the oldest
+    fn widen(&mut self, widening: Widening) {
+        let task = &self.tasks[widening.position.who()];
+        let fleet = &self.workers[task.pool];
+        let more_may_come = self.pools[task.pool].scaling.as_ref().is_some_and(|scaling| {
+            fleet.len() < scaling.scaler().config().max()
+                || !self.config.reuse()
+                || self.config.misplaced_timeout().is_some()
+        });
+        let has_hope = |scope| more_may_come || !fleet.usable(scope).is_empty();
+        let reach = widening.reach(task, &self.topology, &self.config, has_hope);
+        self.ready.widen(widening, reach, task, &self.topology);
+    }
+
+    /// The first gang in a pool's line that its workers could hold. Those before it are given
+    /// deadlines, or failed at them.
+    fn next_gang(&mut self, pool: PoolKey) -> Option<Position<GangKey>> {
+        let mut after = Bound::Unbounded;
+        loop {
+            let &position = self.ready[pool].gangs().range((after, Bound::Unbounded)).next()?;
+            let key = position.who();
+            let Some((reason, deadline)) = self.review_gang(key)?.obstacle().cloned() else {
+                return Some(position);
+            };
+            if deadline <= self.now {
+                let task = self.tasks[self.gangs[key].members[0]].id;
+                self.end_gang(key, Outcome::Failed(TaskError::Unplaceable { task, reason }));
+            }
+            after = Bound::Excluded(position);
+        }
+    }
+
+    fn review_gang(&mut self, key: GangKey) -> Option<&Outlook> {
+        let pools = || self.gangs[key].parts.keys().copied();
+        let epoch = pools().map(|pool| self.workers[pool].epoch()).sum();
+        if !self.ready.gang(key)?.outlook.is_as_of(epoch) {
+            let seated = self.seating(key).capacity();
+            let obstacles =
+                pools().filter(|_| seated < self.gangs[key].members.len()).map(|pool| {
+                    let reason = match self.workers[pool].len() {
+                        0 => UnplaceableReason::NoWorkers,
+                        _ => UnplaceableReason::GangTooLarge,
+                    };
+                    self.pools[pool].supply().obstacle(reason, self.now, &self.config)
+                });
+            let obstacle = obstacles.min_by_key(|(_, deadline)| *deadline);
+            let outlook = &mut self.ready.gang_mut(key)?.outlook;
+            let before = outlook.deadline();
+            outlook.review_gang(epoch, seated, obstacle);
+            if outlook.deadline() != before {
+                self.touch_gang(key);
+            }
+        }
+        Some(&self.ready.gang(key)?.outlook)
+    }
+
+    /// The reservation that a pool's first gang or first task would make, and from when.
+    fn claim(&mut self, pool: PoolKey) -> Option<(Time, Reservation)> {
+        let collects = self.collects(pool);
+        let (since, reservation) =
+            Reservation::claim(&mut self.ready, &self.gangs, pool, collects)?;
+        Some((since + self.config.reserve_after(), reservation))
+    }
+
+    fn collects(&self, pool: PoolKey) -> bool {
+        !self.config.reuse() && self.pools[pool].scaling.is_some()
+    }
+
+    /// Starts all that can start in `pools`.
+    fn bind(&mut self, pools: &[PoolKey]) {
+        let (mut turns, mut freed) = (Turns::default(), Map::default());
+        for &pool in pools {
+            let workers = self.workers[pool].take_freed();
+            if self.workers[pool].free_slots() > 0 {
+                turns.add(self.next_gang(pool).map(|gang| Turn::new(gang, pool, Claimant::Gangs)));
+                self.ready.add_turns(pool, &self.workers[pool], &workers, &mut turns);
+            }
+            freed.insert(pool, workers);
+        }
+        while let Some(turn) = turns.pop() {
+            match turn.claimant {
+                Claimant::Tasks(queue, Scope::Host(_)) => self.serve_hosts(turn, queue, &mut turns),
+                Claimant::Tasks(queue, scope) => {
+                    turns.add(self.serve_line(turn, queue, scope, &freed[&turn.pool]))
+                }
+                Claimant::Gangs => turns.add(self.serve_gangs(turn)),
+            }
+        }
+    }
+
+    /// Takes every host line of one queue and rank, and matches their tasks as a whole.
+    fn serve_hosts(&mut self, first: Turn, queue: QueueKey, turns: &mut Turns) {
+        let (pool, (batch, hosts)) = (first.pool, turns.take_host_lines(first));
+        let space = space(&self.workers, &self.pools, &self.config, pool);
+        for (task, worker) in self.matcher.propose(
+            self.ready.lines(pool, queue),
+            first.rank,
+            &hosts,
+            space,
+            &self.tasks,
+        ) {
+            self.start_waiting(task, worker);
+        }
+        // What is left of this rank has no room, so only later ranks get another turn.
+        let mut lines = self.ready.lines(pool, queue);
+        let open = batch
+            .into_iter()
+            .zip(hosts)
+            .filter(|(_, host)| !self.workers[pool].open(*host).is_empty());
+        turns.add(open.filter_map(|(turn, host)| {
+            Some(turn.at_rank(lines.first(host)?.rank())).filter(|next| next.rank > turn.rank)
+        }));
+    }
+
+    /// Starts the first task of one line, and returns the line's next turn.
+    fn serve_line(
+        &mut self,
+        turn: Turn,
+        queue: QueueKey,
+        scope: Scope,
+        freed: &BTreeSet<WorkerKey>,
+    ) -> Option<Turn> {
+        let mut lines = self.ready.lines(turn.pool, queue);
+        let first = lines.first(scope)?;
+        if !turn.is_for(first) {
+            return Some(turn.led_by(first));
+        }
+        let space = space(&self.workers, &self.pools, &self.config, turn.pool);
+        let (open, search) =
+            (space.fleet.open(scope), Search::single(lines.needs, lines.queue.outlook.avoid()));
+        let found = match scope == Scope::Everywhere && lines.queue.is_exhausted() {
+            true => space.first_fit(
+                freed.range(turn.from_worker..).filter(|key| open.contains(key)),
+                search,
+            ),
+            false => space.first_fit(open.range(turn.from_worker..), search),
+        };
+        if found.is_none() && scope == Scope::Everywhere {
+            lines.queue.exhaust();
+        }
+        let (worker, _) = found?;
+        self.start_waiting(first.who(), worker);
+        Some(turn.from(worker))
+    }
+
+    fn start_waiting(&mut self, task: TaskKey, worker: WorkerKey) {
+        let entry = &self.tasks[task];
+        if let Some(gang) = leading_gang(&self.ready, entry.pool, self.collects(entry.pool))
+            .map(|gang| gang.position)
+            && self.ready.position(task, entry).is_some_and(|own| gang.is_ahead_of(own))
+            && let Some(gang) = self.ready.gang_mut(gang.who())
+        {
+            gang.overtaken = true;
+        }
+        self.dequeue(task);
+        self.start(task, worker);
+    }
+
+    /// Starts a pool's first gang. It overtakes none that only waits for room, in any of its pools.
+    fn serve_gangs(&mut self, turn: Turn) -> Option<Turn> {
+        let first = self.next_gang(turn.pool)?;
+        if !turn.is_for(first) {
+            return Some(turn.led_by(first));
+        }
+        let pools = Vec::from_iter(self.gangs[first.who()].parts.keys().copied());
+        let leads_all = pools.into_iter().all(|pool| self.next_gang(pool) == Some(first));
+        let seats = leads_all.then(|| self.seating(first.who()).propose())??;
+        self.dequeue_gang(first.who());
+        seats.into_iter().for_each(|(member, worker)| self.start(member, worker));
+        Some(turn)
+    }
+
+    fn seating<'a>(&'a self, key: GangKey) -> Seating<'a, impl Fn(PoolKey) -> Space<'a>> {
+        let space_of = |pool| space(&self.workers, &self.pools, &self.config, pool);
+        Seating {
+            key,
+            gang: &self.gangs[key],
+            tasks: &self.tasks,
+            topology: &self.topology,
+            space_of,
+        }
+    }
+
+    /// After binding: which workers to give up, how many to want, and where.
+    fn scale(&mut self, pool: PoolKey) {
+        for key in self.workers[pool].take_emptied() {
+            let worker = &self.workers[pool][key];
+            match (worker.duty, &mut self.pools[pool].scaling) {
+                _ if !worker.is_idle() => {}
+                (Duty::Usable, Some(scaling)) => scaling.scaler_mut().set_idle(self.now, worker.id),
+                (Duty::Draining, _) => {
+                    self.actions.push_back(Unpolled::Release(worker.id));
+                    self.workers[pool].set_duty(key, Duty::Releasing);
+                    self.pools.touch(pool);
+                }
+                _ => {}
+            }
+        }
+        let grows = self.pools[pool].unservable.is_none();
+        let Some(scaling) = &mut self.pools[pool].scaling else { return };
+        let first_gang = self.ready[pool]
+            .gangs()
+            .first()
+            .and_then(|gang| self.gangs[gang.who()].parts.get(&pool));
+        for key in
+            scaling.decide(self.now, pool, &self.workers, &self.ready[pool], first_gang, grows)
+        {
+            self.retire(WorkerRef { pool, key });
+        }
+        if let Some(scaling) = &mut self.pools[pool].scaling {
+            scaling.schedule_preferences(self.now, &self.workers[pool], &self.ready[pool]);
+        }
+    }
+
+    /// Finds a settled pool's next deadline.
+    fn set_wake(&mut self, pool: PoolKey) {
+        let (now, reserves_at) = (self.now, self.claim(pool).map(|(from, _)| from));
+        let mut wake = reserves_at.filter(|&from| from > now);
+        let space = space(&self.workers, &self.pools, &self.config, pool);
+        for (needs, queue) in self.ready[pool].queues_mut() {
+            // A retry's patience runs only while it passes over a free slot.
+            if !needs.failed_on().is_empty()
+                && queue.outlook.avoids_without_limit()
+                && space
+                    .first_fit(
+                        space.fleet.open(Scope::Everywhere),
+                        Search::single(needs, Avoid::Nothing),
+                    )
+                    .is_some()
+            {
+                queue.outlook.limit_avoidance(now + self.config.shun_wait());
+            }
+            wake = earliest([wake, queue.outlook.deadline(), queue.outlook.avoid_until()]);
+        }
+        let gangs = self.ready.gangs_of(pool).map_while(|gang| gang.outlook.deadline()).min();
+        let scaling =
+            self.pools[pool].scaling.as_ref().and_then(|scaling| scaling.poll_timeout(now));
+        self.pools.set_wake(pool, earliest([wake, gangs, scaling]), now);
+    }
+
+    // What the caller polls and asks.
+
+    /// The next thing that the caller must do.
+    pub fn poll_action(&mut self) -> Option<TaskAction> {
+        loop {
+            let is_live = |key, id| self.attempts.get(key).is_some_and(|attempt| attempt.id == id);
+            match self.actions.pop_front()? {
+                Unpolled::Start(key, id) if is_live(key, id) => {
+                    return Some(TaskAction::Start(self.announce(key)));
+                }
+                Unpolled::Stop(key, attempt) if is_live(key, attempt) => {
+                    return Some(TaskAction::Stop {
+                        attempt,
+                        worker: self.workers[self.attempts[key].worker].id,
+                    });
+                }
+                Unpolled::Release(worker)
+                    if self
+                        .workers
+                        .find(worker)
+                        .is_some_and(|at| self.workers[at].duty == Duty::Releasing) =>
+                {
+                    self.workers.forget(worker);
+                    return Some(TaskAction::Release { worker });
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The next scaled profile whose target or preferences have changed. Carry out the
+    /// [actions](Self::poll_action) first, since the target no longer counts released workers.
+    pub fn poll_scaling(&mut self) -> Option<ScalingUpdate> {
+        self.pools.keys().find_map(|pool| {
+            let (target, count) = self.pools[pool].scaling.as_mut()?.poll(
+                self.now,
+                &self.workers[pool],
+                &self.ready[pool],
+            )?;
+            let preferences = count.map(|count| {
+                let first = self.ready.first_tasks(
+                    pool,
+                    count,
+                    |gang| &self.gangs[gang].members,
+                    &self.tasks,
+                );
+                let hosts = first.into_iter().map(|task| {
+                    self.tasks[task].wanted_hosts().map(|host| self.topology.name(host))
+                });
+                Preferences::replicas(hosts).unplaced()
+            });
+            Some(ScalingUpdate { profile: self.pools[pool].profile(), target, preferences })
+        })
+    }
+
+    /// The next notice. A caller that drains them after each step misses none. Otherwise the oldest
     /// are dropped, beyond a bound that follows the most tasks held at once.
     pub fn poll_notice(&mut self) -> Option<TaskNotice> {
-        self.notices.pop_front()
+        self.notices.pop()
     }
 
     /// How many notices were dropped unread.
     pub fn dropped_notices(&self) -> u64 {
-        self.dropped_notices
+        self.notices.missed()
     }
 
     /// When to [`step`](Self::step) next. It is the time of the last input if that awaits a step.
     pub fn poll_timeout(&self) -> Option<Time> {
-        if !self.changed.is_empty() {
+        if !self.pools.is_settled() {
             return Some(self.now);
         }
-        let waits = self.locality_waits.iter().map(|waits| waits.peek().map(|(until, _)| until));
-        let wakes = self.pools.iter().map(|(_, pool)| pool.wake);
-        let stop = self.stop_deadlines.peek().map(|(until, ..)| until);
-        earliest(waits.chain(wakes).chain([stop])).filter(|&at| at < Time::MAX)
+        earliest([
+            self.ready.poll_timeout(),
+            self.pools.poll_timeout(),
+            self.attempts.poll_timeout(),
+        ])
+        .filter(|&at| at < Time::MAX)
     }
 
-    /// The pool of `profile`, which is made on first use.
-    fn pool_for(&mut self, profile: ProfileId) -> u32 {
-        *self.pool_of.entry(profile).or_insert_with(|| {
-            let mut pool = Pool { profile, ..Pool::default() };
-            pool.fleet.exclusive = !self.config.reuse();
-            self.pools.insert(pool)
+    /// What a task is doing or waiting for as of the last step, unless it has ended or is unknown.
+    pub fn explain(&self, task: impl Into<TaskId>) -> Option<TaskStatus> {
+        let key = self.tasks.find(task.into())?;
+        if let Some(key) = self.attempts.of(key).next() {
+            let Attempt { id: attempt, worker, .. } = self.attempts[key];
+            let stopping = self
+                .attempts
+                .stop_deadline(key)
+                .map(|until| TaskStatus::Stopping { attempt, until });
+            return Some(
+                stopping
+                    .unwrap_or(TaskStatus::Running { attempt, worker: self.workers[worker].id }),
+            );
+        }
+        let task = &self.tasks[key];
+        let outlook = match task.gang.map(|gang| self.ready.gang(gang)) {
+            Some(None) => return Some(TaskStatus::WaitingForGang),
+            Some(Some(gang)) => &gang.outlook,
+            None => &self.ready[task.pool].queues().get(&task.needs)?.outlook,
+        };
+        if let Some((reason, until)) = outlook.obstacle().cloned() {
+            return Some(TaskStatus::Unplaceable { reason, until });
+        } else if task.gang.is_some() {
+            return Some(TaskStatus::Assembling);
+        }
+        let (_, reach) = self.ready.wait_of(key);
+        Some(match (reach.until, outlook.avoid_until().filter(|&until| until > self.now)) {
+            _ if self.workers[task.pool].free_slots() == 0 => TaskStatus::Busy,
+            (Some(until), _) => TaskStatus::WaitingForLocality { level: reach.level, until },
+            (_, Some(until)) => TaskStatus::AvoidingFailures { until },
+            _ => TaskStatus::Busy,
         })
     }
 
-    /// For an application that learns which attempt it is only when it registers.
-    pub(crate) fn raise_incarnation(&mut self, at_least: u32) {
-        self.incarnation = self.incarnation.max(at_least);
+    /// The hosts on which a task has failed, and that its retries keep away from.
+    pub fn shunned_hosts(&self, task: impl Into<TaskId>) -> Vec<HostName> {
+        let sites = self
+            .tasks
+            .find(task.into())
+            .into_iter()
+            .flat_map(|key| self.tasks[key].needs.failed_on());
+        sites.filter_map(|site| self.host_name(site.host)).collect()
     }
 
-    /// A pool that the next step will look at.
-    fn touch(&mut self, index: u32) -> &mut Pool {
-        let pool = &mut self.pools[index];
-        if !mem::replace(&mut pool.changed, true) {
-            self.changed.push(index);
-        }
-        pool
+    /// How many tasks wait, run and have ended.
+    pub fn progress(&self) -> Progress {
+        self.tasks.progress(self.attempts.running_tasks())
+    }
+
+    /// How many pieces to split work into: the whole cores of all workers, and at least 2.
+    pub fn default_parallelism(&self) -> u64 {
+        u64::try_from(self.workers.millicores() / 1000).unwrap_or(u64::MAX).max(2)
+    }
+
+    /// Every worker that has not been removed or released.
+    pub fn workers(&self) -> impl Iterator<Item = WorkerId> {
+        self.workers.iter().map(|(_, worker)| worker.id)
+    }
+
+    /// The attempts that hold slots on `worker`.
+    pub fn attempts_on(&self, worker: WorkerId) -> impl Iterator<Item = AttemptId> {
+        let keys = self.workers.find(worker).into_iter().flat_map(|at| &self.workers[at].attempts);
+        keys.map(|&key| self.attempts[key].id)
     }
 
     fn notify(&mut self, notice: TaskNotice) {
-        if self.notices.len() >= 4096 + 4 * self.table.entries.peak() + self.most_workers {
-            self.notices.pop_front();
-            self.dropped_notices += 1;
-        }
-        self.notices.push_back(notice);
+        self.notices.push(notice);
+        // One step can give each task a few notices, and each worker one.
+        self.notices.trim(4 * self.tasks.most() + self.workers.most());
     }
+
+    fn host_name(&self, host: Option<HostId>) -> Option<HostName> {
+        host.map(|host| self.topology.name(host).clone())
+    }
+}
+
+fn space<'a>(
+    workers: &'a Workers,
+    pools: &'a Pools,
+    config: &TaskConfig,
+    pool: PoolKey,
+) -> Space<'a> {
+    let (reservation, scaled) = (pools[pool].reservation.as_ref(), pools[pool].scaling.is_some());
+    Space { fleet: &workers[pool], reservation, exclusive: !config.reuse(), scaled }
 }

@@ -54,8 +54,7 @@ struct OpenOffer {
 impl Conversation for OfferView {
     fn replanned(&mut self, books: &mut Books, profile: ProfileKey, rose: bool) {
         let named = books.profiles.rows(profile).iter().map(|rows| rows.hosts_named()).sum();
-        self.revive_wanted |=
-            rose | (self.hosts_named.insert(profile, named).unwrap_or(0) != named);
+        self.revive_wanted |= rose || self.hosts_named.insert(profile, named).unwrap_or(0) != named;
         if books.profiles[profile].asked == 0 {
             self.short.swap_remove(&profile);
         } else {

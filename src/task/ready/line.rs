@@ -105,3 +105,28 @@ impl<T: Ord + Copy> Line<T> {
         self.run.len() + self.strays.len()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_come_out_least_first_and_lapsed_ones_never() {
+        let (mut line, live) = (Line::default(), |item: u32| item != 4);
+        [3, 6, 1, 4, 5].into_iter().for_each(|item| line.push(item, live));
+        let mut first = Vec::new();
+        line.copy_first(3, live, |_| true, &mut first);
+        assert_eq!(first, [1, 3, 5]);
+        assert_eq!(
+            Vec::from_iter(std::iter::from_fn(|| line.pop_if(live, |_| true))),
+            [1, 3, 5, 6]
+        );
+    }
+
+    #[test]
+    fn lapsed_items_do_not_pile_up() {
+        let mut line = Line::default();
+        (0..10_000).for_each(|item| line.push(item, |_| false));
+        assert!(line.len() <= Line::<u32>::UNSWEPT);
+    }
+}

@@ -1,0 +1,125 @@
+//! What decides whether a task fits a worker.
+
+use std::sync::Arc;
+
+use crate::device::{DeviceClaim, DevicePool, DeviceRequest};
+use crate::model::{HostId, WorkerId};
+
+/// Tasks with equal needs fit the same workers, so they share a queue.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Needs {
+    slots: u32,
+    devices: Option<Arc<DeviceRequest>>,
+    /// Oldest first, and never empty.
+    failed_on: Option<Arc<[Site]>>,
+}
+
+/// Where an attempt ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Site {
+    pub(super) worker: WorkerId,
+    pub(super) host: Option<HostId>,
+}
+
+/// How far a retry keeps from the sites where it failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Avoid {
+    #[default]
+    Hosts,
+    Workers,
+    Nothing,
+}
+
+impl Needs {
+    const MAX_SITES: usize = 8;
+
+    pub(super) fn new(slots: u32, devices: Option<Arc<DeviceRequest>>) -> Self {
+        Self { slots, devices, failed_on: None }
+    }
+
+    /// The same slots and devices, with no history.
+    pub(super) fn size(&self) -> Self {
+        Self::new(self.slots, self.devices.clone())
+    }
+
+    pub(super) fn slots(&self) -> u32 {
+        self.slots
+    }
+
+    pub(super) fn devices(&self) -> Option<&Arc<DeviceRequest>> {
+        self.devices.as_ref()
+    }
+
+    /// Whether smaller tasks could take its room piece by piece.
+    pub(super) fn is_large(&self) -> bool {
+        self.slots > 1 || self.devices.is_some()
+    }
+
+    pub(super) fn failed_on(&self) -> &[Site] {
+        self.failed_on.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn add_failure(&mut self, site: Site) {
+        let forgotten = (self.failed_on().len() + 1).saturating_sub(Self::MAX_SITES);
+        self.failed_on =
+            Some(self.failed_on()[forgotten..].iter().copied().chain([site]).collect());
+    }
+
+    pub(super) fn has_failed_on(&self, host: HostId) -> bool {
+        self.failed_on().iter().any(|site| site.host == Some(host))
+    }
+
+    pub(super) fn avoids(&self, site: Site, avoid: Avoid) -> bool {
+        let worker = || self.failed_on().iter().any(|failed| failed.worker == site.worker);
+        match avoid {
+            Avoid::Hosts => worker() || site.host.is_some_and(|host| self.has_failed_on(host)),
+            Avoid::Workers => worker(),
+            Avoid::Nothing => false,
+        }
+    }
+}
+
+/// What is free on one worker.
+#[derive(Clone, Debug)]
+pub(super) struct Room {
+    pub(super) slots: u32,
+    pub(super) devices: DevicePool,
+}
+
+impl Room {
+    /// How many tasks with `needs` fit, if `kept` slots stay free.
+    pub(super) fn times(&self, needs: &Needs, kept: u32) -> u32 {
+        let by_slots = self.slots.saturating_sub(kept) / needs.slots;
+        u64::from(by_slots).min(self.device_times(needs)) as u32
+    }
+
+    pub(super) fn device_times(&self, needs: &Needs) -> u64 {
+        needs.devices.as_ref().map_or(u64::MAX, |request| self.devices.room_for(request))
+    }
+
+    pub(super) fn claim_devices(&mut self, needs: &Needs) -> Option<DeviceClaim> {
+        self.devices.claim(needs.devices.as_ref()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn site(worker: u64, host: u32) -> Site {
+        Site { worker: WorkerId::new(0, worker), host: Some(HostId(host)) }
+    }
+
+    #[test]
+    fn a_retry_avoids_the_latest_sites_of_its_failures() {
+        let mut needs = Needs::new(1, None);
+        (0..9).for_each(|number| needs.add_failure(site(number, number as u32)));
+        assert!(!needs.avoids(site(0, 0), Avoid::Hosts));
+        assert!(
+            needs.avoids(site(99, 1), Avoid::Hosts) && !needs.avoids(site(99, 1), Avoid::Workers)
+        );
+        assert!(
+            needs.avoids(site(1, 1), Avoid::Workers) && !needs.avoids(site(1, 1), Avoid::Nothing)
+        );
+    }
+}

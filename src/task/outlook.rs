@@ -1,0 +1,183 @@
+//! Whether any worker could run a queue's tasks or a gang, and when to give up if none could.
+//!
+//! Invariant: an outlook is as of one epoch of the workers, and is worked out again only when that
+//! changes. While the work stays stuck, its deadline does not move away.
+
+use std::sync::Arc;
+
+use super::needs::{Avoid, Needs};
+use super::workers::{Fleet, Scope};
+use super::{TaskConfig, UnplaceableReason};
+use crate::model::Time;
+
+/// Whether a pool can get more workers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Supply<'a> {
+    pub(super) scaled: bool,
+    /// Why the caller said that it cannot.
+    pub(super) unservable: Option<&'a Arc<str>>,
+}
+
+/// What is in the way, and when to give up.
+pub(super) type Obstacle = (UnplaceableReason, Time);
+
+impl Supply<'_> {
+    /// The obstacle to report for work that is stuck for `reason` from `now` on.
+    pub(super) fn obstacle(
+        self,
+        reason: UnplaceableReason,
+        now: Time,
+        config: &TaskConfig,
+    ) -> Obstacle {
+        let (soon, late) = (now + config.unplaceable_timeout(), now + config.no_worker_timeout());
+        match (self.unservable, reason) {
+            (Some(why), _) => (UnplaceableReason::Unservable(why.clone()), soon),
+            (None, reason @ UnplaceableReason::NoWorkers) => (reason, late),
+            (None, reason @ UnplaceableReason::GangTooLarge) if self.scaled => (reason, late),
+            (None, reason) => (reason, soon),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Outlook {
+    epoch: Option<u64>,
+    obstacle: Option<Obstacle>,
+    avoid: Avoid,
+    /// When retries stop passing over the sites where they failed.
+    avoid_until: Option<Time>,
+    /// The most members of a gang that the workers could have held during this wait.
+    most_seated: usize,
+}
+
+impl Outlook {
+    /// Brings the outlook of a queue up to date, and returns whether its tasks avoid other sites now.
+    pub(super) fn review_queue(
+        &mut self,
+        now: Time,
+        needs: &Needs,
+        fleet: &Fleet,
+        supply: Supply<'_>,
+        config: &TaskConfig,
+    ) -> bool {
+        let patience_is_over = self.avoid_until.is_some_and(|until| until <= now);
+        if self.is_as_of(fleet.epoch()) && !(patience_is_over && self.avoid != Avoid::Nothing) {
+            return false;
+        }
+        let (avoid, reason) = match patience_is_over {
+            true => (Avoid::Nothing, assess(&needs.size(), fleet, supply).1),
+            false => assess(needs, fleet, supply),
+        };
+        self.update(fleet.epoch(), reason.map(|reason| supply.obstacle(reason, now, config)));
+        std::mem::replace(&mut self.avoid, avoid) != avoid
+    }
+
+    /// Records that the workers of `epoch` could hold `seated` members of a gang.
+    pub(super) fn review_gang(&mut self, epoch: u64, seated: usize, obstacle: Option<Obstacle>) {
+        if seated > self.most_seated {
+            // Workers are still coming, so the wait for them starts afresh.
+            (self.most_seated, self.obstacle) = (seated, None);
+        }
+        self.update(epoch, obstacle);
+    }
+
+    fn update(&mut self, epoch: u64, found: Option<Obstacle>) {
+        use UnplaceableReason::{FailedEverywhere, NoWorkers, TooLarge, Unservable};
+        self.epoch = Some(epoch);
+        self.obstacle = match (self.obstacle.take(), found) {
+            // The workers were released because they were of no use, which is the real reason.
+            (Some(old @ (TooLarge | FailedEverywhere, _)), Some((NoWorkers, _))) => Some(old),
+            // The profile can be served again, so its workers get the full time to come.
+            (Some((Unservable(_), _)), Some(new)) if !matches!(new.0, Unservable(_)) => Some(new),
+            (Some((_, old)), Some((reason, new))) => Some((reason, old.min(new))),
+            (_, found) => found,
+        };
+    }
+
+    /// The reason to fail work with, if the deadline has passed. It then moves to `next`.
+    pub(super) fn take_due(&mut self, now: Time, next: Time) -> Option<UnplaceableReason> {
+        let (reason, deadline) = self.obstacle.as_mut().filter(|(_, deadline)| *deadline <= now)?;
+        *deadline = next;
+        Some(reason.clone())
+    }
+
+    /// Whether the tasks could run and keep away from where they failed, with no end to that yet.
+    pub(super) fn avoids_without_limit(&self) -> bool {
+        self.avoid != Avoid::Nothing && self.avoid_until.is_none() && self.obstacle.is_none()
+    }
+
+    pub(super) fn limit_avoidance(&mut self, until: Time) {
+        self.avoid_until = Some(until);
+    }
+
+    pub(super) fn is_as_of(&self, epoch: u64) -> bool {
+        self.epoch == Some(epoch)
+    }
+
+    pub(super) fn avoid(&self) -> Avoid {
+        self.avoid
+    }
+
+    /// When the tasks stop avoiding where they failed, if they still do.
+    pub(super) fn avoid_until(&self) -> Option<Time> {
+        self.avoid_until.filter(|_| self.avoid != Avoid::Nothing)
+    }
+
+    pub(super) fn obstacle(&self) -> Option<&Obstacle> {
+        self.obstacle.as_ref()
+    }
+
+    pub(super) fn reason(&self) -> Option<&UnplaceableReason> {
+        self.obstacle.as_ref().map(|(reason, _)| reason)
+    }
+
+    pub(super) fn deadline(&self) -> Option<Time> {
+        self.obstacle.as_ref().map(|&(_, deadline)| deadline)
+    }
+}
+
+/// How far tasks with `needs` can keep from where they failed, and what keeps them from running at all.
+fn assess(needs: &Needs, fleet: &Fleet, supply: Supply<'_>) -> (Avoid, Option<UnplaceableReason>) {
+    let usable = fleet.usable(Scope::Everywhere);
+    let serves = |avoid| {
+        usable
+            .iter()
+            .any(|&key| fleet[key].could_run(needs) && !needs.avoids(fleet[key].site(), avoid))
+    };
+    if serves(Avoid::Hosts) {
+        return (Avoid::Hosts, None);
+    }
+    let has_failed = !needs.failed_on().is_empty();
+    let grows = supply.scaled && supply.unservable.is_none();
+    let replaced = || grows && fleet.departing().any(|key| fleet[key].could_run(needs));
+    // Tasks that never failed keep their default, which spares a pass over their lines.
+    let avoid = if has_failed { Avoid::Workers } else { Avoid::Hosts };
+    if (has_failed && serves(Avoid::Workers)) || replaced() {
+        return (avoid, None);
+    }
+    match has_failed && serves(Avoid::Nothing) {
+        true if grows => (avoid, Some(UnplaceableReason::FailedEverywhere)),
+        // No other worker can be had, so a retry in place is the only chance.
+        true => (Avoid::Nothing, None),
+        false if usable.is_empty() => (avoid, Some(UnplaceableReason::NoWorkers)),
+        false => (avoid, Some(UnplaceableReason::TooLarge)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::task::workers::fleet_of;
+
+    #[test]
+    fn workers_that_come_and_do_not_help_do_not_put_the_deadline_off() {
+        let (mut outlook, needs, config) =
+            (Outlook::default(), Needs::new(4, None), TaskConfig::new());
+        let supply = Supply { scaled: false, unservable: None };
+        outlook.review_queue(Time::ZERO, &needs, &fleet_of(&[1]), supply, &config);
+        outlook.review_queue(Time::from_secs(100), &needs, &fleet_of(&[1, 2]), supply, &config);
+        assert_eq!(outlook.obstacle(), Some(&(UnplaceableReason::TooLarge, Time::from_secs(120))));
+        outlook.review_queue(Time::from_secs(110), &needs, &fleet_of(&[1, 2, 4]), supply, &config);
+        assert_eq!(outlook.obstacle(), None);
+    }
+}

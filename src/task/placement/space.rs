@@ -1,0 +1,62 @@
+//! How much room a pool's workers have for some work.
+
+use crate::task::keys::{GangKey, WorkerKey};
+use crate::task::needs::{Avoid, Needs, Room};
+use crate::task::reservation::Reservation;
+use crate::task::workers::{Fleet, Worker};
+
+/// The work that room is looked for.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::task) struct Search<'a> {
+    pub(in crate::task) needs: &'a Needs,
+    pub(in crate::task) avoid: Avoid,
+    pub(in crate::task) gang: Option<GangKey>,
+}
+
+impl<'a> Search<'a> {
+    pub(in crate::task) fn single(needs: &'a Needs, avoid: Avoid) -> Self {
+        Self { needs, avoid, gang: None }
+    }
+}
+
+/// A pool's workers, less what is reserved.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::task) struct Space<'a> {
+    pub(in crate::task) fleet: &'a Fleet,
+    pub(in crate::task) reservation: Option<&'a Reservation>,
+    /// Whether a task has a worker to itself.
+    pub(in crate::task) exclusive: bool,
+    /// Whether workers that depart are replaced.
+    pub(in crate::task) scaled: bool,
+}
+
+impl Space<'_> {
+    /// How many such tasks may start on a usable worker now.
+    pub(in crate::task) fn room(self, key: WorkerKey, search: Search<'_>) -> u32 {
+        self.room_within(&self.fleet[key], &self.fleet[key].room, search)
+    }
+
+    /// The same, for a trial in which `room` is what the worker has left.
+    pub(super) fn room_within(
+        self,
+        worker: &Worker,
+        room: &Room,
+        Search { needs, avoid, gang }: Search<'_>,
+    ) -> u32 {
+        if needs.avoids(worker.site(), avoid) {
+            return 0;
+        }
+        let kept =
+            self.reservation.map_or(0, |held| held.slots_kept(worker, needs, gang, self.exclusive));
+        room.times(needs, kept).min(if self.exclusive { 1 } else { u32::MAX })
+    }
+
+    /// The first of `workers` that has room, and for how many.
+    pub(in crate::task) fn first_fit<'a>(
+        self,
+        workers: impl IntoIterator<Item = &'a WorkerKey>,
+        search: Search<'_>,
+    ) -> Option<(WorkerKey, u32)> {
+        workers.into_iter().map(|&key| (key, self.room(key, search))).find(|&(_, room)| room > 0)
+    }
+}

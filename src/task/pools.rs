@@ -1,0 +1,132 @@
+//! One pool for each profile, and which of them the next step must look at.
+//!
+//! Invariant: a pool that is not dirty has nothing to decide before its wake-up.
+
+use std::mem;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use super::keys::PoolKey;
+use super::outlook::Supply;
+use super::reservation::Reservation;
+use super::scaling::Scaling;
+use crate::model::{Map, ProfileId, Time, earliest};
+use crate::support::Key;
+
+#[derive(Debug, Default)]
+pub(super) struct Pool {
+    profile: ProfileId,
+    dirty: bool,
+    wake: Option<Time>,
+    pub(super) scaling: Option<Scaling>,
+    pub(super) reservation: Option<Reservation>,
+    /// Why the caller said that the profile can get no new workers.
+    pub(super) unservable: Option<Arc<str>>,
+}
+
+impl Pool {
+    pub(super) fn profile(&self) -> ProfileId {
+        self.profile
+    }
+
+    pub(super) fn is_dirty(&self) -> bool {
+        self.dirty
+    }
+
+    pub(super) fn supply(&self) -> Supply<'_> {
+        Supply { scaled: self.scaling.is_some(), unservable: self.unservable.as_ref() }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pools {
+    pools: Vec<Pool>,
+    by_profile: Map<ProfileId, PoolKey>,
+    dirty: Vec<PoolKey>,
+}
+
+impl Pools {
+    pub(super) fn find(&self, profile: ProfileId) -> Option<PoolKey> {
+        self.by_profile.get(&profile).copied()
+    }
+
+    pub(super) fn add(&mut self, profile: ProfileId) -> PoolKey {
+        let key = PoolKey::new(self.pools.len());
+        self.pools.push(Pool { profile, ..Pool::default() });
+        self.by_profile.insert(profile, key);
+        key
+    }
+
+    /// Has the next step look at a pool.
+    pub(super) fn touch(&mut self, key: PoolKey) -> &mut Pool {
+        let pool = &mut self.pools[key.index()];
+        if !mem::replace(&mut pool.dirty, true) {
+            self.dirty.push(key);
+        }
+        pool
+    }
+
+    pub(super) fn touch_due(&mut self, now: Time) {
+        for key in self.keys() {
+            if self[key].wake.is_some_and(|wake| wake <= now) {
+                self.touch(key);
+            }
+        }
+    }
+
+    /// Sets when a pool that has settled must be looked at again. With a wait of zero that is now.
+    pub(super) fn set_wake(&mut self, key: PoolKey, wake: Option<Time>, now: Time) {
+        self[key].wake = wake;
+        if wake.is_some_and(|wake| wake <= now) {
+            self.touch(key);
+        }
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        self.dirty.is_empty()
+    }
+
+    pub(super) fn take_dirty(&mut self) -> Vec<PoolKey> {
+        self.dirty.iter().for_each(|key| self.pools[key.index()].dirty = false);
+        mem::take(&mut self.dirty)
+    }
+
+    pub(super) fn poll_timeout(&self) -> Option<Time> {
+        earliest(self.pools.iter().map(|pool| pool.wake))
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = PoolKey> + use<> {
+        (0..self.pools.len()).map(PoolKey::new)
+    }
+}
+
+impl Index<PoolKey> for Pools {
+    type Output = Pool;
+
+    fn index(&self, key: PoolKey) -> &Pool {
+        &self.pools[key.index()]
+    }
+}
+
+impl IndexMut<PoolKey> for Pools {
+    fn index_mut(&mut self, key: PoolKey) -> &mut Pool {
+        &mut self.pools[key.index()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pool_is_looked_at_once_however_often_it_is_touched() {
+        let mut pools = Pools::default();
+        let [a, b] = [1, 2].map(|profile| pools.add(ProfileId::new(profile)));
+        pools.set_wake(a, Some(Time::from_secs(5)), Time::ZERO);
+        for now in [4, 5, 6] {
+            pools.touch(b);
+            pools.touch_due(Time::from_secs(now));
+        }
+        assert_eq!((pools.take_dirty(), pools.is_settled()), (vec![b, a], true));
+    }
+}

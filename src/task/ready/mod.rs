@@ -1,0 +1,370 @@
+//! Who goes next: the tasks and gangs that could start if there were room.
+//!
+//! Invariant: a waiting task holds one ticket, and stands in a line for every scope within its
+//! reach. It leaves by giving the ticket up, and each line drops it when it comes across it.
+
+mod line;
+mod locality;
+mod position;
+mod queue;
+mod turns;
+
+use std::collections::BTreeSet;
+use std::ops::{Index, IndexMut};
+
+use line::Line;
+use locality::LocalityWaits;
+pub(super) use locality::{Reach, Widening};
+use position::Tickets;
+pub(super) use position::{Position, Rank};
+pub(super) use queue::Queue;
+pub(super) use turns::{Claimant, QueueKey, Turn, Turns};
+
+use super::gangs::Gang;
+use super::keys::{GangKey, PoolKey, TaskKey, WorkerKey};
+use super::needs::Needs;
+use super::outlook::Outlook;
+use super::tasks::{TaskEntry, Tasks};
+use super::workers::{Fleet, Scope};
+use crate::model::{Locality, Map, OrderedMap, Time, Topology};
+use crate::support::Key;
+
+/// The work that waits for one pool.
+#[derive(Debug, Default)]
+pub(super) struct Waiting {
+    /// One that empties stays until the next review, so that keys hold during a binding.
+    queues: OrderedMap<Needs, Queue>,
+    /// Tasks with preferred hosts whose locality clock has not started.
+    unclocked: Line<Position<TaskKey>>,
+    gangs: BTreeSet<Position<GangKey>>,
+    /// How many members of those gangs there are of each size.
+    members: OrderedMap<Needs, u64>,
+    with_preference: u64,
+    /// How many tasks have ever joined or left.
+    turnover: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct WaitingGang {
+    pub(super) position: Position<GangKey>,
+    pub(super) since: Time,
+    pub(super) outlook: Outlook,
+    /// Whether a later task has started during this wait.
+    pub(super) overtaken: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Ready {
+    tickets: Tickets,
+    locality: LocalityWaits,
+    pools: Vec<Waiting>,
+    gangs: Map<GangKey, WaitingGang>,
+}
+
+impl Ready {
+    pub(super) fn add_pool(&mut self) {
+        self.pools.push(Waiting::default());
+    }
+
+    pub(super) fn push_task(&mut self, now: Time, key: TaskKey, task: &TaskEntry) {
+        let position = self.tickets.give(key, task.priority, task.tally.starts > 0);
+        let (waiting, prefers) = (&mut self.pools[task.pool.index()], task.has_preference());
+        self.locality.begin(key, now, if prefers { Locality::Host } else { Locality::Anywhere });
+        let queue = waiting.queues.entry(task.needs.clone()).or_default();
+        queue.join(position, &self.tickets);
+        task.wanted_hosts().for_each(|host| queue.file(Scope::Host(host), position, &self.tickets));
+        match prefers {
+            true => waiting.unclocked.push(position, self.tickets.live()),
+            false => queue.file(Scope::Everywhere, position, &self.tickets),
+        }
+        waiting.count(task, 1);
+    }
+
+    /// Takes a task that is in line out of it.
+    pub(super) fn remove_task(&mut self, key: TaskKey, task: &TaskEntry) {
+        self.tickets.revoke(key);
+        self[task.pool].queues[&task.needs].leave();
+        self[task.pool].count(task, -1);
+    }
+
+    /// Puts a gang in line, at its members' highest priority.
+    pub(super) fn push_gang(&mut self, now: Time, key: GangKey, gang: &Gang, tasks: &Tasks) {
+        let members = || gang.members.iter().map(|&member| &tasks[member]);
+        let priority = members().map(|task| task.priority).max().unwrap_or(0);
+        let position =
+            self.tickets.issue(key, priority, members().any(|task| task.tally.starts > 0));
+        self.gangs.insert(
+            key,
+            WaitingGang { position, since: now, outlook: Outlook::default(), overtaken: false },
+        );
+        for (&pool, part) in &gang.parts {
+            self[pool].gangs.insert(position);
+            for (size, count) in &part.sizes {
+                *self[pool].members.entry(size.clone()).or_default() += count;
+            }
+        }
+        members().for_each(|task| self[task.pool].count(task, 1));
+    }
+
+    /// Takes a gang out of line, if it is in line.
+    pub(super) fn remove_gang(&mut self, key: GangKey, gang: &Gang, tasks: &Tasks) {
+        let Some(WaitingGang { position, .. }) = self.gangs.remove(&key) else { return };
+        for (&pool, part) in &gang.parts {
+            self[pool].gangs.remove(&position);
+            part.sizes.iter().for_each(|(size, count)| self[pool].members[size] -= count);
+            self[pool].members.retain(|_, count| *count > 0);
+        }
+        gang.members.iter().for_each(|&member| self[tasks[member].pool].count(&tasks[member], -1));
+    }
+
+    /// A task of the pool whose locality clock starts `now`.
+    pub(super) fn pop_unclocked(&mut self, pool: PoolKey, now: Time) -> Option<Widening> {
+        let position = self.pools[pool.index()].unclocked.pop_if(self.tickets.live(), |_| true)?;
+        Some(Widening { position, level: Locality::Host, since: now })
+    }
+
+    /// A task whose locality wait has ended.
+    pub(super) fn pop_impatient(&mut self, now: Time) -> Option<Widening> {
+        self.locality.pop_due(now, &self.tickets)
+    }
+
+    /// Gives a task its new reach, and puts it in the lines that have come within that.
+    pub(super) fn widen(
+        &mut self,
+        from: Widening,
+        reach: Reach,
+        task: &TaskEntry,
+        topology: &Topology,
+    ) {
+        self.locality.set(from.position, reach, &self.tickets);
+        if reach.level == Locality::Host {
+            return;
+        }
+        let queue = &mut self.pools[task.pool.index()].queues[&task.needs];
+        let racks = || task.wanted_hosts().filter_map(|host| topology.rack_of(host));
+        for (index, rack) in racks().enumerate().filter(|_| from.level <= Locality::Rack) {
+            if !racks().take(index).any(|earlier| earlier == rack) {
+                queue.file(Scope::Rack(rack), from.position, &self.tickets);
+            }
+        }
+        if reach.level == Locality::Anywhere {
+            queue.file(Scope::Everywhere, from.position, &self.tickets);
+        }
+    }
+
+    /// Gives a turn to each line of a pool in which a task might start now.
+    pub(super) fn add_turns(
+        &mut self,
+        pool: PoolKey,
+        fleet: &Fleet,
+        freed: &BTreeSet<WorkerKey>,
+        turns: &mut Turns,
+    ) {
+        for (index, queue) in self.pools[pool.index()].queues.values_mut().enumerate() {
+            let Some(head) = queue.first(Queue::ALL, &self.tickets) else { continue };
+            turns.add(queue.take_dirty(fleet, freed).into_iter().filter_map(|scope| {
+                let turn = Turn::new(
+                    queue.first(scope, &self.tickets)?,
+                    pool,
+                    Claimant::Tasks(QueueKey::new(index), scope),
+                );
+                Some(if scope.level() == Locality::Host {
+                    turn.alongside(head.ticket())
+                } else {
+                    turn
+                })
+            }));
+        }
+    }
+
+    /// One queue, to read its lines. That drops the tasks which have left them, and changes nothing else.
+    pub(super) fn lines(&mut self, pool: PoolKey, queue: QueueKey) -> Lines<'_> {
+        let found = self.pools[pool.index()].queues.get_index_mut(queue.index());
+        let (needs, queue) = found.expect("a queue's key holds until its pool's next review");
+        Lines { needs, queue, tickets: &self.tickets }
+    }
+
+    /// The first `count` waiting tasks of a pool, members of gangs included.
+    pub(super) fn first_tasks<'a>(
+        &mut self,
+        pool: PoolKey,
+        count: usize,
+        members: impl Fn(GangKey) -> &'a [TaskKey],
+        tasks: &Tasks,
+    ) -> Vec<TaskKey> {
+        let (waiting, mut first) = (&mut self.pools[pool.index()], Vec::new());
+        for queue in waiting.queues.values_mut() {
+            queue.copy_first(Queue::ALL, count, None, &self.tickets, &mut first);
+        }
+        let members = waiting
+            .gangs
+            .iter()
+            .flat_map(|&gang| members(gang.who()).iter().map(move |&task| gang.for_member(task)));
+        first.extend(members.filter(|member| tasks[member.who()].pool == pool).take(count));
+        first.sort_unstable();
+        first.into_iter().take(count).map(Position::who).collect()
+    }
+
+    /// Every task of a queue, in order.
+    pub(super) fn tasks_in(&self, queue: &Queue) -> Vec<TaskKey> {
+        queue.all(&self.tickets)
+    }
+
+    /// Where a task stands, if it is in line by itself.
+    pub(super) fn position(&self, key: TaskKey, task: &TaskEntry) -> Option<Position<TaskKey>> {
+        self.tickets.position(key, task.priority)
+    }
+
+    /// Since when a task that is in line has been, and how far it would go.
+    pub(super) fn wait_of(&self, key: TaskKey) -> (Time, Reach) {
+        self.locality.get(key)
+    }
+
+    pub(super) fn gang(&self, key: GangKey) -> Option<&WaitingGang> {
+        self.gangs.get(&key)
+    }
+
+    pub(super) fn gang_mut(&mut self, key: GangKey) -> Option<&mut WaitingGang> {
+        self.gangs.get_mut(&key)
+    }
+
+    /// A pool's waiting gangs, in order.
+    pub(super) fn gangs_of(&self, pool: PoolKey) -> impl Iterator<Item = &WaitingGang> {
+        self[pool].gangs.iter().map(|position| &self.gangs[&position.who()])
+    }
+
+    pub(super) fn drop_lapsed_deadlines(&mut self) {
+        self.locality.drop_lapsed(&self.tickets);
+    }
+
+    pub(super) fn poll_timeout(&self) -> Option<Time> {
+        self.locality.poll_timeout()
+    }
+}
+
+impl Waiting {
+    fn count(&mut self, task: &TaskEntry, by: i64) {
+        self.with_preference =
+            self.with_preference.wrapping_add_signed(by * i64::from(task.has_preference()));
+        self.turnover += 1;
+    }
+
+    pub(super) fn drop_empty_queues(&mut self) {
+        self.queues.retain(|_, queue| queue.len() > 0);
+    }
+
+    pub(super) fn queue_keys(&self) -> impl Iterator<Item = QueueKey> + use<> {
+        (0..self.queues.len()).map(QueueKey::new)
+    }
+
+    pub(super) fn queues(&self) -> &OrderedMap<Needs, Queue> {
+        &self.queues
+    }
+
+    pub(super) fn queues_mut(&mut self) -> impl Iterator<Item = (&Needs, &mut Queue)> {
+        self.queues.iter_mut()
+    }
+
+    pub(super) fn gangs(&self) -> &BTreeSet<Position<GangKey>> {
+        &self.gangs
+    }
+
+    pub(super) fn members(&self) -> &OrderedMap<Needs, u64> {
+        &self.members
+    }
+
+    /// How many tasks wait, members of gangs included.
+    pub(super) fn len(&self) -> u64 {
+        self.queues.values().map(Queue::len).chain(self.members.values().copied()).sum()
+    }
+
+    /// How many of them prefer some host.
+    pub(super) fn with_preference(&self) -> u64 {
+        self.with_preference
+    }
+
+    pub(super) fn turnover(&self) -> u64 {
+        self.turnover
+    }
+}
+
+/// The lines of one queue.
+pub(super) struct Lines<'a> {
+    pub(super) needs: &'a Needs,
+    pub(super) queue: &'a mut Queue,
+    tickets: &'a Tickets,
+}
+
+impl Lines<'_> {
+    /// Every task, in order.
+    pub(super) fn all(&self) -> Vec<TaskKey> {
+        self.queue.all(self.tickets)
+    }
+
+    /// The first task that would go to `scope`.
+    pub(super) fn first(&mut self, scope: Scope) -> Option<Position<TaskKey>> {
+        self.queue.first(scope, self.tickets)
+    }
+
+    /// Appends to `out` the first `count` tasks that would go to `scope`, down to the rank `last`.
+    pub(super) fn copy_first(
+        &mut self,
+        scope: Scope,
+        count: usize,
+        last: Rank,
+        out: &mut Vec<Position<TaskKey>>,
+    ) {
+        self.queue.copy_first(scope, count, Some(last), self.tickets, out);
+    }
+}
+
+impl Index<PoolKey> for Ready {
+    type Output = Waiting;
+
+    fn index(&self, pool: PoolKey) -> &Waiting {
+        &self.pools[pool.index()]
+    }
+}
+
+impl IndexMut<PoolKey> for Ready {
+    fn index_mut(&mut self, pool: PoolKey) -> &mut Waiting {
+        &mut self.pools[pool.index()]
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::task::Task;
+    use crate::task::tasks::tests::enter;
+    use crate::task::workers::fleet_of;
+
+    /// One pool with these tasks in line, each preferring the hosts with the given numbers.
+    pub(in crate::task) fn lined_up(
+        all: impl IntoIterator<Item = (Task, &'static [u32])>,
+    ) -> (Ready, Tasks) {
+        let (mut ready, mut tasks) = (Ready::default(), Tasks::default());
+        ready.add_pool();
+        for (task, hosts) in all {
+            let key = enter(&mut tasks, task, hosts);
+            ready.push_task(Time::ZERO, key, &tasks[key]);
+        }
+        (ready, tasks)
+    }
+
+    #[test]
+    fn a_near_task_goes_before_an_earlier_one_but_not_before_a_higher_priority() {
+        let urgent = Task::new(3).with_slots(2).with_priority(1);
+        let (mut ready, _) =
+            lined_up([(Task::new(1), &[][..]), (Task::new(2), &[0]), (urgent, &[])]);
+        let mut turns = Turns::default();
+        ready.add_turns(PoolKey::new(0), &fleet_of(&[2]), &BTreeSet::new(), &mut turns);
+        let served = Vec::from_iter(std::iter::from_fn(|| turns.pop()).map(|turn| turn.claimant));
+        let expected =
+            [(1, Scope::Everywhere), (0, Scope::Host(crate::HostId(0))), (0, Scope::Everywhere)];
+        assert_eq!(
+            served,
+            expected.map(|(queue, scope)| Claimant::Tasks(QueueKey::new(queue), scope))
+        );
+    }
+}

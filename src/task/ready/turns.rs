@@ -1,0 +1,108 @@
+//! Whose turn it is during one binding: by rank, then nearest first, then by ticket.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::position::{Position, Rank, Ticket};
+use crate::model::Locality;
+use crate::support::{Key, keys};
+use crate::task::keys::{PoolKey, WorkerKey};
+use crate::task::workers::Scope;
+
+keys! {
+    /// A queue within its pool. It holds until the pool's next review.
+    pub(in crate::task) struct QueueKey;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::task) enum Claimant {
+    /// The tasks of a queue that would go to a scope.
+    Tasks(QueueKey, Scope),
+    Gangs,
+}
+
+/// A line whose first task or gang might start. The least is served first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::task) struct Turn {
+    pub(in crate::task) rank: Rank,
+    level: Locality,
+    ticket: Ticket,
+    pub(in crate::task) pool: PoolKey,
+    pub(in crate::task) claimant: Claimant,
+    /// No earlier worker of the scope has room.
+    pub(in crate::task) from_worker: WorkerKey,
+}
+
+impl Turn {
+    pub(in crate::task) fn new<K: Copy>(
+        first: Position<K>,
+        pool: PoolKey,
+        claimant: Claimant,
+    ) -> Self {
+        let level = match claimant {
+            Claimant::Tasks(_, scope) => scope.level(),
+            Claimant::Gangs => Locality::Anywhere,
+        };
+        Self {
+            rank: first.rank(),
+            level,
+            ticket: first.ticket(),
+            pool,
+            claimant,
+            from_worker: WorkerKey::new(0),
+        }
+    }
+
+    /// Gives it another's ticket. A queue's host lines share one, so that they come up together.
+    pub(super) fn alongside(self, ticket: Ticket) -> Self {
+        Self { ticket, ..self }
+    }
+
+    pub(in crate::task) fn is_for<K: Copy>(self, first: Position<K>) -> bool {
+        self.ticket == first.ticket()
+    }
+
+    /// The same line's turn, now that `first` leads it.
+    pub(in crate::task) fn led_by<K: Copy>(self, first: Position<K>) -> Self {
+        Self { rank: first.rank(), ticket: first.ticket(), ..self }
+    }
+
+    pub(in crate::task) fn at_rank(self, rank: Rank) -> Self {
+        Self { rank, ..self }
+    }
+
+    pub(in crate::task) fn from(self, from_worker: WorkerKey) -> Self {
+        Self { from_worker, ..self }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(in crate::task) struct Turns(BinaryHeap<Reverse<Turn>>);
+
+impl Turns {
+    pub(in crate::task) fn add(&mut self, turns: impl IntoIterator<Item = Turn>) {
+        self.0.extend(turns.into_iter().map(Reverse));
+    }
+
+    pub(in crate::task) fn pop(&mut self) -> Option<Turn> {
+        self.0.pop().map(|turn| turn.0)
+    }
+
+    /// Takes the host lines that have the queue and rank of `first`, which has just been popped.
+    /// Returns each line's turn and scope, those of `first` included.
+    pub(in crate::task) fn take_host_lines(&mut self, first: Turn) -> (Vec<Turn>, Vec<Scope>) {
+        let line_of = |turn: &Turn| match turn.claimant {
+            Claimant::Tasks(queue, scope @ Scope::Host(_)) => {
+                Some(((turn.pool, queue, turn.rank), scope))
+            }
+            _ => None,
+        };
+        let batch = |turn: &Turn| line_of(turn).map(|(batch, _)| batch);
+        let mut turns = vec![first];
+        while self.0.peek().is_some_and(|next| batch(&next.0) == batch(&first)) {
+            turns.extend(self.pop());
+        }
+        let scopes = turns.iter().filter_map(line_of).map(|(_, scope)| scope).collect();
+        (turns, scopes)
+    }
+}

@@ -1,0 +1,162 @@
+//! Keeps smaller tasks off the room that the gang or large task at the head of the line needs.
+//!
+//! Invariant: a pool has at most one reservation, and it holds up only work that is behind its
+//! holder. It covers every worker that could serve, since any one of them may be busy for ever.
+
+use super::gangs::Gangs;
+use super::keys::{GangKey, PoolKey, TaskKey};
+use super::needs::Needs;
+use super::ready::{Position, Queue, Ready, WaitingGang};
+use super::workers::Worker;
+use crate::model::{Locality, Time};
+
+#[derive(Clone, Debug)]
+pub(super) struct Reservation {
+    /// With no gang, the holder is the queue of the only size.
+    gang: Option<GangKey>,
+    sizes: Vec<Needs>,
+    slots: u64,
+    /// The queues of large tasks that came before the holder.
+    ahead: Vec<Needs>,
+    /// Off from the holder's start until the next review.
+    in_force: bool,
+}
+
+impl Reservation {
+    /// What a pool's first gang or first task would reserve, and since when it has waited.
+    /// `collects` is as for [`leading_gang`].
+    pub(super) fn claim(
+        ready: &mut Ready,
+        gangs: &Gangs,
+        pool: PoolKey,
+        collects: bool,
+    ) -> Option<(Time, Self)> {
+        if ready[pool].queues().len() + ready[pool].gangs().len() < 2 {
+            return None;
+        }
+        let heads = Vec::from_iter(ready[pool].queue_keys().filter_map(|key| {
+            let mut lines = ready.lines(pool, key);
+            lines
+                .queue
+                .outlook
+                .obstacle()
+                .is_none()
+                .then(|| Some((lines.first(Queue::ALL)?, lines.needs.clone())))?
+        }));
+        let by_gang = leading_gang(ready, pool, collects)
+            .and_then(|gang| Self::for_gang(gang, gangs, pool, &heads));
+        by_gang.or_else(|| Self::for_task(ready, &heads))
+    }
+
+    /// A gang reserves when it is first in line. It also does when later tasks have passed it while
+    /// those ahead of it wait for something else.
+    fn for_gang(
+        gang: &WaitingGang,
+        gangs: &Gangs,
+        pool: PoolKey,
+        heads: &[(Position<TaskKey>, Needs)],
+    ) -> Option<(Time, Self)> {
+        let ahead = || heads.iter().filter(|(head, _)| head.is_ahead_of(gang.position));
+        if !ahead().all(|(head, needs)| {
+            gang.overtaken && (needs.is_large() || head.rank() == gang.position.rank())
+        }) {
+            return None;
+        }
+        let part = gangs[gang.position.who()].parts.get(&pool)?;
+        let reservation = Self {
+            gang: Some(gang.position.who()),
+            sizes: part.sizes.keys().cloned().collect(),
+            slots: part.slots,
+            ahead: ahead().map(|(_, needs)| needs).filter(|it| it.is_large()).cloned().collect(),
+            in_force: true,
+        };
+        Some((gang.since, reservation))
+    }
+
+    fn for_task(ready: &Ready, heads: &[(Position<TaskKey>, Needs)]) -> Option<(Time, Self)> {
+        let (head, needs) = heads.iter().min_by_key(|(head, _)| head)?;
+        let ((since, reach), slots) = (ready.wait_of(head.who()), needs.slots().into());
+        (needs.is_large() && reach.level == Locality::Anywhere).then(|| {
+            (
+                since,
+                Self {
+                    gang: None,
+                    sizes: vec![needs.clone()],
+                    slots,
+                    ahead: Vec::new(),
+                    in_force: true,
+                },
+            )
+        })
+    }
+
+    /// Whether the two keep the same room from the same tasks.
+    pub(super) fn keeps_the_same(&self, other: &Self) -> bool {
+        (self.gang.is_some(), self.slots) == (other.gang.is_some(), other.slots)
+            && (&self.sizes, &self.ahead) == (&other.sizes, &other.ahead)
+    }
+
+    /// Ends the reservation if the task that just started was its holder.
+    pub(super) fn redeem(&mut self, needs: &Needs, gang: Option<GangKey>) {
+        self.in_force &= !self.is_for(needs, gang);
+    }
+
+    /// How many of a worker's slots a task with `needs`, or a member of `gang`, must leave free.
+    /// If workers are `exclusive`, each runs one task in its life.
+    pub(super) fn slots_kept(
+        &self,
+        worker: &Worker,
+        needs: &Needs,
+        gang: Option<GangKey>,
+        exclusive: bool,
+    ) -> u32 {
+        let is_ahead = gang.is_none() && self.ahead.contains(needs);
+        if !self.in_force || is_ahead || self.is_for(needs, gang) {
+            return 0;
+        }
+        let kept = |size: &Needs| {
+            if exclusive || (size.devices().is_some() && needs.devices().is_some()) {
+                worker.slots
+            } else if worker.room.device_times(size) == 0 {
+                // Slots are of no use to the holder until a device comes free.
+                0
+            } else {
+                self.slots.min(worker.slots.into()) as u32
+            }
+        };
+        self.sizes.iter().filter(|size| worker.could_run(size)).map(kept).max().unwrap_or(0)
+    }
+
+    fn is_for(&self, needs: &Needs, gang: Option<GangKey>) -> bool {
+        self.gang == gang && (gang.is_some() || self.sizes.first() == Some(needs))
+    }
+}
+
+/// The gang for which a pool's room may be kept: the first that its workers could hold. Where each
+/// task uses up a worker, a gang only ever gets enough if it `collects` the new ones as they come.
+pub(super) fn leading_gang(ready: &Ready, pool: PoolKey, collects: bool) -> Option<&WaitingGang> {
+    ready.gangs_of(pool).find(|gang| collects || gang.outlook.obstacle().is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::support::Key;
+    use crate::task::Task;
+    use crate::task::ready::tests::lined_up;
+    use crate::task::workers::fleet_of;
+
+    #[test]
+    fn a_large_task_keeps_slots_only_on_workers_that_could_run_it() {
+        let (mut ready, _) = lined_up([(Task::new(1).with_slots(3), &[][..]), (Task::new(2), &[])]);
+        let (_, mut reservation) =
+            Reservation::claim(&mut ready, &Gangs::default(), Key::new(0), false).unwrap();
+        let (fleet, small) = (fleet_of(&[2, 8]), Needs::new(1, None));
+        let kept = |held: &Reservation| {
+            Vec::from_iter(fleet.iter().map(|(_, it)| held.slots_kept(it, &small, None, false)))
+        };
+        assert_eq!(kept(&reservation), [0, 3]);
+        reservation.redeem(&Needs::new(3, None), None);
+        assert_eq!(kept(&reservation), [0, 0]);
+    }
+}

@@ -1,0 +1,294 @@
+//! For one scaled pool: how many workers it wants, where, and which it can do without.
+//!
+//! Invariant: the target covers the work that runs and the work that waits, within the limits. No
+//! worker is picked for release while it runs or holds something, unless the maximum was lowered.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::gangs::Part;
+use super::keys::{PoolKey, WorkerKey};
+use super::needs::{Avoid, Needs};
+use super::ready::Waiting;
+use super::workers::{Duty, Fleet, Scope, Workers};
+use super::{Backlog, Scaler, ScalingConfig, UnplaceableReason};
+use crate::device::Share;
+use crate::model::{Error, Profile, Resources, Time, WorkerId, earliest};
+
+/// Preferences are told again once one task in this many has changed, so that their cost follows
+/// the changes. Those drawn from few tasks are told at once, and none lag by more than a second.
+const STALENESS: u64 = 8;
+const FEW_TASKS: u64 = 1024;
+const LONGEST_LAG: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Scaling {
+    scaler: Scaler,
+    /// The size of a new worker.
+    slots: u32,
+    resources: Resources,
+    /// Whether a task has a worker to itself.
+    exclusive: bool,
+    /// When each new worker counts as misplaced if it has run nothing, earliest first.
+    newcomers: VecDeque<(Time, WorkerId)>,
+    told_target: Option<u32>,
+    /// How many tasks the preferences were last drawn from, and the line's turnover then.
+    told_tasks: u64,
+    told_turnover: u64,
+    preferences_due: Option<Time>,
+}
+
+impl Scaling {
+    pub(super) fn new(
+        profile: &Profile,
+        config: ScalingConfig,
+        exclusive: bool,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            scaler: Scaler::new(config)?,
+            slots: profile.slots(),
+            resources: profile.resources().clone(),
+            exclusive,
+            newcomers: VecDeque::new(),
+            told_target: None,
+            told_tasks: 0,
+            told_turnover: 0,
+            preferences_due: None,
+        })
+    }
+
+    pub(super) fn reconfigure(
+        &mut self,
+        profile: &Profile,
+        config: ScalingConfig,
+    ) -> Result<(), Error> {
+        (self.slots, self.resources) = (profile.slots(), profile.resources().clone());
+        self.scaler.set_config(config)
+    }
+
+    pub(super) fn scaler(&self) -> &Scaler {
+        &self.scaler
+    }
+
+    pub(super) fn scaler_mut(&mut self) -> &mut Scaler {
+        &mut self.scaler
+    }
+
+    /// The slots and resources of a new worker.
+    pub(super) fn worker_size(&self) -> (u32, &Resources) {
+        (self.slots, &self.resources)
+    }
+
+    pub(super) fn add_newcomer(&mut self, worker: WorkerId, misplaced_at: Time) {
+        self.newcomers.push_back((misplaced_at, worker));
+    }
+
+    /// The fewest workers that could hold a gang's part, however it was packed.
+    pub(super) fn fewest_workers_for(&self, part: &Part) -> u64 {
+        let alone = part
+            .sizes
+            .iter()
+            .map(|(size, count)| count.div_ceil(self.tasks_per_worker(size).max(1)));
+        match self.exclusive {
+            true => part.sizes.values().sum(),
+            false => alone.fold(part.slots.div_ceil(self.slots.into()), u64::max),
+        }
+    }
+
+    /// How many tasks with `needs` one new worker would run at a time, going by the profile.
+    fn tasks_per_worker(&self, needs: &Needs) -> u64 {
+        let by_devices = needs.devices().and_then(|request| {
+            let devices = self.resources.named(request.name());
+            let shares = devices.saturating_mul(Share::PARTS / request.share().parts());
+            (devices > 0).then(|| shares / u64::from(request.count()))
+        });
+        let most = if self.exclusive { 1 } else { u64::MAX };
+        u64::from(self.slots / needs.slots()).min(by_devices.unwrap_or(u64::MAX)).min(most)
+    }
+
+    /// Sets the target from the work, and returns the workers to drain.
+    pub(super) fn decide(
+        &mut self,
+        now: Time,
+        pool: PoolKey,
+        workers: &Workers,
+        waiting: &Waiting,
+        first_gang: Option<&Part>,
+        grows: bool,
+    ) -> Vec<WorkerKey> {
+        let fleet = &workers[pool];
+        self.scaler.update(now, self.backlog(fleet, waiting, first_gang));
+        let key_of = |id| workers.find(id).filter(|at| at.pool == pool).map(|at| at.key);
+        let mut unwanted =
+            Vec::from_iter(std::iter::from_fn(|| self.scaler.poll_release(now)).filter_map(key_of));
+        // One reason at a time, so that each sees the workers that the one before it left.
+        if unwanted.is_empty() {
+            unwanted = self.excess(fleet);
+        }
+        if unwanted.is_empty() && grows {
+            unwanted = failed_on(fleet, waiting, key_of);
+        }
+        if unwanted.is_empty() {
+            unwanted = self.misplaced(now, fleet, waiting, key_of);
+        }
+        unwanted
+    }
+
+    /// The work in whole workers. What waits did not fit beside what runs, so the two add up.
+    fn backlog(&self, fleet: &Fleet, waiting: &Waiting, first_gang: Option<&Part>) -> Backlog {
+        const ONE: u128 = 1 << 32;
+        let load = |needs, count: u64| {
+            u128::from(count) * ONE / u128::from(self.tasks_per_worker(needs).max(1))
+        };
+        let mut queued: u128 =
+            waiting.members().iter().map(|(size, &count)| load(size, count)).sum();
+        let mut occupied = fleet.busy() + fleet.draining().len() as u32;
+        for (needs, queue) in waiting.queues() {
+            match queue.outlook.reason() {
+                Some(UnplaceableReason::TooLarge) if self.tasks_per_worker(needs) == 0 => continue,
+                // Even the idle workers are of no use to it.
+                Some(UnplaceableReason::FailedEverywhere) => occupied = fleet.len(),
+                _ => {}
+            }
+            queued += load(needs, queue.len());
+        }
+        let sizes = first_gang.into_iter().flat_map(|part| &part.sizes);
+        let gang: u64 = sizes.map(|(size, &count)| load(size, count).div_ceil(ONE) as u64).sum();
+        Backlog::new(gang.max(queued.div_ceil(ONE) as u64), occupied.into())
+            .with_gang(gang)
+            .with_workers(fleet.len())
+    }
+
+    /// The workers above the maximum, least busy first, or the spare ones that would never be reused.
+    fn excess(&self, fleet: &Fleet) -> Vec<WorkerKey> {
+        let usable = fleet.usable(Scope::Everywhere);
+        let over = usable.len().saturating_sub(self.scaler.config().max() as usize);
+        if over == 0 {
+            let spare = if self.exclusive { self.scaler.spare() as usize } else { 0 };
+            return usable
+                .iter()
+                .rev()
+                .filter(|&&key| fleet[key].is_idle())
+                .take(spare)
+                .copied()
+                .collect();
+        }
+        let mut keys = Vec::from_iter(usable.iter().rev().copied());
+        keys.sort_by_key(|&key| (fleet[key].holds_data, fleet[key].attempts.len()));
+        keys.truncate(over);
+        keys
+    }
+
+    /// The new workers that the waiting tasks have passed over for too long.
+    fn misplaced(
+        &mut self,
+        now: Time,
+        fleet: &Fleet,
+        waiting: &Waiting,
+        key_of: impl Fn(WorkerId) -> Option<WorkerKey>,
+    ) -> Vec<WorkerKey> {
+        let is_unused = |&key: &WorkerKey| {
+            !fleet[key].used && fleet[key].duty == Duty::Usable && fleet[key].is_idle()
+        };
+        let passed_over = !waiting.queues().is_empty() && waiting.gangs().is_empty();
+        let mut misplaced = Vec::new();
+        while let Some(&(at, worker)) = self.newcomers.front() {
+            match key_of(worker).filter(is_unused) {
+                Some(_) if at > now => break,
+                unused => misplaced.extend(unused.filter(|_| passed_over)),
+            }
+            self.newcomers.pop_front();
+        }
+        misplaced
+    }
+
+    /// How many tasks the workers that are wanted and missing could take, if any task cares where.
+    fn tasks_to_tell(&self, fleet: &Fleet, waiting: &Waiting) -> u64 {
+        if waiting.with_preference() == 0 {
+            return 0;
+        }
+        let missing = self.scaler.target().saturating_sub(fleet.len());
+        waiting
+            .len()
+            .min(u64::from(missing) * u64::from(if self.exclusive { 1 } else { self.slots }))
+    }
+
+    /// Decides when the caller should next hear the preferences.
+    pub(super) fn schedule_preferences(&mut self, now: Time, fleet: &Fleet, waiting: &Waiting) {
+        let tasks = self.tasks_to_tell(fleet, waiting);
+        let changes = waiting.turnover() - self.told_turnover + tasks.abs_diff(self.told_tasks);
+        if tasks + self.told_tasks == 0 || changes == 0 {
+            (self.told_turnover, self.preferences_due) = (waiting.turnover(), None);
+        } else if self.told_tasks <= FEW_TASKS || changes * STALENESS >= self.told_tasks {
+            self.preferences_due = Some(now);
+        } else {
+            self.preferences_due.get_or_insert(now + LONGEST_LAG);
+        }
+    }
+
+    /// The target if there is news, and how many waiting tasks to draw new preferences from if they are due.
+    pub(super) fn poll(
+        &mut self,
+        now: Time,
+        fleet: &Fleet,
+        waiting: &Waiting,
+    ) -> Option<(u32, Option<usize>)> {
+        let target = self.scaler.target();
+        let moved = self.told_target.replace(target) != Some(target);
+        let tasks = self.preferences_due.take_if(|due| *due <= now).map(|_| {
+            (self.told_tasks, self.told_turnover) =
+                (self.tasks_to_tell(fleet, waiting), waiting.turnover());
+            self.told_tasks as usize
+        });
+        (moved || tasks.is_some()).then_some((target, tasks))
+    }
+
+    pub(super) fn poll_timeout(&self, now: Time) -> Option<Time> {
+        let misplaced = self.newcomers.front().map(|(at, _)| *at);
+        earliest([
+            self.scaler.poll_timeout(),
+            misplaced,
+            self.preferences_due.filter(|&due| due > now),
+        ])
+    }
+}
+
+/// For each waiting retry, a worker where it failed that is best exchanged for a new one.
+fn failed_on(
+    fleet: &Fleet,
+    waiting: &Waiting,
+    key_of: impl Fn(WorkerId) -> Option<WorkerKey>,
+) -> Vec<WorkerKey> {
+    let avoiding =
+        waiting.queues().iter().filter(|(_, queue)| queue.outlook.avoid() != Avoid::Nothing);
+    let exchanged = avoiding.filter_map(|(needs, queue)| {
+        let keys = needs.failed_on().iter().filter_map(|site| key_of(site.worker));
+        let keys = keys.filter(|&key| fleet[key].duty == Duty::Usable && !fleet[key].holds_data);
+        let key = keys.min_by_key(|&key| fleet[key].attempts.len())?;
+        let nowhere_else = queue.outlook.reason() == Some(&UnplaceableReason::FailedEverywhere);
+        (nowhere_else || fleet[key].is_idle()).then_some(key)
+    });
+    exchanged.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::support::Key;
+    use crate::task::Task;
+    use crate::task::ready::tests::lined_up;
+
+    #[test]
+    fn the_target_counts_what_each_task_takes_of_a_worker() {
+        let config = ScalingConfig::new().with_ramp_up(Duration::ZERO);
+        let mut scaling = Scaling::new(&Profile::default().with_slots(4), config, false).unwrap();
+        let (ready, _) = lined_up(
+            (0..6).map(|id| (Task::new(id).with_slots(if id < 2 { 3 } else { 1 }), &[][..])),
+        );
+        let (mut workers, pool) = (Workers::default(), PoolKey::new(0));
+        workers.add_pool();
+        scaling.decide(Time::ZERO, pool, &workers, &ready[pool], None, true);
+        let mut poll = || scaling.poll(Time::ZERO, &workers[pool], &ready[pool]);
+        assert_eq!([poll(), poll()], [Some((3, None)), None]);
+    }
+}

@@ -1,0 +1,226 @@
+//! Every task that has not ended: what it needs, and what its failures have cost it.
+//!
+//! Invariant: a task is here from its submission to its end, when it is counted by its outcome.
+//! Whether it waits or runs is known to [`Ready`](super::ready::Ready) and
+//! [`Attempts`](super::attempts::Attempts).
+
+use std::ops::Index;
+
+use smallvec::SmallVec;
+
+use super::keys::{GangKey, PoolKey, TaskKey};
+use super::needs::{Needs, Site};
+use super::{Failure, FailureKind, Outcome, Progress, Task, TaskConfig, TaskError, TaskId};
+use crate::model::{HostId, Map};
+use crate::support::Slab;
+
+pub(super) type Hosts = SmallVec<[HostId; 4]>;
+
+/// A task, to read. Only [`Tasks`] changes it.
+#[derive(Debug)]
+pub(super) struct TaskEntry {
+    pub(super) id: TaskId,
+    pub(super) pool: PoolKey,
+    pub(super) priority: i32,
+    pub(super) needs: Needs,
+    pub(super) hosts: Hosts,
+    /// Whether earlier hosts are better than later ones.
+    pub(super) weighted: bool,
+    pub(super) gang: Option<GangKey>,
+    pub(super) tally: Tally,
+}
+
+/// What a task has been through. A gang's failures and losses are those of its first member.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub(super) starts: u32,
+    pub(super) failures: u32,
+    pub(super) losses: u32,
+}
+
+impl TaskEntry {
+    /// The preferred hosts on which it has not failed.
+    pub(super) fn wanted_hosts(&self) -> impl Iterator<Item = HostId> {
+        self.hosts.iter().copied().filter(|&host| !self.needs.has_failed_on(host))
+    }
+
+    pub(super) fn has_preference(&self) -> bool {
+        self.wanted_hosts().next().is_some()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tasks {
+    entries: Slab<TaskKey, TaskEntry>,
+    by_id: Map<TaskId, TaskKey>,
+    most: usize,
+    /// Only its counts of ended tasks are used.
+    ended: Progress,
+}
+
+impl Tasks {
+    /// No tasks, after as many have ended as `ended` says.
+    pub(super) fn after(ended: Progress) -> Self {
+        Self { ended, ..Self::default() }
+    }
+
+    /// Enters a task whose id is not in use.
+    pub(super) fn insert(
+        &mut self,
+        task: Task,
+        pool: PoolKey,
+        hosts: Hosts,
+        tally: Tally,
+    ) -> TaskKey {
+        let Task { id, priority, weighted, .. } = task;
+        let needs = Needs::new(task.slots, task.devices);
+        let key = self.entries.insert(TaskEntry {
+            id,
+            pool,
+            priority,
+            needs,
+            hosts,
+            weighted,
+            gang: None,
+            tally,
+        });
+        self.by_id.insert(id, key);
+        self.most = self.most.max(self.entries.len());
+        key
+    }
+
+    pub(super) fn end(&mut self, key: TaskKey, outcome: &Outcome) -> TaskId {
+        let count = match outcome {
+            Outcome::Succeeded => &mut self.ended.succeeded,
+            Outcome::Failed(_) => &mut self.ended.failed,
+            Outcome::Cancelled => &mut self.ended.cancelled,
+        };
+        *count = count.saturating_add(1);
+        let id = self.entries.remove(key).id;
+        self.by_id.remove(&id);
+        id
+    }
+
+    pub(super) fn join_gang(&mut self, key: TaskKey, gang: GangKey) {
+        self.entries[key].gang = Some(gang);
+    }
+
+    pub(super) fn count_start(&mut self, key: TaskKey) {
+        let tally = &mut self.entries[key].tally;
+        tally.starts = tally.starts.saturating_add(1);
+    }
+
+    /// Keeps the retries of a task that is not in line away from `site`.
+    pub(super) fn avoid(&mut self, key: TaskKey, site: Site) {
+        self.entries[key].needs.add_failure(site);
+    }
+
+    /// Counts the failure of `task` against `payer`, and returns the error if it was one too many.
+    pub(super) fn charge(
+        &mut self,
+        payer: TaskKey,
+        task: TaskId,
+        failure: &Failure,
+        config: &TaskConfig,
+    ) -> Option<TaskError> {
+        let (tally, message) = (&mut self.entries[payer].tally, || failure.message().into());
+        match failure.kind() {
+            FailureKind::Free => None,
+            FailureKind::Fatal => Some(TaskError::Fatal { task, message: message() }),
+            FailureKind::Counted => {
+                tally.failures = tally.failures.saturating_add(1);
+                let attempts = tally.failures;
+                (attempts >= config.max_attempts()).then(|| TaskError::AttemptsSpent {
+                    task,
+                    attempts,
+                    message: message(),
+                })
+            }
+            FailureKind::Lost | FailureKind::CausedBy(_) => {
+                tally.losses = tally.losses.saturating_add(1);
+                let losses = tally.losses;
+                (losses >= config.max_losses()).then(|| TaskError::LostTooOften {
+                    task,
+                    losses,
+                    message: message(),
+                })
+            }
+        }
+    }
+
+    pub(super) fn find(&self, id: TaskId) -> Option<TaskKey> {
+        self.by_id.get(&id).copied()
+    }
+
+    pub(super) fn contains(&self, key: TaskKey) -> bool {
+        self.entries.get(key).is_some()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (TaskKey, &TaskEntry)> + Clone {
+        self.entries.iter()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The most tasks that there have been at once.
+    pub(super) fn most(&self) -> usize {
+        self.most
+    }
+
+    pub(super) fn progress(&self, running: u64) -> Progress {
+        Progress { waiting: self.len() as u64 - running, running, ..self.ended }
+    }
+}
+
+impl Index<TaskKey> for Tasks {
+    type Output = TaskEntry;
+
+    fn index(&self, key: TaskKey) -> &TaskEntry {
+        &self.entries[key]
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::support::Key;
+
+    /// Enters a task in the first pool, preferring the hosts with these numbers.
+    pub(in crate::task) fn enter(tasks: &mut Tasks, task: Task, hosts: &[u32]) -> TaskKey {
+        tasks.insert(
+            task,
+            PoolKey::new(0),
+            hosts.iter().map(|&host| HostId(host)).collect(),
+            Tally::default(),
+        )
+    }
+
+    #[test]
+    fn failures_and_losses_have_separate_limits() {
+        let (mut tasks, config) =
+            (Tasks::default(), TaskConfig::new().with_max_attempts(2).with_max_losses(2));
+        let key = enter(&mut tasks, Task::new(7), &[]);
+        let mut charge = |kind| tasks.charge(key, 7.into(), &Failure::new(kind, "no"), &config);
+        assert_eq!(
+            [FailureKind::Counted, FailureKind::Lost, FailureKind::Free].map(&mut charge),
+            [None, None, None]
+        );
+        assert!(matches!(
+            charge(FailureKind::Counted),
+            Some(TaskError::AttemptsSpent { attempts: 2, .. })
+        ));
+    }
+
+    #[test]
+    fn an_ended_task_leaves_its_id_free_and_is_counted() {
+        let mut tasks = Tasks::default();
+        let key = enter(&mut tasks, Task::new(7), &[]);
+        tasks.end(key, &Outcome::Cancelled);
+        assert_eq!(
+            (tasks.find(7.into()), tasks.progress(0).cancelled(), tasks.progress(0).total()),
+            (None, 1, 1)
+        );
+    }
+}

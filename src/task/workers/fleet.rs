@@ -1,0 +1,380 @@
+//! One profile's workers, indexed by where they are and whether they have room.
+//!
+//! Invariant: a usable worker is listed under each of its scopes, and as open there while it has a
+//! free slot. The [epoch](Fleet::epoch) rises with every change of which workers there are.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::ops::Index;
+
+use smallvec::SmallVec;
+
+use crate::device::{DeviceClaim, DevicePool};
+use crate::model::{HostId, Locality, Map, RackId, WorkerId};
+use crate::support::Slab;
+use crate::task::keys::{AttemptKey, WorkerKey};
+use crate::task::needs::{Needs, Room, Site};
+
+/// A set of workers, and the tasks that would go to one of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(in crate::task) enum Scope {
+    Host(HostId),
+    Rack(RackId),
+    /// Every worker, and the tasks that would go anywhere.
+    Everywhere,
+    /// The workers that do not wait for locality, and every task.
+    Eager,
+}
+
+impl Scope {
+    pub(in crate::task) fn level(self) -> Locality {
+        match self {
+            Self::Host(_) => Locality::Host,
+            Self::Rack(_) => Locality::Rack,
+            Self::Everywhere | Self::Eager => Locality::Anywhere,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::task) enum Duty {
+    Usable,
+    Draining,
+    /// Its release waits to be polled.
+    Releasing,
+}
+
+/// What an attempt takes of its worker.
+#[derive(Debug)]
+pub(in crate::task) struct Seat {
+    /// Its place among the worker's attempts.
+    pub(in crate::task) position: u32,
+    pub(in crate::task) slots: u32,
+    pub(in crate::task) devices: Option<Box<DeviceClaim>>,
+}
+
+/// A worker, to read. Only its [`Fleet`] changes it.
+#[derive(Debug)]
+pub(in crate::task) struct Worker {
+    pub(in crate::task) id: WorkerId,
+    pub(in crate::task) slots: u32,
+    pub(in crate::task) millicores: u64,
+    pub(in crate::task) host: Option<HostId>,
+    pub(in crate::task) rack: Option<RackId>,
+    pub(in crate::task) eager: bool,
+    pub(in crate::task) room: Room,
+    pub(in crate::task) attempts: SmallVec<[AttemptKey; 8]>,
+    pub(in crate::task) holds_data: bool,
+    pub(in crate::task) duty: Duty,
+    pub(in crate::task) used: bool,
+}
+
+impl Worker {
+    /// A usable worker that has run nothing, with one core a slot, on an unknown host.
+    pub(in crate::task) fn new(id: WorkerId, slots: u32, devices: DevicePool) -> Self {
+        Self {
+            id,
+            slots,
+            millicores: u64::from(slots) * 1000,
+            host: None,
+            rack: None,
+            eager: false,
+            room: Room { slots, devices },
+            attempts: SmallVec::new(),
+            holds_data: false,
+            duty: Duty::Usable,
+            used: false,
+        }
+    }
+
+    pub(in crate::task) fn scopes(&self) -> impl Iterator<Item = Scope> + use<> {
+        let eager = (self.eager || self.host.is_none()).then_some(Scope::Eager);
+        [self.host.map(Scope::Host), self.rack.map(Scope::Rack), eager, Some(Scope::Everywhere)]
+            .into_iter()
+            .flatten()
+    }
+
+    pub(in crate::task) fn site(&self) -> Site {
+        Site { worker: self.id, host: self.host }
+    }
+
+    pub(in crate::task) fn is_idle(&self) -> bool {
+        self.attempts.is_empty() && !self.holds_data
+    }
+
+    /// Whether a task with `needs` would fit if nothing else ran here.
+    pub(in crate::task) fn could_run(&self, needs: &Needs) -> bool {
+        needs.slots() <= self.slots
+            && needs.devices().is_none_or(|request| {
+                let devices = self.room.devices.devices().iter();
+                devices.filter(|device| request.accepts(device)).count() >= request.count() as usize
+            })
+    }
+
+    /// Its room if nothing ran here.
+    pub(in crate::task) fn whole_room(&self) -> Room {
+        let devices = DevicePool::new(self.room.devices.devices().iter().cloned());
+        Room { slots: self.slots, devices: devices.unwrap_or_default() }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Area {
+    usable: BTreeSet<WorkerKey>,
+    open: BTreeSet<WorkerKey>,
+}
+
+static NONE: BTreeSet<WorkerKey> = BTreeSet::new();
+
+#[derive(Debug, Default)]
+pub(in crate::task) struct Fleet {
+    workers: Slab<WorkerKey, Worker>,
+    areas: Map<Scope, Area>,
+    draining: BTreeSet<WorkerKey>,
+    /// Usable workers that gained room since the last binding.
+    freed: BTreeSet<WorkerKey>,
+    /// Workers that may have become idle since the last scaling.
+    emptied: BTreeSet<WorkerKey>,
+    /// Usable workers that run something, and the free slots of all usable ones.
+    busy: u32,
+    free_slots: u64,
+    epoch: u64,
+}
+
+impl Fleet {
+    pub(super) fn add(&mut self, worker: Worker) -> WorkerKey {
+        let key = self.workers.insert(worker);
+        self.list(key);
+        key
+    }
+
+    pub(super) fn remove(&mut self, key: WorkerKey) -> Worker {
+        self.unlist(key);
+        self.workers.remove(key)
+    }
+
+    pub(in crate::task) fn set_duty(&mut self, key: WorkerKey, duty: Duty) {
+        self.unlist(key);
+        self.workers[key].duty = duty;
+        self.list(key);
+    }
+
+    pub(in crate::task) fn relocate(&mut self, key: WorkerKey, host: HostId, rack: Option<RackId>) {
+        self.unlist(key);
+        (self.workers[key].host, self.workers[key].rack) = (Some(host), rack);
+        self.list(key);
+    }
+
+    fn list(&mut self, key: WorkerKey) {
+        let worker = &self.workers[key];
+        match worker.duty {
+            Duty::Usable => {
+                for scope in worker.scopes() {
+                    let area = self.areas.entry(scope).or_default();
+                    area.usable.insert(key);
+                    area.open.extend((worker.room.slots > 0).then_some(key));
+                }
+                self.freed.insert(key);
+                self.busy += u32::from(!worker.attempts.is_empty());
+                self.free_slots += u64::from(worker.room.slots);
+            }
+            Duty::Draining => self.draining.extend([key]),
+            Duty::Releasing => return,
+        }
+        self.emptied.insert(key);
+        self.epoch += 1;
+    }
+
+    fn unlist(&mut self, key: WorkerKey) {
+        let worker = &self.workers[key];
+        if worker.duty == Duty::Usable {
+            for scope in worker.scopes() {
+                let area = self.areas.entry(scope).or_default();
+                area.usable.remove(&key);
+                area.open.remove(&key);
+                if area.usable.is_empty() {
+                    self.areas.remove(&scope);
+                }
+            }
+            self.busy -= u32::from(!worker.attempts.is_empty());
+            self.free_slots -= u64::from(worker.room.slots);
+        }
+        for set in [&mut self.draining, &mut self.freed, &mut self.emptied] {
+            set.remove(&key);
+        }
+        self.epoch += 1;
+    }
+
+    /// A worker's devices, from which to claim those of a [`seat`](Self::seat).
+    pub(in crate::task) fn devices_mut(&mut self, key: WorkerKey) -> &mut DevicePool {
+        &mut self.workers[key].room.devices
+    }
+
+    /// Seats an attempt on a usable worker that has room.
+    pub(in crate::task) fn seat(
+        &mut self,
+        key: WorkerKey,
+        attempt: AttemptKey,
+        slots: u32,
+        devices: Option<DeviceClaim>,
+    ) -> Seat {
+        let worker = &mut self.workers[key];
+        worker.room.slots -= slots;
+        self.busy += u32::from(worker.attempts.is_empty());
+        self.free_slots -= u64::from(slots);
+        worker.attempts.push(attempt);
+        worker.used = true;
+        if worker.room.slots == 0 {
+            for scope in worker.scopes() {
+                self.areas.entry(scope).or_default().open.remove(&key);
+            }
+        }
+        Seat { position: worker.attempts.len() as u32 - 1, slots, devices: devices.map(Box::new) }
+    }
+
+    /// Frees a seat, and returns the attempt that was moved to its position, if any.
+    pub(in crate::task) fn vacate(&mut self, key: WorkerKey, seat: Seat) -> Option<AttemptKey> {
+        let worker = &mut self.workers[key];
+        worker.attempts.swap_remove(seat.position as usize);
+        if let Some(claim) = seat.devices {
+            worker.room.devices.release(*claim);
+        }
+        if worker.duty == Duty::Usable {
+            if worker.room.slots == 0 {
+                for scope in worker.scopes() {
+                    self.areas.entry(scope).or_default().open.insert(key);
+                }
+            }
+            self.freed.insert(key);
+            self.busy -= u32::from(worker.attempts.is_empty());
+            self.free_slots += u64::from(seat.slots);
+        }
+        worker.room.slots += seat.slots;
+        self.emptied.extend(worker.attempts.is_empty().then_some(key));
+        worker.attempts.get(seat.position as usize).copied()
+    }
+
+    pub(in crate::task) fn mark_used(&mut self, key: WorkerKey) {
+        self.workers[key].used = true;
+    }
+
+    /// A worker that comes to hold data is not released after all.
+    pub(super) fn gain_data(&mut self, key: WorkerKey) {
+        self.workers[key].holds_data = true;
+        if self[key].duty != Duty::Usable {
+            self.set_duty(key, Duty::Draining);
+        }
+    }
+
+    pub(super) fn lose_data(&mut self, key: WorkerKey) {
+        self.workers[key].holds_data = false;
+        self.emptied.insert(key);
+        self.epoch += u64::from(self[key].duty == Duty::Draining);
+    }
+
+    /// Has the next binding look at every worker that has room.
+    pub(in crate::task) fn offer_again(&mut self) {
+        self.freed
+            .extend(self.areas.get(&Scope::Everywhere).into_iter().flat_map(|area| &area.open));
+    }
+
+    /// Has the next scaling look at every usable worker.
+    pub(in crate::task) fn recheck_idle(&mut self) {
+        self.emptied
+            .extend(self.areas.get(&Scope::Everywhere).into_iter().flat_map(|area| &area.usable));
+    }
+
+    /// Makes every judgement of what the workers could run out of date.
+    pub(in crate::task) fn new_epoch(&mut self) {
+        self.epoch += 1;
+    }
+
+    pub(in crate::task) fn take_freed(&mut self) -> BTreeSet<WorkerKey> {
+        mem::take(&mut self.freed)
+    }
+
+    pub(in crate::task) fn take_emptied(&mut self) -> BTreeSet<WorkerKey> {
+        mem::take(&mut self.emptied)
+    }
+
+    pub(in crate::task) fn usable(&self, scope: Scope) -> &BTreeSet<WorkerKey> {
+        self.areas.get(&scope).map_or(&NONE, |area| &area.usable)
+    }
+
+    /// The usable workers that have a free slot.
+    pub(in crate::task) fn open(&self, scope: Scope) -> &BTreeSet<WorkerKey> {
+        self.areas.get(&scope).map_or(&NONE, |area| &area.open)
+    }
+
+    pub(in crate::task) fn draining(&self) -> &BTreeSet<WorkerKey> {
+        &self.draining
+    }
+
+    /// Draining workers that will be gone when their tasks end.
+    pub(in crate::task) fn departing(&self) -> impl Iterator<Item = WorkerKey> {
+        self.draining.iter().copied().filter(|&key| !self[key].holds_data)
+    }
+
+    pub(in crate::task) fn iter(&self) -> impl Iterator<Item = (WorkerKey, &Worker)> {
+        self.workers.iter()
+    }
+
+    /// The workers that have not been released.
+    pub(in crate::task) fn len(&self) -> u32 {
+        (self.usable(Scope::Everywhere).len() + self.draining.len()) as u32
+    }
+
+    pub(in crate::task) fn busy(&self) -> u32 {
+        self.busy
+    }
+
+    pub(in crate::task) fn free_slots(&self) -> u64 {
+        self.free_slots
+    }
+
+    /// An answer to "could any worker run this?" holds for as long as this stays the same.
+    pub(in crate::task) fn epoch(&self) -> u64 {
+        self.epoch
+    }
+}
+
+impl Index<WorkerKey> for Fleet {
+    type Output = Worker;
+
+    fn index(&self, key: WorkerKey) -> &Worker {
+        &self.workers[key]
+    }
+}
+
+#[cfg(test)]
+pub(in crate::task) mod tests {
+    use super::*;
+    use crate::support::Key;
+
+    /// Worker `n` has the `n`th number of slots, and is on host `n`.
+    pub(in crate::task) fn fleet_of(slots: &[u32]) -> Fleet {
+        let mut fleet = Fleet::default();
+        for (number, &slots) in (0..).zip(slots) {
+            let worker = Worker::new(WorkerId::new(0, number.into()), slots, DevicePool::default());
+            fleet.add(Worker { host: Some(HostId(number)), ..worker });
+        }
+        fleet
+    }
+
+    #[test]
+    fn a_worker_is_open_while_it_has_a_free_slot() {
+        let (mut fleet, key, here) = (fleet_of(&[2]), WorkerKey::new(0), Scope::Host(HostId(0)));
+        let epoch = fleet.epoch();
+        let [first, _] = [0, 1].map(|attempt| fleet.seat(key, AttemptKey::new(attempt), 1, None));
+        assert!(fleet.open(here).is_empty() && fleet.usable(here).contains(&key));
+        assert_eq!(fleet.vacate(key, first), Some(AttemptKey::new(1)));
+        assert_eq!((fleet.open(here).len(), fleet.free_slots(), fleet.epoch()), (1, 1, epoch));
+    }
+
+    #[test]
+    fn a_draining_worker_offers_nothing_and_still_counts() {
+        let mut fleet = fleet_of(&[2]);
+        fleet.set_duty(WorkerKey::new(0), Duty::Draining);
+        assert_eq!((fleet.free_slots(), fleet.take_freed().len(), fleet.len()), (0, 0, 1));
+    }
+}

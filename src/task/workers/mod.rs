@@ -1,0 +1,124 @@
+//! The workers of every profile: their capacity, their devices and the data that they hold.
+//!
+//! Invariant: each worker is in one [`Fleet`], and is found by its id until it is forgotten. One of
+//! the latest to be forgotten cannot be added again, so that a late report does not bring it back.
+
+mod fleet;
+mod holds;
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+pub(super) use fleet::{Duty, Fleet, Scope, Seat, Worker};
+use holds::Holds;
+
+use super::keys::{PoolKey, WorkerRef};
+use crate::model::{Map, WorkerId};
+use crate::support::{Key, Recent};
+
+#[derive(Debug, Default)]
+pub(super) struct Workers {
+    /// By pool.
+    fleets: Vec<Fleet>,
+    by_id: Map<WorkerId, WorkerRef>,
+    gone: Recent<WorkerId>,
+    holds: Holds,
+    most: usize,
+    millicores: u128,
+}
+
+impl Workers {
+    pub(super) fn add_pool(&mut self) {
+        self.fleets.push(Fleet::default());
+    }
+
+    /// Adds a worker whose id is not in use.
+    pub(super) fn add(&mut self, pool: PoolKey, worker: Worker) {
+        self.millicores += u128::from(worker.millicores);
+        let (id, key) = (worker.id, self[pool].add(worker));
+        self.by_id.insert(id, WorkerRef { pool, key });
+        self.most = self.most.max(self.by_id.len());
+    }
+
+    /// Drops a worker that runs and holds nothing, or notes that an unknown one is gone.
+    pub(super) fn forget(&mut self, id: WorkerId) {
+        if let Some(at) = self.by_id.remove(&id) {
+            self.millicores -= u128::from(self[at.pool].remove(at.key).millicores);
+        }
+        self.gone.insert(id, 0);
+    }
+
+    pub(super) fn hold(&mut self, at: WorkerRef, key: &str) {
+        self.holds.insert(self[at].id, key);
+        self[at.pool].gain_data(at.key);
+    }
+
+    pub(super) fn drop_hold(&mut self, at: WorkerRef, key: &str) {
+        if self.holds.remove(self[at].id, key) {
+            self[at.pool].lose_data(at.key);
+        }
+    }
+
+    pub(super) fn holders(&self, key: &str) -> Vec<WorkerRef> {
+        self.holds.holders(key).filter_map(|worker| self.find(worker)).collect()
+    }
+
+    /// The keys of a worker's data, in order.
+    pub(super) fn holds_of(&self, worker: WorkerId) -> Vec<Arc<str>> {
+        self.holds.of(worker).cloned().collect()
+    }
+
+    pub(super) fn find(&self, id: WorkerId) -> Option<WorkerRef> {
+        self.by_id.get(&id).copied()
+    }
+
+    pub(super) fn is_gone(&self, id: WorkerId) -> bool {
+        self.gone.contains(&id)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (WorkerRef, &Worker)> {
+        self.fleets.iter().enumerate().flat_map(|(pool, fleet)| {
+            fleet
+                .iter()
+                .map(move |(key, worker)| (WorkerRef { pool: PoolKey::new(pool), key }, worker))
+        })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    /// The most workers that there have been at once.
+    pub(super) fn most(&self) -> usize {
+        self.most
+    }
+
+    pub(super) fn millicores(&self) -> u128 {
+        self.millicores
+    }
+}
+
+impl Index<PoolKey> for Workers {
+    type Output = Fleet;
+
+    fn index(&self, pool: PoolKey) -> &Fleet {
+        &self.fleets[pool.index()]
+    }
+}
+
+impl IndexMut<PoolKey> for Workers {
+    fn index_mut(&mut self, pool: PoolKey) -> &mut Fleet {
+        &mut self.fleets[pool.index()]
+    }
+}
+
+impl Index<WorkerRef> for Workers {
+    type Output = Worker;
+
+    fn index(&self, at: WorkerRef) -> &Worker {
+        &self[at.pool][at.key]
+    }
+}
+
+#[cfg(test)]
+pub(super) use fleet::tests::fleet_of;
