@@ -61,6 +61,24 @@ fn addresses_are_joined_empty_if_none_were_asked_for_and_otherwise_refused() {
 }
 
 #[test]
+fn a_port_is_filled_by_name_and_refused_where_the_transport_gives_none() {
+    let bindings = Bindings::from(&Launch::new(WORKER, profile(), grant()))
+        .with(Placeholder::Port("http".into()), 8080);
+    assert_eq!(resolve("{host}:{port:http}", &bindings), "Node3:8080");
+
+    let refusal = Value::template("{port:rpc}").unwrap().resolve(&bindings).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Unsupported);
+    assert!(refusal.to_string().contains("{port:rpc}"), "{refusal}");
+}
+
+#[test]
+fn a_port_needs_a_name_that_a_template_can_hold() {
+    assert!(Value::template("{port:}").unwrap_err().to_string().contains("port name"));
+    let spec = LaunchSpec::new("serve").with_arg(Placeholder::Port("a}b".into()));
+    assert!(spec.check().unwrap_err().to_string().contains("port name"));
+}
+
+#[test]
 fn what_fills_a_placeholder_is_not_read_again() {
     let bindings = Bindings::new().with(Placeholder::Host, "{cores}").with(Placeholder::Cores, 4);
     let command = LaunchSpec::new(Placeholder::Host).fill(&bindings).resolve(&bindings).unwrap();

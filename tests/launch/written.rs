@@ -31,6 +31,17 @@ fn a_spec_survives_toml_and_a_compact_format() {
 }
 
 #[test]
+fn a_port_and_text_that_looks_like_one_stay_apart_when_stored() {
+    let values = [Placeholder::Port("http".into()).into(), Value::from("{port:http}")];
+    let json = r#"[{"template":"{port:http}"},"{port:http}"]"#;
+    let compact = b"\x0b{port:http}\x0d{{port:http}}";
+    assert_eq!(serde_json::to_string(&values).unwrap(), json);
+    assert_eq!(serde_json::from_str::<[Value; 2]>(json).unwrap(), values);
+    assert_eq!(postcard::to_allocvec(&values).unwrap(), compact);
+    assert_eq!(postcard::from_bytes::<[Value; 2]>(compact).unwrap(), values);
+}
+
+#[test]
 fn people_may_write_short_forms_and_bare_integers() {
     let written = r#"
         command = ["serve", "--port", 8080]

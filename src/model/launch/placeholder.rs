@@ -31,6 +31,9 @@ pub enum Placeholder {
     /// `{env:HOME}`: a variable as the node sets it, or nothing if it does not. A variable that the
     /// spec itself sets may be named only in its own value, to extend the node's.
     Variable(String),
+    /// `{port:http}`: a TCP port that is free on the host when the worker starts. Within one worker
+    /// a name always stands for the same port, and two names for different ones.
+    Port(String),
 }
 
 impl Placeholder {
@@ -51,6 +54,7 @@ impl Placeholder {
         match name.split_once(':') {
             Some(("devices", resource)) => Some(Self::Devices(resource.to_owned())),
             Some(("env", variable)) => Some(Self::Variable(variable.to_owned())),
+            Some(("port", name)) => Some(Self::Port(name.to_owned())),
             _ => Self::PLAIN.into_iter().find(|plain| plain.keyword() == name),
         }
     }
@@ -68,16 +72,15 @@ impl Placeholder {
             Self::WorkDir => "work_dir",
             Self::Devices(_) => "devices",
             Self::Variable(_) => "env",
+            Self::Port(_) => "port",
         }
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {
         match self {
-            Self::Devices(name) if name.contains(['{', '}', '\0']) => {
-                Err(Error::invalid("resource name", name, "must not hold a brace or a NUL"))
-            }
-            Self::Devices(name) => check_name("resource name", name),
+            Self::Devices(name) => check_braced_name("resource name", name),
             Self::Variable(name) => check_variable_name(name),
+            Self::Port(name) => check_braced_name("port name", name),
             _ => Ok(()),
         }
     }
@@ -86,12 +89,19 @@ impl Placeholder {
 impl fmt::Display for Placeholder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Devices(name) | Self::Variable(name) => {
+            Self::Devices(name) | Self::Variable(name) | Self::Port(name) => {
                 write!(f, "{{{}:{name}}}", self.keyword())
             }
             _ => write!(f, "{{{}}}", self.keyword()),
         }
     }
+}
+
+fn check_braced_name(what: &'static str, name: &str) -> Result<(), Error> {
+    if name.contains(['{', '}', '\0']) {
+        return Err(Error::invalid(what, name, "must not hold a brace or a NUL"));
+    }
+    check_name(what, name)
 }
 
 /// Some managers write names into a script unquoted, so only what every shell takes is allowed.
