@@ -44,6 +44,8 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 pub struct DeviceLease {
     devices: Vec<DeviceAddresses>,
     file: NamedTempFile,
+    /// Locked, since systemd deletes old files in `/tmp` unless their directory is.
+    _dir: File,
 }
 
 impl DeviceLease {
@@ -58,17 +60,21 @@ impl DeviceLease {
     ) -> Result<Self, LocalError> {
         let dir = dir.as_ref();
         fs::create_dir_all(dir).at(dir)?;
+        let locked_dir = File::open(dir).at(dir)?;
+        await_lock(&locked_dir, FlockOperation::NonBlockingLockShared).at(dir)?;
         let _turn = take_turn(&dir.join(LOCK))?;
 
-        let mut ledger = read(&dir.join(LEDGER))?;
+        let stored = read(&dir.join(LEDGER))?;
         let live = sweep_leases(dir)?;
+        let mut ledger = stored.map_or_else(|| rebuild(dir, &live), Ok)?;
         ledger.reclaim(|owner| live.contains(owner.start_token()));
 
         let file = new_lease(dir).at(dir)?;
         let token = file.path().file_name().unwrap_or_default().to_string_lossy();
         let devices = take(&mut ledger, &LedgerOwner::new(std::process::id(), token), wanted)?;
+        list_in_lease(file.as_file(), &devices).at(file.path())?;
         write(dir, &ledger).at(&dir.join(LEDGER))?;
-        Ok(Self { devices, file })
+        Ok(Self { devices, file, _dir: locked_dir })
     }
 
     /// The devices, in the order in which they were wanted.
@@ -108,26 +114,31 @@ pub(crate) fn per_user_dir() -> Result<PathBuf, LocalError> {
 }
 
 /// Whether the lock was free. It is then held until `file` is closed.
-fn try_lock(file: &File) -> io::Result<bool> {
-    match flock(file, FlockOperation::NonBlockingLockExclusive) {
+fn try_lock(file: &File, how: FlockOperation) -> io::Result<bool> {
+    match flock(file, how) {
         Ok(()) => Ok(true),
         Err(Errno::WOULDBLOCK) => Ok(false),
         Err(errno) => Err(errno.into()),
     }
 }
 
+fn await_lock(file: &File, how: FlockOperation) -> io::Result<()> {
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    while !try_lock(file, how)? {
+        if Instant::now() > deadline {
+            let why = format!("another process has kept it locked for {LOCK_PATIENCE:?}");
+            return Err(io::Error::new(io::ErrorKind::TimedOut, why));
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+    Ok(())
+}
+
 fn take_turn(path: &Path) -> Result<File, LocalError> {
     // Reading is enough for a lock, so another user's file serves too.
     let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::CLOEXEC | OFlags::NOFOLLOW;
     let file = File::from(rustix::fs::open(path, flags, Mode::from(0o644)).at(path)?);
-    let deadline = Instant::now() + LOCK_PATIENCE;
-    while !try_lock(&file).at(path)? {
-        if Instant::now() > deadline {
-            let why = format!("another process has kept it locked for {LOCK_PATIENCE:?}");
-            return Err(io::Error::new(io::ErrorKind::TimedOut, why)).at(path);
-        }
-        thread::sleep(Duration::from_millis(2));
-    }
+    await_lock(&file, FlockOperation::NonBlockingLockExclusive).at(path)?;
     Ok(file)
 }
 
@@ -139,6 +150,29 @@ fn new_lease(dir: &Path) -> io::Result<NamedTempFile> {
     Ok(file)
 }
 
+/// A lease lists its own devices too, for [`rebuild`].
+fn list_in_lease(mut lease: &File, devices: &[DeviceAddresses]) -> io::Result<()> {
+    lease.write_all(&serde_json::to_vec(&(std::process::id(), devices))?)
+}
+
+/// The ledger of a directory that has none, because it is new or the file was deleted.
+fn rebuild(dir: &Path, live: &BTreeSet<String>) -> Result<DeviceLedger, LocalError> {
+    let mut ledger = DeviceLedger::new();
+    for name in live {
+        let path = dir.join(name);
+        let Some(bytes) = unless_missing(fs::read(&path)).at(&path)? else { continue };
+        let Ok((process, devices)) = serde_json::from_slice::<(u32, Vec<DeviceAddresses>)>(&bytes)
+        else {
+            let why = "it is held and lists no devices, and the ledger is gone; end its process";
+            return Err(io::Error::other(why)).at(&path);
+        };
+        for held in devices {
+            ledger.acquire(&LedgerOwner::new(process, name), &held, held.addresses().len())?;
+        }
+    }
+    Ok(ledger)
+}
+
 /// Deletes the leases that nobody holds, and returns the names of the others.
 fn sweep_leases(dir: &Path) -> Result<BTreeSet<String>, LocalError> {
     let mut live = BTreeSet::new();
@@ -148,7 +182,8 @@ fn sweep_leases(dir: &Path) -> Result<BTreeSet<String>, LocalError> {
             continue;
         }
         let path = dir.join(&name);
-        match unless_missing(File::open(&path).and_then(|file| try_lock(&file))).at(&path)? {
+        let is_free = |file| try_lock(&file, FlockOperation::NonBlockingLockExclusive);
+        match unless_missing(File::open(&path).and_then(is_free)).at(&path)? {
             Some(false) => live.extend([name]),
             _ => remove(&path).at(&path)?,
         }
@@ -156,11 +191,10 @@ fn sweep_leases(dir: &Path) -> Result<BTreeSet<String>, LocalError> {
     Ok(live)
 }
 
-fn read(path: &Path) -> Result<DeviceLedger, LocalError> {
-    let Some(bytes) = unless_missing(fs::read(path)).at(path)? else {
-        return Ok(DeviceLedger::new());
-    };
-    serde_json::from_slice(&bytes)
+fn read(path: &Path) -> Result<Option<DeviceLedger>, LocalError> {
+    let bytes = unless_missing(fs::read(path)).at(path)?;
+    let ledger = bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+    ledger
         .map_err(|cause| LocalError::DamagedLedger { path: path.into(), cause: cause.to_string() })
 }
 

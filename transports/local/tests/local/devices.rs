@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use rustix::fs::{FlockOperation, flock};
 use wharfinger::DeviceAddresses;
 use wharfinger::device::{DeviceLedger, LedgerOwner};
 use wharfinger_local::{DeviceLease, LocalCluster, LocalError};
@@ -91,6 +92,53 @@ fn a_damaged_or_newer_ledger_is_an_error_and_stays_as_it_is() {
         assert!(error.to_string().contains("devices.json"));
         assert_eq!(fs::read_to_string(&file).unwrap(), damaged);
     }
+}
+
+/// Empties `dir` unless the directory itself is locked, which is systemd-tmpfiles' rule.
+fn clean(dir: &Path) {
+    let handle = fs::File::open(dir).unwrap();
+    if flock(&handle, FlockOperation::NonBlockingLockExclusive).is_ok() {
+        fs::read_dir(dir).unwrap().for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
+    }
+}
+
+#[test]
+fn the_cleaning_of_old_files_spares_a_ledger_while_it_is_in_use() {
+    let dir = tempfile::tempdir().unwrap();
+    let first = acquire(dir.path(), 1).unwrap();
+    clean(dir.path());
+    assert_eq!(addresses(acquire(dir.path(), 1).unwrap().devices()), "1");
+
+    drop(first);
+    eventually("the idle ledger to be cleaned", || {
+        clean(dir.path());
+        fs::read_dir(dir.path()).unwrap().next().is_none().then_some(())
+    });
+}
+
+#[test]
+fn a_deleted_ledger_is_rebuilt_from_the_live_leases() {
+    let dir = tempfile::tempdir().unwrap();
+    let [_first, second, _third] = [2, 1, 2].map(|count| acquire(dir.path(), count).unwrap());
+    drop(second);
+    fs::remove_file(dir.path().join("devices.json")).unwrap();
+    assert_eq!(addresses(acquire(dir.path(), 2).unwrap().devices()), "2,5");
+}
+
+#[test]
+fn a_lease_that_lists_no_devices_counts_by_the_ledger_and_cannot_do_without_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let (lease, file) = (dir.path().join("lease-bare"), dir.path().join("devices.json"));
+    let lease = fs::File::create(lease).unwrap();
+    flock(&lease, FlockOperation::LockExclusive).unwrap();
+    let mut ledger = DeviceLedger::new();
+    ledger.acquire(&LedgerOwner::new(1, "lease-bare"), &gpus(8), 2).unwrap();
+    fs::write(&file, serde_json::to_vec(&ledger).unwrap()).unwrap();
+    assert_eq!(addresses(acquire(dir.path(), 1).unwrap().devices()), "2");
+
+    fs::remove_file(&file).unwrap();
+    let error = acquire(dir.path(), 1).unwrap_err().to_string();
+    assert!(error.contains("lease-bare") && !file.exists(), "{error}");
 }
 
 /// Takes addresses again and again, and proves each its own by making a file that must not exist.
