@@ -3,17 +3,21 @@
 use std::fs;
 use std::io;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use wharfinger::cluster::Node;
 use wharfinger::device::{Device, DeviceLedger, LedgerOwner};
 use wharfinger::transport::{EmbeddedCluster, EmbeddedManager};
-use wharfinger::{Bytes, DeviceAddresses, Resources, Time};
+use wharfinger::{DeviceAddresses, Time};
 
+use crate::board::Board;
 use crate::config::Coordination;
 use crate::error::{AtPath, LocalError};
+use crate::group::Lifeline;
 use crate::runner::Runner;
+use crate::turn::Turn;
 use crate::workplace::{GPU, Workplace};
-use crate::{DeviceLease, LocalConfig, lease};
+use crate::{DeviceLease, LocalConfig, LocalProcess, lease, machine};
 
 /// This machine as a cluster of one node, `localhost`, whose containers are processes.
 ///
@@ -22,6 +26,7 @@ use crate::{DeviceLease, LocalConfig, lease};
 #[derive(Clone, Debug)]
 pub struct LocalCluster {
     cluster: EmbeddedCluster,
+    board: Arc<Board>,
     run_dir: PathBuf,
     devices: Vec<DeviceAddresses>,
 }
@@ -39,14 +44,17 @@ impl LocalCluster {
             .transpose()?;
         let run_dir = new_run_dir(&config.log_dir).at(&config.log_dir)?;
         let has_gpus = devices.iter().any(|kind| kind.name() == GPU);
+        let (view, lifeline) = (config.view, Turn::with(Lifeline::new).at(&run_dir)?);
         let workplace =
-            Workplace { run_dir: run_dir.clone(), work_dir, view: config.view, has_gpus, lease };
+            Workplace { run_dir: run_dir.clone(), work_dir, view, has_gpus, lease, lifeline };
 
-        let cluster = EmbeddedCluster::new(config.view, Runner::new(workplace, config.stop_grace));
-        let node = Node::new("localhost", config.resources.unwrap_or_else(machine))
+        let board = Arc::<Board>::default();
+        let runner = Runner::new(workplace, board.clone(), config.stop_grace);
+        let cluster = EmbeddedCluster::new(view, runner);
+        let node = Node::new("localhost", config.resources.unwrap_or_else(machine::size))
             .with_devices(devices.iter().flat_map(Device::discovered));
         cluster.add_node(Time::ZERO, node)?;
-        Ok(Self { cluster, run_dir, devices })
+        Ok(Self { cluster, board, run_dir, devices })
     }
 
     /// Admits an application, and returns its transport. All applications must share one clock origin.
@@ -62,6 +70,11 @@ impl LocalCluster {
     /// The devices that this cluster hands out.
     pub fn devices(&self) -> &[DeviceAddresses] {
         &self.devices
+    }
+
+    /// The processes of the workers that have started and not ended, oldest launch first.
+    pub fn processes(&self) -> Vec<LocalProcess> {
+        self.board.processes()
     }
 
     /// The manager, to look at its containers or to act as an operator.
@@ -101,12 +114,4 @@ fn new_run_dir(log_dir: &Path) -> io::Result<PathBuf> {
             other => return other.map(|()| dir),
         }
     }
-}
-
-fn machine() -> Resources {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-    Resources::new().with_millicores(cores * 1000).with_memory(Bytes::new(memory))
 }

@@ -40,8 +40,8 @@ impl LocalConfig {
         }
     }
 
-    /// Sets what the workers may take in all. Default: the machine's cores and memory. It is
-    /// counted, not enforced.
+    /// Sets what the workers may take in all. Default: the machine's cores and memory, or what
+    /// this process's control group allows of them. It is counted, not enforced.
     #[must_use]
     pub fn with_resources(self, resources: Resources) -> Self {
         Self { resources: Some(resources), ..self }

@@ -3,16 +3,21 @@
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use wharfinger::launch::{Bindings, FileKind, LaunchFile, Placeholder};
+use rustix::fs::{Mode, OFlags, fcntl_setfl};
+use rustix::io::Errno;
+use wharfinger::launch::{self, Bindings, FileKind, LaunchFile, Placeholder};
 use wharfinger::message::{Launch, View};
 use wharfinger::{Exit, ExitCause};
 
 use crate::DeviceLease;
 use crate::error::AtPath;
+use crate::group::Lifeline;
+use crate::ports::Ports;
+use crate::turn::Setback;
 
 /// The resource whose addresses go into `CUDA_VISIBLE_DEVICES`.
 pub(crate) const GPU: &str = "gpu";
@@ -25,11 +30,18 @@ pub(crate) struct Workplace {
     pub(crate) view: View,
     pub(crate) has_gpus: bool,
     pub(crate) lease: Option<DeviceLease>,
+    pub(crate) lifeline: Lifeline,
 }
 
+/// A launch whose directories and links exist. It holds no descriptor, and can be tried again.
 pub(crate) struct Prepared {
-    pub(crate) command: Command,
-    pub(crate) stderr: PathBuf,
+    program: PathBuf,
+    resolved: launch::Command,
+    gpus: Option<String>,
+    log_dir: PathBuf,
+    work_dir: PathBuf,
+    stdout: PathBuf,
+    stderr: PathBuf,
 }
 
 /// The machine is at fault.
@@ -38,20 +50,20 @@ pub(crate) fn launch_failed(why: impl Display) -> Exit {
 }
 
 /// The spec is at fault.
-pub(crate) fn bad_spec(why: impl Display) -> Exit {
+fn bad_spec(why: impl Display) -> Exit {
     Exit::new(ExitCause::BadLaunchSpec).with_diagnostics(why.to_string())
 }
 
 impl Workplace {
-    pub(crate) fn prepare(&self, launch: &Launch) -> Result<Prepared, Exit> {
+    pub(crate) fn prepare(&self, launch: &Launch, ports: &Ports) -> Result<Prepared, Exit> {
         let spec = launch.spec();
         let log_dir =
             self.run_dir.join(format!("{}-worker-{}", launch.container(), launch.worker()));
         let shared = self.work_dir.clone().filter(|_| spec.files().is_empty());
         let work_dir = shared.unwrap_or_else(|| log_dir.join("work"));
-        let bindings = self.bindings(launch, &log_dir, &work_dir);
+        let bindings = self.bindings(launch, ports, &log_dir, &work_dir);
         let resolved = spec.resolve(&bindings).map_err(bad_spec)?;
-        let [program, args @ ..] = resolved.argv() else {
+        let Some(program) = resolved.argv().first() else {
             return Err(bad_spec("the launch spec names no program"));
         };
 
@@ -63,29 +75,30 @@ impl Workplace {
         let log =
             |path: Option<&str>, name| path.map_or(log_dir.join(name), |it| work_dir.join(it));
         let (stdout, stderr) = (log(resolved.stdout(), "stdout"), log(resolved.stderr(), "stderr"));
-        let out = File::create(&stdout).at(&stdout).map_err(launch_failed)?;
-        let err = if stdout == stderr { out.try_clone() } else { File::create(&stderr) };
-        let err = err.at(&stderr).map_err(launch_failed)?;
 
         // The standard library leaves open which directory a relative program is taken from.
         let program = if program.contains('/') { work_dir.join(program) } else { program.into() };
-        let mut command = Command::new(program);
-        command.args(args).current_dir(&work_dir).env("PWD", &work_dir).envs(resolved.env());
-        command.stdin(Stdio::null()).stdout(out).stderr(err);
-        if self.has_gpus {
-            let gpus = bindings.get(&Placeholder::Devices(GPU.into()));
-            command.env("CUDA_VISIBLE_DEVICES", gpus.unwrap_or_default());
-        }
-        Ok(Prepared { command, stderr })
+        let gpus = bindings.get(&Placeholder::Devices(GPU.into())).unwrap_or_default();
+        let gpus = self.has_gpus.then(|| gpus.to_owned());
+        Ok(Prepared { program, resolved, gpus, log_dir, work_dir, stdout, stderr })
     }
 
-    fn bindings(&self, launch: &Launch, log_dir: &Path, work_dir: &Path) -> Bindings {
+    fn bindings(
+        &self,
+        launch: &Launch,
+        ports: &Ports,
+        log_dir: &Path,
+        work_dir: &Path,
+    ) -> Bindings {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let bindings = Bindings::from(launch)
             .with(Placeholder::LogDir, log_dir.display())
             .with(Placeholder::WorkDir, work_dir.display())
             .with_variables(variables);
+        let bindings = ports.by_name().iter().fold(bindings, |bindings, (name, port)| {
+            bindings.with(Placeholder::Port(name.clone()), port)
+        });
         match self.view {
             View::Ask => bindings,
             // The launch has the cluster's own number, and the application knows the worker's id.
@@ -97,6 +110,48 @@ impl Workplace {
     pub(crate) fn lease_handle(&self) -> io::Result<Stdio> {
         self.lease.as_ref().map_or(Ok(Stdio::null()), |lease| lease.share().map(Stdio::from))
     }
+}
+
+impl Prepared {
+    pub(crate) fn log_dir(&self) -> &Path {
+        &self.log_dir
+    }
+
+    pub(crate) fn stderr(&self) -> &Path {
+        &self.stderr
+    }
+
+    /// The command, with its logs open.
+    pub(crate) fn command(&self) -> Result<Command, Setback> {
+        let out = open_log(&self.stdout)?;
+        let err = match self.stdout == self.stderr {
+            true => out.try_clone().map_err(|error| unusable(&self.stderr, &error))?,
+            false => open_log(&self.stderr)?,
+        };
+        let mut command = Command::new(&self.program);
+        command.args(&self.resolved.argv()[1..]).current_dir(&self.work_dir);
+        command.env("PWD", &self.work_dir).envs(self.resolved.env());
+        command.envs(self.gpus.iter().map(|gpus| ("CUDA_VISIBLE_DEVICES", gpus)));
+        command.stdin(Stdio::null()).stdout(out).stderr(err);
+        Ok(command)
+    }
+}
+
+/// Does not block on a named pipe that has no reader yet, since other starts wait behind this one.
+fn open_log(path: &Path) -> Result<File, Setback> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
+    let opened = rustix::fs::open(path, flags | OFlags::NONBLOCK, Mode::from(0o666));
+    match opened.and_then(|file| fcntl_setfl(&file, OFlags::empty()).map(|()| file)) {
+        Ok(file) => Ok(file.into()),
+        Err(Errno::NXIO) if fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo()) => {
+            Err(Setback::Passing(format!("{} has no reader yet", path.display())))
+        }
+        Err(errno) => Err(unusable(path, &errno.into())),
+    }
+}
+
+fn unusable(log: &Path, error: &io::Error) -> Setback {
+    Setback::new(ExitCause::LaunchFailed, format_args!("cannot use {}", log.display()), error)
 }
 
 fn link(file: &LaunchFile, work_dir: &Path) -> Result<(), Exit> {

@@ -5,5 +5,7 @@ mod devices;
 mod orphans;
 #[path = "../../../../examples/commands/run.rs"]
 mod run;
+mod shortage;
 mod support;
+mod terminal;
 mod workers;

@@ -75,6 +75,47 @@ fn a_stop_begins_with_sigterm() {
     assert_eq!(host.log(1, "stdout"), "tidied\n");
 }
 
+/// A shell that dies of SIGTERM at once, over a command that runs `on_term`.
+fn under_a_shell(on_term: &str) -> LaunchSpec {
+    let command = format!("trap '{on_term}' TERM; echo $$; while :; do sleep 0.05; done");
+    sh(r#"sh -c "$1"; true"#).with_arg(command)
+}
+
+#[test]
+fn a_command_under_a_shell_gets_its_grace_and_no_more_than_it_needs() {
+    let (_dir, mut host) = Host::new(|config| config.with_stop_grace(Duration::MAX));
+    let worker = host.create(under_a_shell("sleep 0.5; echo tidied; exit"), 0);
+    host.first_line(1);
+    host.delete(worker);
+    host.exit_of(worker);
+    assert!(host.log(1, "stdout").ends_with("tidied\n"));
+}
+
+#[test]
+fn a_command_that_outlives_its_shell_is_killed_when_the_grace_is_over() {
+    let (dir, mut host) = Host::new(|config| config.with_stop_grace(Duration::from_millis(300)));
+    let mut witness = Witness::new(dir.path());
+    let spec = sh(r#""$@"; true"#).with_args(family(dir.path(), "wait").argv().to_vec());
+    let worker = host.create(spec, 0);
+    witness.sees_the_start();
+    host.delete(worker);
+    assert_eq!(host.exit_of(worker).cause(), ExitCause::Released);
+    witness.sees_the_end();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_paused_worker_has_not_ended_and_is_woken_for_its_grace() {
+    let (_dir, mut host) = Host::new(|config| config.with_stop_grace(Duration::MAX));
+    let worker = host.create(sh("trap 'echo tidied; exit' TERM; echo $$; kill -STOP $$"), 0);
+    let stat = format!("/proc/{}/stat", host.first_line(1));
+    eventually("the pause", || fs::read_to_string(&stat).unwrap().contains(") T ").then_some(()));
+    host.run(sh("true"));
+    host.delete(worker);
+    host.exit_of(worker);
+    assert!(host.log(1, "stdout").ends_with("tidied\n"));
+}
+
 #[test]
 fn a_stop_that_overtakes_the_start_still_stops() {
     let (_dir, mut host) = Host::new(|config| config);

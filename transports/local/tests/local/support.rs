@@ -58,6 +58,13 @@ pub(crate) fn helper_dir() -> Option<PathBuf> {
     Some(dir.into())
 }
 
+/// Waits for a helper, whose own assertions are the test.
+#[track_caller]
+pub(crate) fn assert_passes(helper: &mut Command) {
+    let mut helper = helper.spawn().unwrap();
+    assert!(eventually("the helper to end", || helper.try_wait().unwrap()).success());
+}
+
 pub(crate) fn kill(mut child: Child) {
     child.kill().unwrap();
     child.wait().unwrap();
@@ -113,6 +120,14 @@ impl Host {
         })
     }
 
+    pub(crate) fn await_start(&mut self, worker: WorkerId) {
+        let result = self.event(|event| match event {
+            Event::Launched(id, result) if *id == worker.into() => Some(result.clone()),
+            _ => None,
+        });
+        assert_eq!(result, LaunchResult::Accepted);
+    }
+
     pub(crate) fn exit_of(&mut self, worker: WorkerId) -> Exit {
         self.event(|event| match event {
             Event::Exited(id, exit) if *id == worker.into() => Some(exit.clone()),
@@ -130,9 +145,20 @@ impl Host {
         self.events.iter().filter(refused).count()
     }
 
-    /// A file in the log directory of the `number`th worker.
+    /// The log directory of the `number`th worker.
+    pub(crate) fn log_dir(&self, number: u64) -> PathBuf {
+        self.cluster.run_dir().join(format!("{number}-worker-1-{number}"))
+    }
+
     pub(crate) fn log(&self, number: u64, name: &str) -> String {
-        let dir = self.cluster.run_dir().join(format!("{number}-worker-1-{number}"));
-        fs::read_to_string(dir.join(name)).unwrap()
+        fs::read_to_string(self.log_dir(number).join(name)).unwrap()
+    }
+
+    /// The first line that the `number`th worker prints.
+    pub(crate) fn first_line(&self, number: u64) -> String {
+        eventually("a line of output", || {
+            let text = fs::read_to_string(self.log_dir(number).join("stdout")).ok()?;
+            Some(text.split_once('\n')?.0.to_owned())
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! What a worker is given, and what is reported of it.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use wharfinger::launch::{LaunchFile, LaunchSpec, Placeholder, Value};
@@ -112,4 +113,38 @@ fn the_default_size_is_the_machines() {
     let cores = std::thread::available_parallelism().unwrap().get() as u64;
     assert_eq!(free.millicores(), cores * 1000);
     assert!(free.memory() > wharfinger::Bytes::mib(64));
+}
+
+#[test]
+fn a_log_that_waits_for_its_reader_holds_no_other_worker_back() {
+    let (dir, mut host) = Host::new(|config| config);
+    let pipe = dir.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    host.create(sh("head -c 200000 /dev/zero").with_stdout(pipe.to_str().unwrap()), 0);
+    eventually("its start to begin", || host.log_dir(1).join("work").exists().then_some(()));
+    assert_eq!(host.run(sh("true")), Exit::from_code(0));
+    assert_eq!(fs::read(&pipe).unwrap().len(), 200_000);
+}
+
+#[test]
+fn a_running_worker_is_listed_with_its_process_id_and_its_ports() {
+    let (_dir, mut host) = Host::new(|config| config);
+    let spec = sh(r#"echo $$ "$1" "$RPC" "$2"; exec sleep 300"#)
+        .with_args(["http", "rpc"].map(|name| Placeholder::Port(name.into())))
+        .with_env("RPC", Placeholder::Port("rpc".into()));
+    let workers = [(); 2].map(|()| host.create(spec.clone(), 0));
+    workers.into_iter().for_each(|worker| host.await_start(worker));
+
+    let (processes, mut listeners) = (host.cluster.processes(), Vec::new());
+    assert_eq!(Vec::from_iter(processes.iter().map(|it| it.worker())), workers);
+    for (number, process) in (1..).zip(&processes) {
+        let [http, rpc] = ["http", "rpc"].map(|name| process.port(name).unwrap());
+        assert_eq!(host.first_line(number), format!("{} {http} {rpc} {rpc}", process.id()));
+        assert_eq!((process.log_dir(), process.port("other")), (&*host.log_dir(number), None));
+        listeners.extend([http, rpc].map(|port| TcpListener::bind(("127.0.0.1", port)).unwrap()));
+    }
+
+    host.delete(workers[0]);
+    host.exit_of(workers[0]);
+    assert_eq!(host.cluster.processes(), processes[1..]);
 }
