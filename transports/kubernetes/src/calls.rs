@@ -11,16 +11,16 @@ use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::core::Status;
 use kube::{Api, Client, Resource, ResourceExt};
 use wharfinger::WorkerId;
-use wharfinger::message::TransportError;
 
+use crate::KubernetesConfig;
 use crate::names::AppName;
+use crate::setback::Setback;
 
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(40);
-pub(crate) const NO_ANSWER: &str = "the API server did not answer in time";
 
 const POD_VERBS: [&str; 5] = ["get", "list", "watch", "create", "delete"];
 const NODE_VERBS: [&str; 2] = ["list", "watch"];
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+const LEASE_VERBS: [&str; 4] = ["get", "create", "update", "delete"];
 
 #[derive(Debug)]
 pub(crate) enum Call {
@@ -40,14 +40,20 @@ pub(crate) enum Reply {
     Deleting(Duration),
     /// The pod does not exist.
     Gone,
-    /// The namespace has no room for the pod yet.
-    OverQuota(String),
+    /// The pod is not admitted for now: a quota is spent, or a webhook is down. Another kind may be.
+    Held(String),
     /// The server will never take this pod.
     Refused(String),
     /// The namespace is being deleted.
     NamespaceClosed(String),
-    /// The call may or may not have been applied. The server asks for at least this pause.
-    Failed(String, Duration),
+    /// The call may or may not have been applied.
+    Failed(Setback),
+}
+
+/// Why a session cannot begin.
+pub(crate) enum Unprepared {
+    ForNow(Setback),
+    ForGood(String),
 }
 
 /// One application's pods on the API server.
@@ -77,7 +83,7 @@ impl Server {
             }
         };
         let reply = tokio::time::timeout(CALL_TIMEOUT, reply).await;
-        reply.unwrap_or_else(|_| Reply::Failed(NO_ANSWER.into(), Duration::ZERO))
+        reply.unwrap_or_else(|_| Reply::Failed(Setback::timed_out()))
     }
 
     async fn create(&self, pod: &Pod) -> kube::Result<Reply> {
@@ -86,7 +92,7 @@ impl Server {
                 match self.pods().get_opt(&pod.name_any()).await? {
                     Some(found) if self.app.identify(&found).is_some() => found,
                     Some(_) => return Ok(Reply::Refused(status.message)),
-                    None => return Ok(Reply::Failed(status.message, Duration::ZERO)),
+                    None => return Err(kube::Error::Api(status)),
                 }
             }
             result => result?,
@@ -118,28 +124,33 @@ impl Server {
     /// Checks the account's rights, so that a missing one is named at once, and finds the owner.
     pub(crate) async fn prepare(
         self,
-        node_watch: bool,
-        owner_pod: Option<String>,
-    ) -> Result<Option<OwnerReference>, TransportError> {
+        config: KubernetesConfig,
+    ) -> Result<Option<OwnerReference>, Unprepared> {
         let steps = async {
-            self.check_rights(node_watch).await?;
-            let Some(name) = owner_pod else { return Ok(None) };
-            Ok(self.pods().get(&name).await.map_err(registration_error)?.owner_ref(&()))
+            self.check_rights(&config).await?;
+            let Some(name) = &config.owner_pod else { return Ok(None) };
+            Ok(self.pods().get(name).await.map_err(registration_error)?.owner_ref(&()))
         };
         let result = tokio::time::timeout(CALL_TIMEOUT, steps).await;
-        result.unwrap_or_else(|_| Err(TransportError::transient(NO_ANSWER)))
+        result.unwrap_or_else(|_| Err(Unprepared::ForNow(Setback::timed_out())))
     }
 
-    async fn check_rights(&self, node_watch: bool) -> Result<(), TransportError> {
-        let on_pods = POD_VERBS.map(|verb| (verb, "pods", Some(self.namespace.clone())));
-        let on_nodes = NODE_VERBS.map(|verb| (verb, "nodes", None));
-        let rights = on_pods.into_iter().chain(on_nodes.into_iter().filter(|_| node_watch));
-        let reviews = rights.map(|(verb, resource, namespace)| async move {
+    async fn check_rights(&self, config: &KubernetesConfig) -> Result<(), Unprepared> {
+        let here = Some(&self.namespace);
+        let mut rights = Vec::from(POD_VERBS.map(|verb| (verb, "", "pods", here)));
+        if config.node_watch {
+            rights.extend(NODE_VERBS.map(|verb| (verb, "", "nodes", None)));
+        }
+        if config.lease.is_some() {
+            rights.extend(LEASE_VERBS.map(|verb| (verb, "coordination.k8s.io", "leases", here)));
+        }
+        let reviews = rights.into_iter().map(|(verb, group, resource, namespace)| async move {
             let mut review = SelfSubjectAccessReview::default();
             review.spec.resource_attributes = Some(ResourceAttributes {
                 verb: Some(verb.into()),
                 resource: Some(resource.into()),
-                namespace,
+                group: Some(group.into()),
+                namespace: namespace.cloned(),
                 ..ResourceAttributes::default()
             });
             let denied = match Api::all(self.client.clone()).create(&<_>::default(), &review).await
@@ -155,7 +166,7 @@ impl Server {
         if missing.is_empty() {
             return Ok(());
         }
-        Err(TransportError::fatal(format!(
+        Err(Unprepared::ForGood(format!(
             "to run workers in namespace `{}`, the account needs the right to {}",
             self.namespace,
             missing.join(", ")
@@ -163,12 +174,12 @@ impl Server {
     }
 }
 
-fn registration_error(error: kube::Error) -> TransportError {
+fn registration_error(error: kube::Error) -> Unprepared {
     match error {
         kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404) => {
-            TransportError::fatal(status.message)
+            Unprepared::ForGood(status.message)
         }
-        error => TransportError::transient(describe(&error)),
+        error => Unprepared::ForNow(Setback::of(&error)),
     }
 }
 
@@ -179,11 +190,17 @@ fn create_error(error: kube::Error) -> Reply {
     // A server that has just started refuses so, until it has read its quotas and roles.
     let warming_up = ["status unknown for quota", "not yet ready", "cannot create resource"];
     match status.code {
-        403 if reason.starts_with("exceeded quota") => Reply::OverQuota(reason.into()),
+        403 if reason.starts_with("exceeded quota") => Reply::Held(reason.into()),
         403 if has_cause(status, "NamespaceTerminating") => Reply::NamespaceClosed(reason.into()),
         403 if warming_up.iter().any(|sign| reason.contains(sign)) => failure(&error),
         401 | 408 | 409 | 429 => failure(&error),
         400..500 => Reply::Refused(status.message.clone()),
+        _ if ["failed calling webhook", "admission webhook"]
+            .iter()
+            .any(|it| reason.contains(it)) =>
+        {
+            Reply::Held(reason.into())
+        }
         _ => failure(&error),
     }
 }
@@ -201,18 +218,5 @@ fn has_cause(status: &Status, reason: &str) -> bool {
 }
 
 fn failure(error: &kube::Error) -> Reply {
-    let seconds = match error {
-        kube::Error::Api(status) => status.details.as_ref().map_or(0, |d| d.retry_after_seconds),
-        _ => 0,
-    };
-    Reply::Failed(describe(error), Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER))
-}
-
-/// The innermost cause, since the outer layers only name the libraries that it came through.
-pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    match cause.downcast_ref::<Box<Status>>() {
-        Some(status) => format!("the API server answered {}: {}", status.code, status.message),
-        None => format!("the API server cannot be reached: {cause}"),
-    }
+    Reply::Failed(Setback::of(error))
 }

@@ -51,6 +51,13 @@ pub struct KubernetesConfig {
     pub(crate) stuck_timeout: Duration,
     #[serde(with = "humantime_serde")]
     pub(crate) force_delete_after: Duration,
+    #[serde(with = "humantime_serde")]
+    pub(crate) start_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub(crate) unready_grace: Duration,
+    pub(crate) host_label: Option<String>,
+    #[serde(with = "humantime_serde")]
+    pub(crate) lease: Option<Duration>,
     #[serde(skip)]
     pub(crate) pod_editor: Option<Arc<PodEditor>>,
 }
@@ -74,6 +81,10 @@ impl Default for KubernetesConfig {
             max_backoff: Duration::from_secs(15),
             stuck_timeout: Duration::from_secs(60),
             force_delete_after: Duration::from_secs(30),
+            start_timeout: Duration::from_secs(30 * 60),
+            unready_grace: Duration::from_secs(60),
+            host_label: None,
+            lease: None,
             pod_editor: None,
         }
     }
@@ -113,7 +124,7 @@ impl KubernetesConfig {
     }
 
     /// Makes the pod `name` of the same namespace, usually the master's own, own the pods. It is
-    /// looked up on registration. Default: none.
+    /// looked up on registration. Evicting that pod then deletes every worker. Default: none.
     #[must_use]
     pub fn with_owner_pod(self, name: impl Into<String>) -> Self {
         Self { owner_pod: Some(name.into()), ..self }
@@ -132,7 +143,8 @@ impl KubernetesConfig {
     }
 
     /// Limits a worker to the cores that it requests. That makes its speed predictable, and keeps
-    /// it from using idle cores. Default: off, which keeps the template's limit, if any.
+    /// it from using idle cores. Default: off, which keeps the template's limit, or else the
+    /// default of the namespace's LimitRange.
     #[must_use]
     pub fn with_cpu_limit(self, cpu_limit: bool) -> Self {
         Self { cpu_limit, ..self }
@@ -149,6 +161,30 @@ impl KubernetesConfig {
     #[must_use]
     pub fn with_node_watch(self, node_watch: bool) -> Self {
         Self { node_watch, ..self }
+    }
+
+    /// Sets how long a watched node may be not ready before its workers are told to drain. Longer
+    /// rides out a kubelet's restart, and leaves less time before they are evicted. Default: 60 s.
+    #[must_use]
+    pub fn with_unready_grace(self, unready_grace: Duration) -> Self {
+        Self { unready_grace, ..self }
+    }
+
+    /// Names nodes in a pod's affinity by the label `key`, whose value must be the node's name
+    /// unless the nodes are watched. Karpenter adds no node for a pod that names others in any way
+    /// but by a label of your own. Default: `kubernetes.io/hostname` if the nodes are watched, and
+    /// otherwise no label but the name.
+    #[must_use]
+    pub fn with_host_label(self, key: impl Into<String>) -> Self {
+        Self { host_label: Some(key.into()), ..self }
+    }
+
+    /// Makes the master hold a Lease, so that a second one of the same name waits and touches no
+    /// pod. It needs a Role of its own. A master that dies keeps the next one out for `duration`,
+    /// and one that stalls for that long can be replaced; 15 s is usual. Default: no Lease.
+    #[must_use]
+    pub fn with_lease(self, duration: Duration) -> Self {
+        Self { lease: Some(duration), ..self }
     }
 
     /// Sets how many creates make a batch, and how many calls may be open at once. More scales
@@ -172,10 +208,19 @@ impl KubernetesConfig {
     }
 
     /// Sets how long a node may go on failing to pull a pod's image or to set up its container,
-    /// before the worker has failed. Longer rides out a registry's outage. Default: 60 s.
+    /// before the worker has failed. Longer rides out a registry's outage. A pull that is under
+    /// way has until the [start timeout](Self::with_start_timeout). Default: 60 s.
     #[must_use]
     pub fn with_stuck_timeout(self, stuck_timeout: Duration) -> Self {
         Self { stuck_timeout, ..self }
+    }
+
+    /// Sets how long a placed pod may take to start, with its pulls, volumes and init containers.
+    /// Kubernetes does not tell a slow pull from a volume that will never mount, so shorter finds
+    /// the one sooner and may end the other. It is never less than the stuck timeout. Default: 30 min.
+    #[must_use]
+    pub fn with_start_timeout(self, start_timeout: Duration) -> Self {
+        Self { start_timeout, ..self }
     }
 
     /// Sets how long a deleted pod may outstay its grace period, as it does on a dead node, before
@@ -201,6 +246,9 @@ impl KubernetesConfig {
         if !is_label_key(&self.rack_label) {
             return Err(Error::invalid("rack_label", &self.rack_label, "is not a label key"));
         }
+        if let Some(key) = self.host_label.as_ref().filter(|key| !is_label_key(key)) {
+            return Err(Error::invalid("host_label", key, "is not a label key"));
+        }
         if let Some(name) = self.resource_names.values().find(|name| !is_label_key(name)) {
             return Err(Error::invalid("extended resource", name, "is not a resource's name"));
         }
@@ -210,11 +258,20 @@ impl KubernetesConfig {
         if self.max_backoff.is_zero() {
             return Err(Error::invalid("max_backoff", "0s", "must be above zero"));
         }
+        if self.start_timeout.is_zero() {
+            return Err(Error::invalid("start_timeout", "0s", "must be above zero"));
+        }
+        if let Some(short) = self.lease.filter(|lease| *lease < Duration::from_secs(1)) {
+            return Err(Error::invalid("lease", format!("{short:?}"), "must be at least 1s"));
+        }
         let waits = [
             ("batch_interval", self.batch_interval),
             ("max_backoff", self.max_backoff),
             ("stuck_timeout", self.stuck_timeout),
             ("force_delete_after", self.force_delete_after),
+            ("start_timeout", self.start_timeout),
+            ("unready_grace", self.unready_grace),
+            ("lease", self.lease.unwrap_or_default()),
         ];
         match waits.into_iter().find(|(_, wait)| *wait > LONGEST_WAIT) {
             Some((name, wait)) => Err(Error::invalid(name, format!("{wait:?}"), "is over a year")),

@@ -35,6 +35,11 @@ impl AppName {
         format!("{APPLICATION_LABEL}={}", self.0)
     }
 
+    /// It has a prefix, since other programs keep Leases in the namespace too.
+    pub(crate) fn lease_name(&self) -> String {
+        format!("wharfinger-{}", self.0)
+    }
+
     pub(crate) fn pod_name(&self, worker: WorkerId) -> String {
         format!("{}{INFIX}{worker}", self.0)
     }

@@ -10,6 +10,7 @@ use wharfinger::{ProfileId, WorkerId};
 
 use crate::KubernetesConfig;
 use crate::backoff::Backoff;
+use crate::setback::Setback;
 
 /// The creates and deletes that the server has yet to confirm.
 ///
@@ -28,6 +29,8 @@ pub(crate) struct Outbox {
     batch_room: usize,
     batch_end: Option<Instant>,
     server: Backoff,
+    /// Whether the latest failure was one to reach the server at all.
+    cut_off: bool,
 }
 
 type Turn = u64;
@@ -38,10 +41,10 @@ struct Creation {
     pod: Arc<Pod>,
 }
 
-/// One profile's creates. A quota that stops large pods may still admit small ones.
+/// One profile's creates. A quota or a webhook that stops its pods may still admit others.
 struct Lane {
     queue: BTreeMap<Turn, WorkerId>,
-    quota: Backoff,
+    admission: Backoff,
 }
 
 pub(crate) enum Next {
@@ -64,12 +67,13 @@ impl Outbox {
             batch_room: 0,
             batch_end: None,
             server: Backoff::new(config.max_backoff),
+            cut_off: false,
         }
     }
 
     pub(crate) fn queue_create(&mut self, worker: WorkerId, profile: ProfileId, pod: Pod) {
         let turn = self.take_turn();
-        let empty = || Lane { queue: BTreeMap::new(), quota: Backoff::new(self.max_backoff) };
+        let empty = || Lane { queue: BTreeMap::new(), admission: Backoff::new(self.max_backoff) };
         self.lanes.entry(profile).or_insert_with(empty).queue.insert(turn, worker);
         self.creates.insert(worker, Creation { turn, profile, pod: Arc::new(pod) });
     }
@@ -115,10 +119,10 @@ impl Outbox {
 
     fn next_create(&mut self, now: Instant) -> Option<(WorkerId, Next)> {
         let barrier = self.deletes.keys().next().copied().unwrap_or(Turn::MAX);
-        let heads = self.lanes.values().filter(|lane| lane.quota.paused_until(now).is_none());
+        let heads = self.lanes.values().filter(|lane| lane.admission.paused_until(now).is_none());
         let heads = heads.filter_map(|lane| {
             // After a failure, one call finds out for all.
-            let probing = lane.quota.reason().or(self.server.reason()).is_some();
+            let probing = lane.admission.reason().or(self.server.reason()).is_some();
             let mut candidates =
                 lane.queue.range(..barrier).take(if probing { 1 } else { usize::MAX });
             candidates.find(|(_, worker)| !self.open.contains(worker))
@@ -134,8 +138,8 @@ impl Outbox {
     /// When [`next`](Self::next) may have more, even if no call is answered.
     pub(crate) fn wake_at(&self, now: Instant) -> Option<Instant> {
         let batch = self.batch_end.filter(|end| *end > now && self.batch_room == 0);
-        let quotas = self.lanes.values().map(|lane| lane.quota.paused_until(now));
-        self.server.paused_until(now).or_else(|| quotas.chain([batch]).flatten().min())
+        let held = self.lanes.values().map(|lane| lane.admission.paused_until(now));
+        self.server.paused_until(now).or_else(|| held.chain([batch]).flatten().min())
     }
 
     /// The server gave a firm answer to the worker's call.
@@ -145,22 +149,23 @@ impl Outbox {
     }
 
     /// The worker's call failed. Everything pauses.
-    pub(crate) fn failed(&mut self, now: Instant, worker: WorkerId, reason: &str, asked: Duration) {
+    pub(crate) fn failed(&mut self, now: Instant, worker: WorkerId, setback: &Setback) {
         self.open.remove(&worker);
-        self.server.fail(now, reason, asked);
+        self.server.fail(now, &setback.reason, setback.pause);
+        self.cut_off = setback.cut_off;
     }
 
-    /// The quota back-off of a worker that is yet to be created.
-    pub(crate) fn quota(&mut self, worker: WorkerId) -> Option<&mut Backoff> {
-        Some(&mut self.lanes.get_mut(&self.creates.get(&worker)?.profile)?.quota)
+    /// The back-off of the profile of a worker that is yet to be created.
+    pub(crate) fn admission(&mut self, worker: WorkerId) -> Option<&mut Backoff> {
+        Some(&mut self.lanes.get_mut(&self.creates.get(&worker)?.profile)?.admission)
     }
 
-    /// Tries the quotas again soon, since a pod has given its share back.
+    /// Tries the held profiles again soon, since a pod has given its share of the quota back.
     pub(crate) fn room_freed(&mut self, now: Instant) {
         for lane in self.lanes.values_mut() {
-            if let Some(reason) = lane.quota.reason().map(str::to_owned) {
-                lane.quota.reset();
-                lane.quota.fail(now, &reason, Duration::ZERO);
+            if let Some(reason) = lane.admission.reason().map(str::to_owned) {
+                lane.admission.reset();
+                lane.admission.fail(now, &reason, Duration::ZERO);
             }
         }
     }
@@ -168,12 +173,12 @@ impl Outbox {
     /// The trouble that holds the worker's create back, if any does.
     pub(crate) fn hindrance(&self, worker: WorkerId) -> Option<&str> {
         let lane = self.lanes.get(&self.creates.get(&worker)?.profile)?;
-        self.server.reason().or(lane.quota.reason())
+        self.server.reason().or(lane.admission.reason())
     }
 
-    /// Why calls are failing, if any are waiting to be repeated.
+    /// Why the server cannot be reached, if calls are waiting for it.
     pub(crate) fn trouble(&self) -> Option<&str> {
-        self.server.reason().filter(|_| !self.is_idle())
+        self.server.reason().filter(|_| self.cut_off && !self.is_idle())
     }
 
     pub(crate) fn uncreated(&self) -> Vec<WorkerId> {

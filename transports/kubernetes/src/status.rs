@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{
-    Container, ContainerState, ContainerStateTerminated, ContainerStatus, Pod, PodCondition,
-    PodStatus,
+    Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodStatus,
 };
 use kube::ResourceExt;
 use wharfinger::{Exit, ExitCause};
@@ -27,11 +26,26 @@ pub(crate) enum Stage {
 pub(crate) enum Obstacle {
     /// No retry can help.
     ImageName,
-    /// The pull of this image fails.
-    ImagePull(String),
+    /// The last pull of this image failed. The next may be under way.
+    PullFailed(String),
+    /// The node paused before the next pull of this image, which may be under way by now.
+    PullBackOff(String),
+    /// The node does not have this image, and may not pull it.
+    NeverPulled(String),
     /// A Secret or ConfigMap is missing, say.
     Config,
     Runtime,
+}
+
+impl Obstacle {
+    pub(crate) fn image(&self) -> Option<&str> {
+        match self {
+            Self::PullFailed(image) | Self::PullBackOff(image) | Self::NeverPulled(image) => {
+                Some(image)
+            }
+            _ => None,
+        }
+    }
 }
 
 pub(crate) fn node(pod: &Pod) -> Option<&str> {
@@ -50,13 +64,14 @@ pub(crate) fn is_husk(pod: &Pod) -> bool {
     grace(pod).is_some_and(|grace| grace.is_zero()) && !pod.finalizers().is_empty()
 }
 
-pub(crate) fn images(pod: &Pod) -> impl Iterator<Item = &str> {
-    containers(pod).filter_map(|container| container.image.as_deref())
+/// Whether the kubelet itself ended the pod or would not admit it.
+pub(crate) fn was_turned_away(pod: &Pod) -> bool {
+    pod.status.as_ref().and_then(kubelet_verdict).is_some()
 }
 
 /// Whether the worker's process has run, or still does.
 pub(crate) fn has_started(pod: &Pod) -> bool {
-    match worker_state(pod) {
+    match worker_status(pod).and_then(|worker| worker.state.as_ref()) {
         Some(state) => state.running.is_some() || state.terminated.as_ref().is_some_and(ran),
         None => matches!(phase(pod), "Running" | "Succeeded"),
     }
@@ -65,7 +80,7 @@ pub(crate) fn has_started(pod: &Pod) -> bool {
 pub(crate) fn stage(pod: &Pod) -> Stage {
     let Some(status) = &pod.status else { return Stage::Waiting(None) };
     // A sidecar keeps the pod running after the worker has ended.
-    let ended = worker_state(pod).and_then(|state| state.terminated.as_ref());
+    let ended = worker_status(pod).and_then(end_of);
     if ended.is_some() || matches!(phase(pod), "Succeeded" | "Failed") {
         return Stage::Ended(verdict(pod, status, ended));
     }
@@ -86,18 +101,21 @@ pub(crate) fn deletion(pod: &Pod) -> Exit {
 }
 
 fn verdict(pod: &Pod, status: &PodStatus, ended: Option<&ContainerStateTerminated>) -> Exit {
-    let own = ended.filter(|ended| ended.reason.as_deref() != Some(NEVER_SEEN));
-    let culprit = own.or_else(|| failed_init_container(status));
+    let own = ended.filter(|ended| !is_lost(ended));
+    let culprit = own.or_else(|| failed_init_container(pod, status));
     let code = culprit.map(|culprit| culprit.exit_code);
     // What was done to the pod comes first: the signal that followed is not the worker's fault.
     let imposed = kubelet_verdict(status)
         .or_else(|| disruption(pod))
         .or_else(|| grace(pod).map(|_| deletion(pod)));
     let exit = imposed.or_else(|| culprit.map(container_verdict)).unwrap_or_else(|| {
-        let cause = match (phase(pod), ended) {
-            ("Succeeded", _) => ExitCause::Succeeded,
-            (_, Some(_)) => ExitCause::Vanished,
-            _ => ExitCause::Failed,
+        // A sidecar's end is never the cause, but it can show what happened to the node.
+        let ends = || container_statuses(status).filter_map(end_of);
+        let witness = ends().find(|it| was_rebooted(it)).or_else(|| ends().find(|it| is_lost(it)));
+        let cause = match witness {
+            _ if phase(pod) == "Succeeded" => ExitCause::Succeeded,
+            Some(witness) => return container_verdict(witness),
+            None => ExitCause::Failed,
         };
         Exit::new(cause).with_diagnostics(sentence(&status.reason, &status.message))
     });
@@ -107,6 +125,23 @@ fn verdict(pod: &Pod, status: &PodStatus, ended: Option<&ContainerStateTerminate
 /// The kubelet's word for a container that it has lost track of, or never started.
 const NEVER_SEEN: &str = "ContainerStatusUnknown";
 
+fn is_lost(ended: &ContainerStateTerminated) -> bool {
+    ended.reason.as_deref() == Some(NEVER_SEEN)
+}
+
+/// What the runtime says of a container that ran when the machine went down. A process that itself
+/// exits with 255 has the reason `Error`.
+fn was_rebooted(ended: &ContainerStateTerminated) -> bool {
+    (ended.exit_code, ended.reason.as_deref()) == (255, Some("Unknown"))
+}
+
+/// A running container that the kubelet has lost shows as waiting, with its end as its last state.
+fn end_of(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    let state = container.state.as_ref()?;
+    let last = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
+    state.terminated.as_ref().or(last.filter(|last| state.waiting.is_some() && is_lost(last)))
+}
+
 fn ran(ended: &ContainerStateTerminated) -> bool {
     !matches!(ended.reason.as_deref(), Some("StartError" | "ContainerCannotRun" | NEVER_SEEN))
 }
@@ -115,6 +150,11 @@ fn container_verdict(ended: &ContainerStateTerminated) -> Exit {
     let cause = match (ended.exit_code, ended.reason.as_deref()) {
         (0, _) => return Exit::new(ExitCause::Succeeded),
         (_, Some("OOMKilled")) => ExitCause::LimitExceeded,
+        _ if was_rebooted(ended) => {
+            let why = "the node restarted while the container ran";
+            return Exit::new(ExitCause::NodeLost).with_diagnostics(why);
+        }
+        _ if is_lost(ended) => ExitCause::Vanished,
         _ if ran(ended) => ExitCause::Failed,
         _ => ExitCause::LaunchFailed,
     };
@@ -154,17 +194,18 @@ fn disruption(pod: &Pod) -> Option<Exit> {
 fn obstacle(pod: &Pod, status: &PodStatus) -> Option<Stage> {
     container_statuses(status).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let image = || {
+            let asked = containers(pod).find(|asked| asked.name == container.name);
+            asked.and_then(|asked| asked.image.clone()).unwrap_or_default()
+        };
         let obstacle = match waiting.reason.as_deref()? {
             "InvalidImageName" => Obstacle::ImageName,
             "ErrImagePull"
-            | "ImagePullBackOff"
-            | "ErrImageNeverPull"
             | "ImageInspectError"
             | "RegistryUnavailable"
-            | "SignatureValidationFailed" => {
-                let asked = containers(pod).find(|asked| asked.name == container.name);
-                Obstacle::ImagePull(asked.and_then(|asked| asked.image.clone()).unwrap_or_default())
-            }
+            | "SignatureValidationFailed" => Obstacle::PullFailed(image()),
+            "ImagePullBackOff" => Obstacle::PullBackOff(image()),
+            "ErrImageNeverPull" => Obstacle::NeverPulled(image()),
             "CreateContainerConfigError" | "CrashLoopBackOff" => Obstacle::Config,
             "CreateContainerError" | "RunContainerError" => Obstacle::Runtime,
             _ => return None,
@@ -181,19 +222,26 @@ fn wait_reason(status: &PodStatus) -> Option<String> {
     Some(sentence(&waiting.reason, &waiting.message))
 }
 
-fn failed_init_container(status: &PodStatus) -> Option<&ContainerStateTerminated> {
-    let states = status.init_container_statuses.iter().flatten();
-    states.filter_map(|c| c.state.as_ref()?.terminated.as_ref()).find(|ended| ended.exit_code != 0)
+/// Sidecars are init containers too, and are killed once another has failed.
+fn failed_init_container<'a>(
+    pod: &Pod,
+    status: &'a PodStatus,
+) -> Option<&'a ContainerStateTerminated> {
+    let is_sidecar = |name: &str| {
+        containers(pod).any(|it| it.name == name && it.restart_policy.as_deref() == Some("Always"))
+    };
+    let inits = status.init_container_statuses.iter().flatten().filter(|it| !is_sidecar(&it.name));
+    inits.filter_map(end_of).find(|ended| ended.exit_code != 0 && !is_lost(ended))
 }
 
-fn worker_state(pod: &Pod) -> Option<&ContainerState> {
+fn worker_status(pod: &Pod) -> Option<&ContainerStatus> {
     let first = || Some(&pod.spec.as_ref()?.containers.first()?.name);
     let name = pod.annotations().get(WORKER_CONTAINER).or_else(first)?;
     let statuses = pod.status.as_ref()?.container_statuses.as_ref()?;
-    statuses.iter().find(|container| container.name == *name)?.state.as_ref()
+    statuses.iter().find(|container| container.name == *name)
 }
 
-fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
+pub(crate) fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
     pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers))
 }
 

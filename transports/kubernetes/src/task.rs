@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -17,12 +17,14 @@ use wharfinger::message::{
 };
 
 use crate::KubernetesConfig;
-use crate::calls::{Reply, Server};
+use crate::calls::{Reply, Server, Unprepared};
+use crate::lease::{Lease, LeaseNews};
 use crate::ledger::Ledger;
 use crate::mailbox::Mailbox;
 use crate::names::AppName;
 use crate::nodes::Nodes;
 use crate::pod::PodFactory;
+use crate::setback::keeping_retry_after;
 use crate::watch::Watch;
 
 pub(crate) struct Task {
@@ -32,12 +34,15 @@ pub(crate) struct Task {
     mailbox: Mailbox,
     ledger: Ledger,
     nodes: Nodes,
+    lease: Option<Lease>,
     pod_watch: Watch<Pod>,
     node_watch: Watch<Node>,
     calls: FuturesUnordered<BoxFuture<'static, Answer>>,
     phase: Phase,
     /// Whether a `Register` is yet to be answered.
     registering: bool,
+    /// The server has asked for no new try at a session before this.
+    prepare_at: Instant,
     /// What waits for a list that is yet to begin.
     awaiting_list: Vec<Purpose>,
     /// What waits for the end of the present list.
@@ -45,14 +50,17 @@ pub(crate) struct Task {
 }
 
 enum Answer {
-    Prepared(Result<Option<OwnerReference>, TransportError>),
+    Prepared(Result<Option<OwnerReference>, Unprepared>),
     Call(WorkerId, Reply),
+    LeaseReleased,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     New,
     Preparing,
+    /// The Lease is yet to be won.
+    Claiming,
     Listing,
     /// The pods are known, and the nodes may not be.
     Listed,
@@ -63,6 +71,8 @@ enum Phase {
     Finishing,
     /// None is known, and a list is to show that none was missed.
     Confirming,
+    /// The Lease is being given up.
+    Releasing,
     Finished,
 }
 
@@ -79,18 +89,22 @@ impl Task {
         config: KubernetesConfig,
         mailbox: Mailbox,
     ) -> Self {
+        let client = keeping_retry_after(client);
         let namespace = config.namespace.as_deref().unwrap_or(client.default_namespace());
         let server = Server::new(client.clone(), namespace.into(), app.clone());
         let ours = watcher::Config::default().labels(&app.selector());
+        let leases = Api::namespaced(client.clone(), namespace);
         Self {
+            lease: config.lease.map(|duration| Lease::new(leases, app.lease_name(), duration)),
             factory: PodFactory::new(app.clone(), namespace.into(), config.clone()),
             ledger: Ledger::new(app, &config, mailbox.clone()),
-            nodes: Nodes::new(config.rack_label.clone(), mailbox.clone()),
+            nodes: Nodes::new(&config, mailbox.clone()),
             pod_watch: Watch::new(server.pods(), ours, config.max_backoff),
             node_watch: Watch::new(Api::all(client), <_>::default(), config.max_backoff),
             calls: FuturesUnordered::new(),
             phase: Phase::New,
             registering: false,
+            prepare_at: Instant::now(),
             awaiting_list: Vec::new(),
             in_list: Vec::new(),
             config,
@@ -104,10 +118,10 @@ impl Task {
         loop {
             let now = Instant::now();
             self.advance(now);
-            let wake_at = self.ledger.wake_at(now);
+            let wake_at = self.ledger.wake_at(now).into_iter().chain(self.nodes.wake_at()).min();
             tokio::select! {
                 request = requests.recv() => {
-                    let Some(request) = request else { return };
+                    let Some(request) = request else { break };
                     self.handle_request(request);
                     // A delete that is already here can still save its create from going out.
                     while let Ok(request) = requests.try_recv() {
@@ -115,22 +129,30 @@ impl Task {
                     }
                 }
                 Some(answer) = self.calls.next() => self.handle_answer(answer),
+                Some(news) = OptionFuture::from(self.lease.as_mut().map(Lease::next)) => {
+                    self.handle_lease_news(news);
+                }
                 change = self.pod_watch.next() => match change {
                     Ok(change) => self.handle_pod_change(change),
                     Err(reason) => self.handle_gap(reason),
                 },
                 change = self.node_watch.next() => match change {
-                    Ok(change) => self.nodes.handle(change, &mut self.ledger),
+                    Ok(change) => self.nodes.handle(Instant::now(), change, &mut self.ledger),
                     Err(reason) => self.handle_gap(reason),
                 },
                 () = sleep_until(wake_at.unwrap_or(now)), if wake_at.is_some() => {}
             }
         }
+        self.calls.clear();
+        self.release_lease().await;
     }
 
     fn advance(&mut self, now: Instant) {
         let missed = self.ledger.handle_timeout(now);
-        while let Some((worker, call)) = self.ledger.next_call(now) {
+        self.nodes.handle_timeout(now);
+        while self.lease_objection(now).is_none()
+            && let Some((worker, call)) = self.ledger.next_call(now)
+        {
             let reply = self.server.clone().send(worker, call);
             self.calls.push(reply.map(move |reply| Answer::Call(worker, reply)).boxed());
         }
@@ -151,16 +173,31 @@ impl Task {
         {
             self.mailbox.post(Event::Registered(Session::new(View::Create).with_attempt(attempt)));
         }
-        if self.phase == Phase::Finished {
+        if matches!(self.phase, Phase::Releasing | Phase::Finished) {
             mem::take(&mut self.awaiting_list).into_iter().for_each(|purpose| self.listed(purpose));
-        } else if missed || !self.awaiting_list.is_empty() {
+        } else if self.owns_pods() && (missed || !self.awaiting_list.is_empty()) {
             self.pod_watch.relist();
         }
     }
 
+    /// Whether the pods of the application's name are this master's, and not another's.
+    fn owns_pods(&self) -> bool {
+        self.lease.as_ref().is_none_or(Lease::was_won)
+    }
+
+    fn lease_objection(&self, now: Instant) -> Option<&str> {
+        self.lease.as_ref()?.objection(now)
+    }
+
+    fn release_lease(&mut self) -> impl Future<Output = Answer> + Send + use<> {
+        OptionFuture::from(self.lease.as_mut().map(Lease::release)).map(|_| Answer::LeaseReleased)
+    }
+
     fn handle_request(&mut self, request: Request) {
-        let in_session =
-            !matches!(self.phase, Phase::New | Phase::Preparing | Phase::Listing | Phase::Listed);
+        let in_session = !matches!(
+            self.phase,
+            Phase::New | Phase::Preparing | Phase::Claiming | Phase::Listing | Phase::Listed
+        );
         match request {
             Request::Register(_) => self.register(),
             Request::Update(batch) if in_session => self.update(&batch),
@@ -170,7 +207,7 @@ impl Task {
             Request::Finish(_) => self.finish(),
             Request::List(id) => self.awaiting_list.push(Purpose::List(id)),
             Request::Create(create) if in_session => {
-                let build = || self.factory.build(&create);
+                let build = || self.factory.build(&create, self.nodes.labels());
                 self.ledger.create(create.worker(), create.profile().id(), build);
             }
             Request::Create(create) => {
@@ -187,24 +224,58 @@ impl Task {
         match self.phase {
             Phase::New => {
                 self.phase = Phase::Preparing;
-                let owner_pod = self.config.owner_pod.clone();
-                let prepared = self.server.clone().prepare(self.config.node_watch, owner_pod);
+                let prepared = self.server.clone().prepare(self.config.clone());
+                let prepared = sleep_until(self.prepare_at).then(|()| prepared);
                 self.calls.push(prepared.map(Answer::Prepared).boxed());
             }
-            Phase::Finishing | Phase::Confirming | Phase::Finished => {
+            Phase::Claiming => self.claim(),
+            Phase::Finishing | Phase::Confirming | Phase::Releasing | Phase::Finished => {
                 self.fail_registration(TransportError::fatal("the application has finished"));
             }
             _ => {}
         }
     }
 
+    fn claim(&mut self) {
+        self.phase = Phase::Claiming;
+        match &mut self.lease {
+            Some(lease) => lease.claim(Instant::now()),
+            None => self.begin_listing(),
+        }
+    }
+
+    fn begin_listing(&mut self) {
+        self.phase = Phase::Listing;
+        self.awaiting_list.push(Purpose::Register);
+        if self.config.node_watch {
+            self.node_watch.relist();
+        }
+    }
+
+    fn handle_lease_news(&mut self, news: LeaseNews) {
+        match (news, self.phase) {
+            (LeaseNews::Held, Phase::Claiming) => self.begin_listing(),
+            (LeaseNews::NotYet(why), Phase::Claiming) => {
+                self.fail_registration(TransportError::transient(why));
+            }
+            (LeaseNews::Held | LeaseNews::NotYet(_), _) => {}
+            (LeaseNews::Lost(why), _) => {
+                self.stop_work();
+                self.phase = Phase::Finished;
+                self.mailbox.post(Event::ShutDown(why));
+            }
+        }
+    }
+
     /// Kubernetes takes no heartbeat, so the state of the watch and the calls stands for its
-    /// answer. That puts an outage under the master's time limit.
+    /// answer. That puts an outage under the master's time limit. A server that answers and makes no
+    /// pods is no outage: the workers wait.
     fn update(&mut self, batch: &Batch) {
         if !batch.blacklist_additions().is_empty() {
             self.ledger.report_unplaced();
         }
         let trouble = self.pod_watch.trouble().or(self.ledger.trouble());
+        let trouble = trouble.or(self.lease_objection(Instant::now()));
         let outcome =
             trouble.map_or(BatchOutcome::Applied, |why| BatchOutcome::Unknown(why.into()));
         self.mailbox.post(Event::Answered(batch.id(), outcome));
@@ -213,12 +284,28 @@ impl Task {
     fn finish(&mut self) {
         match self.phase {
             Phase::Finished => self.mailbox.post(Event::Finished),
-            Phase::Finishing | Phase::Confirming => {}
+            Phase::Finishing | Phase::Confirming | Phase::Releasing => {}
+            _ if !self.owns_pods() => self.leave(),
             _ => {
                 self.phase = Phase::Finishing;
                 self.ledger.close();
             }
         }
+    }
+
+    /// Ends a finish that has no pod to delete.
+    fn leave(&mut self) {
+        self.stop_work();
+        self.phase = Phase::Releasing;
+        let released = self.release_lease().boxed();
+        self.calls.push(released);
+    }
+
+    /// Any later pod of this name belongs to the application's next run, or to its next master.
+    fn stop_work(&mut self) {
+        self.pod_watch.stop();
+        self.node_watch.stop();
+        self.calls.clear();
     }
 
     fn handle_answer(&mut self, answer: Answer) {
@@ -227,15 +314,22 @@ impl Task {
             Answer::Prepared(_) if self.phase != Phase::Preparing => {}
             Answer::Prepared(Ok(owner)) => {
                 self.factory.add_owner(owner);
-                self.phase = Phase::Listing;
-                self.awaiting_list.push(Purpose::Register);
-                if self.config.node_watch {
-                    self.node_watch.relist();
-                }
+                self.claim();
             }
-            Answer::Prepared(Err(error)) => {
+            Answer::Prepared(Err(unprepared)) => {
                 self.phase = Phase::New;
+                let error = match unprepared {
+                    Unprepared::ForNow(setback) => {
+                        self.prepare_at = Instant::now() + setback.pause;
+                        TransportError::transient(setback.reason)
+                    }
+                    Unprepared::ForGood(why) => TransportError::fatal(why),
+                };
                 self.fail_registration(error);
+            }
+            Answer::LeaseReleased => {
+                self.phase = Phase::Finished;
+                self.mailbox.post(Event::Finished);
             }
         }
     }
@@ -261,13 +355,8 @@ impl Task {
             Purpose::Register if self.phase == Phase::Listing => self.phase = Phase::Listed,
             Purpose::Register => {}
             Purpose::List(id) => self.mailbox.post(Event::Listed(id, self.ledger.containers())),
-            Purpose::Finish if self.ledger.is_empty() => {
-                self.phase = Phase::Finished;
-                // Any later pod of this name belongs to the application's next run.
-                self.pod_watch.stop();
-                self.node_watch.stop();
-                self.mailbox.post(Event::Finished);
-            }
+            Purpose::Finish if self.phase != Phase::Confirming => {}
+            Purpose::Finish if self.ledger.is_empty() => self.leave(),
             Purpose::Finish => self.phase = Phase::Finishing,
         }
     }

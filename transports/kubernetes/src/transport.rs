@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::task::Waker;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 use kube::{Client, Config};
 use tokio::runtime;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -14,12 +14,13 @@ use wharfinger::transport::ResourceManager;
 use crate::mailbox::Mailbox;
 use crate::names::AppName;
 use crate::task::Task;
-use crate::{Error, KubernetesConfig, pod};
+use crate::{Error, KubernetesConfig, kubeconfig, pod};
 
 /// A [`ResourceManager`] whose workers are pods.
 ///
 /// `application` is the name that the pods bear. A transport adopts the pods of that name in its
-/// namespace, so a restarted master must use the same one, and no two live masters may.
+/// namespace, so a restarted master must use the same one, and no two live masters may unless
+/// they hold a [Lease](KubernetesConfig::with_lease).
 ///
 /// Nothing is sent before the first request. Dropping the transport leaves the pods running, for
 /// the next master: only [`Request::Finish`] deletes them.
@@ -52,7 +53,7 @@ impl Kubernetes {
     /// Uses the kubeconfig that `kubectl` would, or else the in-cluster account, on a thread of its
     /// own. The host needs no runtime.
     pub fn connect(application: &str, config: KubernetesConfig) -> Result<Self, Error> {
-        Self::on_thread(application, config, async || Config::infer().await.map_err(Error::client))
+        Self::on_thread(application, config, kubeconfig::infer)
     }
 
     /// Uses the current context of the kubeconfig at `path` and nothing else, on a thread of its
@@ -63,16 +64,13 @@ impl Kubernetes {
         config: KubernetesConfig,
     ) -> Result<Self, Error> {
         let file = Kubeconfig::read_from(path).map_err(Error::client)?;
-        Self::on_thread(application, config, async || {
-            let options = KubeConfigOptions::default();
-            Config::from_custom_kubeconfig(file, &options).await.map_err(Error::client)
-        })
+        Self::on_thread(application, config, || kubeconfig::load(file))
     }
 
     fn on_thread(
         application: &str,
         config: KubernetesConfig,
-        load: impl AsyncFnOnce() -> Result<Config, Error> + Send + 'static,
+        load: impl FnOnce() -> Result<Config, Error> + Send + 'static,
     ) -> Result<Self, Error> {
         let app = check(application, &config)?;
         let (answer, answered) = std::sync::mpsc::channel();
@@ -80,7 +78,7 @@ impl Kubernetes {
             let runtime = runtime::Builder::new_current_thread().enable_all().build();
             let runtime = runtime.map_err(Error::Thread)?;
             runtime.block_on(async {
-                let mut settings = load().await?;
+                let mut settings = load()?;
                 // Our own retries tell the host why it is waiting. The client's would not.
                 settings.default_retry = false;
                 let client = Client::try_from(settings).map_err(Error::client)?;

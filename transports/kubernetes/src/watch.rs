@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::backoff::Backoff;
-use crate::calls::{CALL_TIMEOUT, NO_ANSWER, describe};
+use crate::calls::CALL_TIMEOUT;
+use crate::setback::Setback;
 
 /// A watch that breaks sooner than this after its list has not recovered.
 const STEADY: Duration = Duration::from_secs(30);
@@ -57,12 +58,12 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watch<K> {
     /// The next change, or the reason for a gap. It is safe to cancel.
     pub(crate) async fn next(&mut self) -> Result<Event<K>, String> {
         let next = self.stream.next().map(|item| match item {
-            Some(item) => item.map_err(|error| describe(&error)),
-            None => Err("the watch ended".into()),
+            Some(item) => item.map_err(|error| Setback::of(&error)),
+            None => Err(Setback::unanswered("the watch ended".into())),
         });
         let result = match self.state {
             State::Listing { deadline } => {
-                timeout_at(deadline, next).await.unwrap_or_else(|_| Err(NO_ANSWER.into()))
+                timeout_at(deadline, next).await.unwrap_or_else(|_| Err(Setback::timed_out()))
             }
             _ => next.await,
         };
@@ -71,17 +72,17 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watch<K> {
             (Ok(Event::InitDone), state) => *state = State::Following { since: now },
             (Ok(_), State::Listing { deadline }) => *deadline = now + CALL_TIMEOUT,
             (Ok(_), _) => {}
-            (Err(reason), _) => self.recover(now, reason),
+            (Err(setback), _) => self.recover(now, setback),
         }
-        result
+        result.map_err(|setback| setback.reason)
     }
 
-    fn recover(&mut self, now: Instant, reason: &str) {
+    fn recover(&mut self, now: Instant, Setback { reason, pause, .. }: &Setback) {
         tracing::warn!(reason, "the watch broke");
         if matches!(self.state, State::Following { since } if now > since + STEADY) {
             self.backoff.reset();
         }
-        let start = self.backoff.fail(now, reason, Duration::ZERO);
+        let start = self.backoff.fail(now, reason, *pause);
         self.list_at(start);
     }
 

@@ -2,6 +2,7 @@
 //! sightings come in, and calls and events go out.
 
 mod sightings;
+mod startup;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use tokio::time::Instant;
 use wharfinger::message::{Event, LaunchResult};
 use wharfinger::{ContainerId, Exit, ExitCause, HostName, ProfileId, WorkerId};
 
+use self::startup::{Limits, Need, Precedents, Startup};
 use crate::KubernetesConfig;
 use crate::calls::{Call, Reply};
 use crate::mailbox::Mailbox;
@@ -26,7 +28,7 @@ const WATCH_LAG: Duration = Duration::from_secs(20);
 
 pub(crate) struct Ledger {
     app: AppName,
-    stuck_timeout: Duration,
+    start_limits: Limits,
     force_delete_after: Duration,
     mailbox: Mailbox,
     outbox: Outbox,
@@ -36,8 +38,7 @@ pub(crate) struct Ledger {
     deadlines: BTreeSet<(Instant, WorkerId)>,
     /// The pods that were known when the present list began, and that it has yet to show.
     unlisted: HashSet<WorkerId>,
-    /// Images that have run here. A node that cannot pull one of them is itself at fault.
-    proven_images: HashSet<String>,
+    precedents: Precedents,
     last_incarnation: u32,
     closing: bool,
 }
@@ -49,6 +50,7 @@ struct Worker {
     uid: Option<String>,
     host: Option<HostName>,
     started: bool,
+    startup: Option<Startup>,
     wait_reason: Option<String>,
     /// The exit to report when the pod ends, whatever it then says of itself.
     verdict: Option<Exit>,
@@ -68,8 +70,8 @@ enum Removal {
 enum Due {
     /// The watch should have shown the pod.
     Sighting,
-    /// The pod should have got past its obstacle.
-    Start(Exit),
+    /// The pod should have started. With what it lacks, and the words for that.
+    Start(Option<Need>, String),
     /// The deleted pod should have gone.
     Departure,
 }
@@ -78,7 +80,7 @@ impl Ledger {
     pub(crate) fn new(app: AppName, config: &KubernetesConfig, mailbox: Mailbox) -> Self {
         Self {
             app,
-            stuck_timeout: config.stuck_timeout,
+            start_limits: Limits::new(config),
             force_delete_after: config.force_delete_after,
             mailbox,
             outbox: Outbox::new(config),
@@ -87,7 +89,7 @@ impl Ledger {
             ended_order: VecDeque::new(),
             deadlines: BTreeSet::new(),
             unlisted: HashSet::new(),
-            proven_images: HashSet::new(),
+            precedents: Precedents::default(),
             last_incarnation: 0,
             closing: false,
         }
@@ -171,7 +173,7 @@ impl Ledger {
 
     pub(crate) fn handle_reply(&mut self, now: Instant, id: WorkerId, reply: Reply) {
         match &reply {
-            Reply::Failed(reason, pause) => self.outbox.failed(now, id, reason, *pause),
+            Reply::Failed(setback) => self.outbox.failed(now, id, setback),
             _ => self.outbox.answered(now, id),
         }
         match reply {
@@ -183,14 +185,14 @@ impl Ledger {
                 self.mailbox.post(Event::ShutDown(reason));
                 self.close();
             }
-            Reply::OverQuota(reason) => {
-                if let Some(quota) = self.outbox.quota(id) {
-                    quota.fail(now, &reason, Duration::ZERO);
+            Reply::Held(reason) => {
+                if let Some(admission) = self.outbox.admission(id) {
+                    admission.fail(now, &reason, Duration::ZERO);
                 }
                 self.report_hindrances();
             }
-            Reply::Failed(reason, _) => {
-                tracing::warn!(worker = %id, reason, "a call failed and will be repeated");
+            Reply::Failed(setback) => {
+                tracing::warn!(worker = %id, reason = setback.reason, "a call failed and will be repeated");
                 self.report_hindrances();
             }
         }
@@ -201,7 +203,10 @@ impl Ledger {
         let mut missed = false;
         while let Some(&(_, id)) = self.deadlines.first().filter(|(at, _)| *at <= now) {
             match self.set_deadline(id, None) {
-                Some(Due::Start(exit)) => self.fail_start(id, exit),
+                Some(Due::Start(unmet, why)) => {
+                    let exit = Exit::new(self.precedents.cause(unmet)).with_diagnostics(why);
+                    self.fail_start(id, exit);
+                }
                 Some(Due::Departure) => self.force(id),
                 Some(Due::Sighting) | None => missed = true,
             }
@@ -232,8 +237,8 @@ impl Ledger {
     }
 
     fn created(&mut self, now: Instant, id: WorkerId, uid: String) {
-        if let Some(quota) = self.outbox.quota(id) {
-            quota.succeed(now);
+        if let Some(admission) = self.outbox.admission(id) {
+            admission.succeed(now);
         }
         self.outbox.drop_create(id);
         if let Some(worker) = self.workers.get_mut(&id).filter(|worker| worker.uid.is_none()) {

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use wharfinger::message::{Event, Grant, LaunchResult, Preemption};
 use wharfinger::{Exit, ExitCause, ProfileId, WorkerId};
 
+use super::startup::{Need, Startup};
 use super::{Due, Ledger, Removal, Worker};
 use crate::status::{self, Obstacle, Stage};
 
@@ -86,12 +87,20 @@ impl Ledger {
             worker.host = Some(node.into());
             self.mailbox.post(Event::Granted(Grant::new(id, profile, node)));
         }
+        if status::has_started(pod) {
+            self.precedents.record_start(profile, pod);
+        }
         if !worker.started && worker.verdict.is_none() && status::has_started(pod) {
             worker.started = true;
             self.mailbox.post(Event::Launched(id.into(), LaunchResult::Accepted));
         }
         match (status::stage(pod), status::grace(pod)) {
-            (Stage::Ended(exit), grace) => {
+            (Stage::Ended(mut exit), grace) => {
+                if exit.cause() == ExitCause::LaunchFailed && !status::was_turned_away(pod) {
+                    let cause = self.precedents.cause(Some(Need::pod(profile, pod)));
+                    let judged = Exit::new(cause).with_diagnostics(exit.diagnostics());
+                    exit = exit.code().into_iter().fold(judged, Exit::with_code);
+                }
                 let exit = worker.verdict.clone().unwrap_or(exit);
                 self.report_exit(id, exit.clone());
                 match grace {
@@ -101,17 +110,25 @@ impl Ledger {
             }
             (_, Some(grace)) => self.follow_deletion(now, id, pod, grace),
             _ if worker.removal != Removal::Unwanted => {}
-            (Stage::Stuck(obstacle, reason), None) => {
-                self.follow_stuck(now, id, &obstacle, &reason)
-            }
             (Stage::Running, None) => {
-                self.proven_images.extend(status::images(pod).map(Into::into));
                 self.set_deadline(id, None);
+            }
+            (Stage::Stuck(obstacle, reason), None) => {
+                self.follow_start(now, id, profile, pod, Some(obstacle), &reason);
+            }
+            (Stage::Waiting(reason), None) if worker.host.is_some() => {
+                self.follow_start(
+                    now,
+                    id,
+                    profile,
+                    pod,
+                    None,
+                    reason.as_deref().unwrap_or(STARTING),
+                );
             }
             (Stage::Waiting(reason), None) => {
                 // An earlier reason must not outlive its cause.
-                let plain = if worker.host.is_some() { STARTING } else { UNPLACED };
-                let plain = worker.wait_reason.is_some().then_some(plain);
+                let plain = worker.wait_reason.is_some().then_some(UNPLACED);
                 if let Some(reason) = reason.as_deref().or(plain) {
                     self.report_wait(id, reason);
                 }
@@ -131,22 +148,25 @@ impl Ledger {
         self.await_departure(now, id, grace);
     }
 
-    fn follow_stuck(&mut self, now: Instant, id: WorkerId, obstacle: &Obstacle, reason: &str) {
+    /// The pod has a node, and has not started there.
+    fn follow_start(
+        &mut self,
+        now: Instant,
+        id: WorkerId,
+        profile: ProfileId,
+        pod: &Pod,
+        obstacle: Option<Obstacle>,
+        reason: &str,
+    ) {
         self.report_wait(id, reason);
-        let cause = match obstacle {
-            Obstacle::ImagePull(image) if self.proven_images.contains(image) => {
-                ExitCause::LaunchFailed
-            }
-            Obstacle::Runtime => ExitCause::LaunchFailed,
-            _ => ExitCause::BadLaunchSpec,
+        let Some(worker) = self.workers.get_mut(&id) else { return };
+        let why = match obstacle {
+            Some(_) => reason.to_owned(),
+            None => format!("the pod did not start within `start_timeout`: {reason}"),
         };
-        // The kubelet alternates between failing and backing off, which is all one wait.
-        let give_up_at = match self.workers.get(&id).and_then(|worker| worker.deadline.as_ref()) {
-            _ if *obstacle == Obstacle::ImageName => now,
-            Some((at, Due::Start(_))) => *at,
-            _ => now + self.stuck_timeout,
-        };
-        let exit = Exit::new(cause).with_diagnostics(reason);
-        self.set_deadline(id, Some((give_up_at, Due::Start(exit))));
+        let due = Due::Start(Need::behind(obstacle.as_ref(), profile, pod), why);
+        let startup = worker.startup.get_or_insert_with(|| Startup::new(self.start_limits, now));
+        let give_up_at = startup.see(now, obstacle);
+        self.set_deadline(id, Some((give_up_at, due)));
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::setback::Setback;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -33,6 +34,10 @@ fn running(number: u64) -> Pod {
 
 fn waiting(number: u64, reason: &str) -> Pod {
     pod(number, container("Pending", json!({"waiting": {"reason": reason}})))
+}
+
+fn busy(pause: Duration) -> Reply {
+    Reply::Failed(Setback { reason: "busy".into(), pause, cut_off: false })
 }
 
 impl Rig {
@@ -99,10 +104,9 @@ fn pauses_grow_to_the_cap_and_one_call_probes() {
     rig.create(1..=3);
     rig.calls();
     rig.wait(SECOND);
-    let busy = || Reply::Failed("busy".into(), Duration::ZERO);
-    (2..=3).for_each(|number| rig.reply(number, busy()));
+    (2..=3).for_each(|number| rig.reply(number, busy(Duration::ZERO)));
     for least in [200, 400, 800, 1600, 3200, 6400, 12_800, 15_000, 15_000] {
-        rig.reply(1, busy());
+        rig.reply(1, busy(Duration::ZERO));
         assert_eq!(rig.calls(), "");
         let pause = rig.ledger.wake_at(rig.now).unwrap() - rig.now;
         assert!((least - 1..=least * 2).contains(&pause.as_millis()), "{pause:?}");
@@ -118,7 +122,7 @@ fn a_pause_is_as_long_as_the_server_asks() {
     let mut rig = Rig::new();
     rig.create([1]);
     rig.calls();
-    rig.reply(1, Reply::Failed("busy".into(), 9 * SECOND));
+    rig.reply(1, busy(9 * SECOND));
     rig.wait(8 * SECOND);
     assert_eq!(rig.calls(), "");
     rig.wait(SECOND);
@@ -152,7 +156,7 @@ fn a_create_that_lands_after_its_worker_ended_is_deleted() {
     let mut rig = Rig::new();
     rig.create([1]);
     rig.calls();
-    rig.reply(1, Reply::Failed("timeout".into(), Duration::ZERO));
+    rig.reply(1, Reply::Failed(Setback::timed_out()));
     rig.ledger.delete(&id(1).into());
     rig.wait(SECOND);
     assert_eq!(rig.calls(), "-1");
@@ -188,9 +192,61 @@ fn a_pull_that_keeps_failing_is_one_wait_and_one_that_recovers_is_none() {
     rig.wait(59 * SECOND);
     rig.see(&waiting(1, "ImagePullBackOff"));
     rig.see(&running(2));
-    assert_eq!(rig.calls(), "");
     rig.wait(SECOND);
+    assert_eq!(rig.calls(), "");
+    rig.see(&waiting(1, "ErrImagePull"));
+    rig.wait(Duration::ZERO);
     assert_eq!(rig.calls(), "-1");
+}
+
+#[test]
+fn a_pull_that_may_be_under_way_has_the_long_limit() {
+    for reason in ["ContainerCreating", "ErrImagePull", "ImagePullBackOff"] {
+        let mut rig = Rig::new();
+        rig.see(&waiting(1, reason));
+        rig.wait(1799 * SECOND);
+        rig.see(&waiting(1, reason));
+        rig.wait(Duration::ZERO);
+        assert_eq!(rig.calls(), "", "{reason}");
+        rig.wait(SECOND);
+        assert_eq!(rig.calls(), "-1", "{reason}");
+    }
+}
+
+#[test]
+fn a_node_is_blamed_for_a_start_only_once_the_same_pod_has_started_elsewhere() {
+    use ExitCause::{BadLaunchSpec, LaunchFailed};
+    let mut other_volumes = running(2);
+    let volumes = serde_json::from_value(json!([{"name": "v", "secret": {"secretName": "s"}}]));
+    other_volumes.spec.as_mut().unwrap().volumes = volumes.unwrap();
+    let cases = [
+        ("ContainerCreating", [BadLaunchSpec, BadLaunchSpec, LaunchFailed]),
+        ("CreateContainerError", [BadLaunchSpec, BadLaunchSpec, LaunchFailed]),
+        ("ImagePullBackOff", [BadLaunchSpec, LaunchFailed, LaunchFailed]),
+        ("ErrImageNeverPull", [BadLaunchSpec, LaunchFailed, LaunchFailed]),
+        ("CreateContainerConfigError", [BadLaunchSpec; 3]),
+    ];
+    for (reason, expected) in cases {
+        let causes = [None, Some(other_volumes.clone()), Some(running(2))].map(|meanwhile| {
+            let mut rig = Rig::new();
+            rig.see(&waiting(1, reason));
+            meanwhile.iter().for_each(|pod| rig.see(pod));
+            rig.wait(1800 * SECOND);
+            assert_eq!(rig.calls(), "-1");
+            rig.reply(1, Reply::Gone);
+            rig.causes()[0]
+        });
+        assert_eq!(causes, expected, "{reason}");
+    }
+}
+
+#[test]
+fn a_placed_pod_is_said_to_wait_before_its_node_has_spoken() {
+    let mut rig = Rig::new();
+    rig.create([1]);
+    rig.see(&pod(1, json!({"phase": "Pending"})));
+    let events: Vec<_> = std::iter::from_fn(|| rig.ledger.mailbox.take()).collect();
+    assert!(matches!(events[..], [Event::Granted(_), Event::Waiting(..)]), "{events:?}");
 }
 
 #[test]
@@ -219,7 +275,10 @@ fn each_end_gets_its_verdict_once_and_its_pod_is_deleted() {
             json!([{"type": "DisruptionTarget", "status": "True", "reason": reason}]);
         status
     };
-    let init = json!([{"name": "init", "state": {"terminated": {"exitCode": 2}}}]);
+    let in_init = |code: i32, reason: &str| {
+        let state = json!({"terminated": {"exitCode": code, "reason": reason}});
+        json!({"phase": "Failed", "initContainerStatuses": [{"name": "init", "state": state}]})
+    };
     let cases = [
         (ended("Succeeded", 0, "Completed"), ExitCause::Succeeded),
         (ended("Succeeded", 0, "OOMKilled"), ExitCause::Succeeded),
@@ -228,7 +287,11 @@ fn each_end_gets_its_verdict_once_and_its_pod_is_deleted() {
         (ended("Failed", 137, "OOMKilled"), ExitCause::LimitExceeded),
         (ended("Failed", 128, "StartError"), ExitCause::LaunchFailed),
         (ended("Failed", 137, "ContainerStatusUnknown"), ExitCause::Vanished),
-        (json!({"phase": "Failed", "initContainerStatuses": init}), ExitCause::Failed),
+        (ended("Failed", 255, "Unknown"), ExitCause::NodeLost),
+        (ended("Failed", 255, "Error"), ExitCause::Failed),
+        (in_init(2, "Error"), ExitCause::Failed),
+        (in_init(255, "Unknown"), ExitCause::NodeLost),
+        (in_init(137, "ContainerStatusUnknown"), ExitCause::Vanished),
         (imposed("Evicted", "The node was low on resource: memory."), ExitCause::Preempted),
         (imposed("Evicted", "Usage of volume \"v\" exceeds the limit"), ExitCause::LimitExceeded),
         (imposed("Evicted", "The node had condition: [DiskPressure]."), ExitCause::NodeFault),

@@ -7,8 +7,8 @@ use wharfinger::message::Create;
 use wharfinger::{HostName, Locality};
 
 use crate::names::{is_dns_subdomain, is_label_value};
+use crate::node_labels::NodeLabels;
 
-/// The `kubernetes.io/hostname` label can differ from the name that a pod's status gives.
 const NODE_NAME: &str = "metadata.name";
 /// The scheduler adds up the weights that a node meets, so the last host still beats its rack.
 const HOST_WEIGHTS: std::ops::RangeInclusive<i32> = 60..=100;
@@ -19,8 +19,10 @@ pub(super) fn merge(
     affinity: &mut NodeAffinity,
     create: &Create,
     rack_label: &str,
+    nodes: &NodeLabels,
 ) -> Result<(), String> {
-    let hosts: Vec<_> = node_names(create.hosts()).map(|name| by_name("In", [name])).collect();
+    let hosts: Vec<_> =
+        node_names(create.hosts()).map(|name| by_node("In", [name], nodes)).collect();
     let racks = create.racks().iter().map(|rack| rack.as_str()).filter(|rack| is_label_value(rack));
     let racks: Vec<_> = racks.map(str::to_owned).collect();
     let racks = (!racks.is_empty()).then(|| by_label(rack_label, "In", Some(racks)));
@@ -35,8 +37,10 @@ pub(super) fn merge(
         };
         require_one_of(affinity, &[term]);
     }
-    if node_names(create.avoided()).next().is_some() {
-        require_one_of(affinity, &[by_name("NotIn", node_names(create.avoided()))]);
+    // Naming a node that is gone would steer nothing, and could still keep an autoscaler away.
+    let avoided: Vec<_> = node_names(create.avoided()).filter(|it| nodes.may_exist(it)).collect();
+    if !avoided.is_empty() {
+        require_one_of(affinity, &[by_node("NotIn", avoided, nodes)]);
     }
 
     let weights = HOST_WEIGHTS.rev().step_by(10).chain(std::iter::repeat(*HOST_WEIGHTS.start()));
@@ -79,7 +83,7 @@ fn require_one_of(affinity: &mut NodeAffinity, choices: &[NodeSelectorTerm]) {
 
 fn both(one: &NodeSelectorTerm, other: &NodeSelectorTerm) -> NodeSelectorTerm {
     let join = |one: &Option<Vec<_>>, other: &Option<Vec<_>>| {
-        Some(one.iter().chain(other).flatten().cloned().collect())
+        unless_empty(one.iter().chain(other).flatten().cloned().collect())
     };
     NodeSelectorTerm {
         match_expressions: join(&one.match_expressions, &other.match_expressions),
@@ -93,10 +97,29 @@ fn node_names(hosts: &[HostName]) -> impl Iterator<Item = String> {
     names.filter(|name| is_dns_subdomain(name))
 }
 
-/// A requirement on a field takes exactly one value.
-fn by_name(operator: &str, names: impl IntoIterator<Item = String>) -> NodeSelectorTerm {
-    let fields = names.into_iter().map(|name| requirement(NODE_NAME, operator, Some(vec![name])));
-    NodeSelectorTerm { match_fields: Some(fields.collect()), match_expressions: None }
+/// Names each node by its label where that is known, and otherwise by the field, which takes
+/// exactly one value.
+fn by_node(
+    operator: &str,
+    names: impl IntoIterator<Item = String>,
+    nodes: &NodeLabels,
+) -> NodeSelectorTerm {
+    let (mut values, mut fields) = (Vec::new(), Vec::new());
+    for name in names {
+        match nodes.value(&name) {
+            Some(value) => values.push(value),
+            None => fields.push(requirement(NODE_NAME, operator, Some(vec![name]))),
+        }
+    }
+    let by_value = |values| vec![requirement(nodes.key(), operator, Some(values))];
+    NodeSelectorTerm {
+        match_expressions: unless_empty(values).map(by_value),
+        match_fields: unless_empty(fields),
+    }
+}
+
+fn unless_empty<T>(items: Vec<T>) -> Option<Vec<T>> {
+    (!items.is_empty()).then_some(items)
 }
 
 fn by_label(key: &str, operator: &str, values: Option<Vec<String>>) -> NodeSelectorTerm {

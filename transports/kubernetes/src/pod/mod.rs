@@ -11,6 +11,7 @@ use wharfinger::message::Create;
 use wharfinger::{Bytes, Resources};
 
 use crate::names::{AppName, WORKER_CONTAINER};
+use crate::node_labels::NodeLabels;
 use crate::{Error, KubernetesConfig};
 
 pub(crate) struct PodFactory {
@@ -30,7 +31,7 @@ impl PodFactory {
     }
 
     /// The pod for `create`, or why there can be none.
-    pub(crate) fn build(&self, create: &Create) -> Result<Pod, String> {
+    pub(crate) fn build(&self, create: &Create, nodes: &NodeLabels) -> Result<Pod, String> {
         let PodTemplateSpec { metadata, spec } = self.config.template.clone();
         let mut pod = Pod { metadata: metadata.unwrap_or_default(), spec, status: None };
         pod.owner_references_mut().extend_from_slice(&self.owners);
@@ -41,7 +42,7 @@ impl PodFactory {
             spec.containers.push(Container::default());
         }
         let mut placement = spec.affinity.as_mut().and_then(|all| all.node_affinity.take());
-        affinity::merge(placement.get_or_insert_default(), create, &self.config.rack_label)?;
+        affinity::merge(placement.get_or_insert_default(), create, &self.config.rack_label, nodes)?;
         if placement != Some(NodeAffinity::default()) {
             spec.affinity.get_or_insert_default().node_affinity = placement;
         }

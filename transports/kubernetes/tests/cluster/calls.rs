@@ -1,16 +1,18 @@
 //! Calls that fail or repeat, and gaps in the watch.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::Method;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::Patch;
+use kube::Api;
+use kube::api::{Patch, PostParams};
 use serde_json::json;
-use wharfinger::message::{Batch, BatchId, BatchOutcome, Event, Request};
-use wharfinger::{ExitCause, Profile};
-use wharfinger_kubernetes::{APPLICATION_LABEL, Kubernetes};
+use wharfinger::message::{Event, Registration, Request};
+use wharfinger::{ExitCause, Profile, ProfileId};
+use wharfinger_kubernetes::{APPLICATION_LABEL, Kubernetes, PROFILE_LABEL};
 
-use crate::support::{Bare, Cable, Fault, Faults, RUNTIME, Site, eventually};
+use crate::support::{Bare, Cable, Fault, Faults, RUNTIME, Site, eventually, object};
 
 #[test]
 fn a_create_that_is_sent_twice_makes_one_pod() {
@@ -52,6 +54,81 @@ fn creates_wait_out_429_and_5xx_and_say_why() {
     let log = faults.take_log();
     let creates = log.iter().filter(|(method, _)| method == Method::POST).map(|(_, code)| *code);
     assert_eq!(creates.collect::<Vec<_>>(), [429, 500, 503, 201, 201, 201]);
+}
+
+#[test]
+fn a_server_that_answers_is_no_lost_manager_whatever_it_says() {
+    let site = Site::new("answers", 1);
+    let faults = Faults::default();
+    let mut bare = Bare::registered(faults.connect(&site, site.config()));
+    faults.inject(Method::POST, [Fault::Refuse(500); 1000]);
+
+    let worker = bare.create(Profile::default());
+
+    bare.expect_wait(worker, "answered 500: come back later");
+    assert_eq!(bare.heartbeat(), Ok(()));
+}
+
+#[test]
+fn a_webhook_that_is_down_holds_back_only_the_profile_that_it_checks() {
+    let site = Site::new("webhook", 1);
+    let dead_end = Cable::to(&site);
+    dead_end.set_plugged(false);
+    let hooks = Api::<ValidatingWebhookConfiguration>::all(site.admin.clone());
+    let hook = object(json!({"metadata": {"name": site.name}, "webhooks": [{
+        "name": "policy.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": format!("https://127.0.0.1:{}", dead_end.port)},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": site.name}},
+        "objectSelector": {"matchLabels": {PROFILE_LABEL: "1"}},
+        "rules": [{
+            "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"],
+        }],
+    }]}));
+    RUNTIME.block_on(hooks.create(&<_>::default(), &hook)).unwrap();
+    let probe: Pod = object(json!({
+        "metadata": {"name": "probe", "labels": {PROFILE_LABEL: "1"}},
+        "spec": {"containers": [{"name": "c", "image": "i"}]},
+    }));
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+    eventually("the webhook to apply", || {
+        RUNTIME.block_on(site.api().create(&dry_run, &probe)).err()
+    });
+    let mut bare = Bare::registered(site.connect(site.config()));
+
+    let checked = bare.create(Profile::default().with_id(ProfileId::new(1)));
+    bare.expect_wait(checked, "failed calling webhook \"policy.example.com\"");
+    assert_eq!(bare.heartbeat(), Ok(()));
+    let other = bare.create(Profile::default());
+    bare.expect_start(other);
+    assert!(!bare.log.iter().any(|event| match event {
+        Event::Waiting(id, why) => *id == other.into() && why.contains("webhook"),
+        _ => false,
+    }));
+
+    RUNTIME.block_on(hooks.delete(site.name, &<_>::default())).unwrap();
+    bare.expect_start(checked);
+}
+
+#[test]
+fn a_delay_that_is_only_in_the_header_is_honoured_by_lists_and_creates() {
+    let site = Site::new("throttled", 1);
+    let (faults, asked) = (Faults::default(), Duration::from_secs(3));
+    let throttle = [Fault::Throttle(asked.as_secs())];
+
+    faults.inject(Method::GET, throttle);
+    let before = Instant::now();
+    let mut bare = Bare::registering(faults.connect(&site, site.config()));
+    bare.expect("the refusal", |event| matches!(event, Event::Failed(_)).then_some(()));
+    bare.submit(Request::Register(Registration::default()));
+    bare.expect("the session", |event| matches!(event, Event::Registered(_)).then_some(()));
+    assert!(before.elapsed() >= asked);
+
+    faults.inject(Method::POST, throttle);
+    let before = Instant::now();
+    let worker = bare.create(Profile::default());
+    bare.expect_start(worker);
+    assert!(before.elapsed() >= asked);
+    bare.expect_wait(worker, "answered 429: Too many requests");
 }
 
 #[test]
@@ -99,16 +176,7 @@ fn a_fresh_list_finds_what_happened_in_a_gap() {
     let [kept, deleted, failed, impersonated] = workers;
 
     cable.set_plugged(false);
-    let mut beats = 0..;
-    eventually("a heartbeat to go unanswered", || {
-        let id = BatchId::new(beats.next()?);
-        bare.submit(Request::Update(Batch::new(id)));
-        bare.expect("an answer", |event| match event {
-            Event::Answered(to, outcome) if *to == id => Some(*outcome != BatchOutcome::Applied),
-            _ => None,
-        })
-        .then_some(())
-    });
+    eventually("a heartbeat to go unanswered", || bare.heartbeat().err());
     site.delete_pod(deleted, 0);
     site.set_status(failed, json!({"phase": "Failed", "reason": "DeadlineExceeded"}));
     let original = json!(site.pod(impersonated));

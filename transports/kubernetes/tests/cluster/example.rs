@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
-use crate::support::{PROCESS_IMAGE, Site, eventually};
+use crate::support::{PROCESS_IMAGE, Site, eventually, example_program};
 
 /// A run of the example program.
 struct Run(Child);
@@ -15,10 +15,7 @@ impl Run {
         let text = commands.join("\n").replace("$DIR", site.path("dir").to_str().unwrap());
         fs::write(site.path("commands"), text).unwrap();
         let config = site.write_file("config", &site.config().with_image(PROCESS_IMAGE));
-        let tests = std::env::current_exe().unwrap();
-        let mut command = Command::new(
-            tests.parent().unwrap().with_file_name("examples").join("kubernetes_commands"),
-        );
+        let mut command = Command::new(example_program());
         command.arg("--kubeconfig").arg(site.kubeconfig()).arg("--config").arg(config);
         command.args(["--name", site.name]).args(options).arg(site.path("commands"));
         let log = fs::File::create(site.path("log")).unwrap();

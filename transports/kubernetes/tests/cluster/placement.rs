@@ -163,13 +163,14 @@ fn the_node_watch_reports_racks_before_the_session_and_cordons_after() {
     let site = Site::new("cordon", 0);
     site.add_node(0, json!({"topology.kubernetes.io/zone": "z"}));
     site.allow_node_watch();
-    let news = |state| Event::Node(NodeUpdate::new(site.node(0), state).with_rack("z"));
+    let news = |state| NodeUpdate::new(site.node(0), state).with_rack("z");
 
     let mut bare = Bare::registered(site.connect(site.config().with_node_watch(true)));
     let early = || bare.log.iter().take_while(|event| !matches!(event, Event::Registered(_)));
-    assert!(early().any(|event| *event == news(NodeState::Usable)));
+    assert!(early().any(|event| *event == Event::Node(news(NodeState::Usable))));
     assert!(early().any(|event| matches!(event, Event::ClusterSize(1..))));
 
     site.patch_node(&site.node(0), json!({"spec": {"unschedulable": true}}));
-    bare.expect("the cordon", |event| (*event == news(NodeState::Draining)).then_some(()));
+    let cordon = Event::Node(news(NodeState::Draining).with_node(site.node(0)));
+    bare.expect("the cordon", |event| (*event == cordon).then_some(()));
 }

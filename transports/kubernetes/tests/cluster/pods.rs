@@ -94,6 +94,7 @@ fn a_spec_that_no_pod_can_run_is_refused_with_the_reason() {
     let cases = [
         (running(spec.clone().with_arg(Placeholder::LogDir)), "`{log_dir}` cannot be filled"),
         (running(spec.clone().with_arg(Placeholder::Variable("X".into()))), "does not set"),
+        (running(spec.clone().with_arg(Placeholder::Port("p".into()))), "`{port:p}` cannot be"),
         (running(spec.clone().with_file("hdfs://nn/app.jar")), "cannot fetch file `app.jar`"),
         (running(spec.with_stdout("out")), "cannot be sent to a file"),
         (Profile::new(Resources::new().with_named("fpga", 1)), "must be a standard resource"),

@@ -109,15 +109,15 @@ impl Drop for Restart {
 }
 
 #[test]
-fn creates_that_fail_for_ever_end_the_application_with_the_reason() {
+fn creates_that_never_get_an_answer_end_the_application_with_the_reason() {
     let site = Site::new("no-creates", 1);
     let faults = Faults::default();
     let limit = MasterConfig::new().with_manager_timeout(Duration::from_secs(20));
     let mut app = App::with_master(faults.connect(&site, site.config()), App::small(), limit);
-    faults.inject(Method::POST, [Fault::Refuse(500); 1000]);
+    faults.inject(Method::POST, [Fault::NoAnswer; 1000]);
 
     let report = app.want(2).until("the end", |app| app.master.final_report().cloned());
 
     assert_eq!(report.status(), FinalStatus::Failed);
-    assert!(report.diagnostics().contains("answered 500: come back later"), "{report}");
+    assert!(report.diagnostics().contains("cannot be reached: the line is dead"), "{report}");
 }

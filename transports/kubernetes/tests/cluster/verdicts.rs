@@ -127,9 +127,7 @@ fn an_unreachable_node_is_blamed_without_waiting_for_its_word() {
     site.add_node(1, json!({}));
     site.kubelet.silence(&site.node(0));
 
-    let silent = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
-    let (nodes, silent) = (site.nodes(), Patch::Merge(silent));
-    RUNTIME.block_on(nodes.patch_status(&site.node(0), &<_>::default(), &silent)).unwrap();
+    site.set_ready(0, false);
 
     assert_end(&mut app, worker, (ExitCause::NodeLost, Verdict::NODE), "DeletionByTaintManager");
 }
@@ -150,6 +148,29 @@ fn a_deleted_node_is_blamed_and_its_pods_are_removed() {
 }
 
 #[test]
+fn a_reboot_is_the_nodes_fault_and_not_the_applications() {
+    let site = Site::new("reboot", 1);
+    let mut app = App::running(&site, 1);
+    let worker = only_worker(&app);
+
+    site.kubelet.reboot_under(&site.pod(worker));
+
+    assert_end(&mut app, worker, (ExitCause::NodeLost, Verdict::NODE), "the node restarted");
+}
+
+#[test]
+fn a_container_that_the_kubelet_has_lost_is_nobodys_fault() {
+    let site = Site::new("lost", 1);
+    let mut app = App::running(&site, 1);
+    let worker = only_worker(&app);
+
+    site.kubelet.lose_containers(&site.pod(worker));
+
+    let expected = (ExitCause::Vanished, Verdict::BLAMELESS);
+    assert_end(&mut app, worker, expected, "ContainerStatusUnknown");
+}
+
+#[test]
 fn a_bad_image_spends_the_budget_and_blames_no_node() {
     let site = Site::new("bad-image", 3);
     let config = site.config().with_image(MISSING_IMAGE);
@@ -157,11 +178,12 @@ fn a_bad_image_spends_the_budget_and_blames_no_node() {
     app.want(1).until_explained("ImagePullBackOff: Back-off pulling image");
     app.finish(&site);
 
-    let mut app = App::new(site.connect(config.with_stuck_timeout(Duration::ZERO)), App::small());
+    let mut app =
+        App::new(site.connect(config.with_stuck_timeout(Duration::from_millis(500))), App::small());
     let report = app.want(1).until("the end", |app| app.master.final_report().cloned());
 
     assert_eq!((report.status(), app.master.phase()), (FinalStatus::Failed, Phase::Finished));
-    assert!(report.diagnostics().contains("ImagePullBackOff"), "{report}");
+    assert!(report.diagnostics().contains("ErrImagePull"), "{report}");
     let (exit, verdict) = app.until_ended(WorkerId::new(1, 1));
     assert_eq!((exit.cause(), verdict), (ExitCause::BadLaunchSpec, Verdict::APPLICATION));
     assert_eq!((app.master.metrics().blacklisted(), site.pods().len()), (0, 0));

@@ -1,7 +1,8 @@
 //! A transport with no allocator over it, for tests that choose each request.
 
 use wharfinger::message::{
-    Create, Event, FinalReport, FinalStatus, LaunchResult, Registration, Request, Stop, StopReason,
+    Batch, BatchId, BatchOutcome, Create, Event, FinalReport, FinalStatus, LaunchResult,
+    Registration, Request, Stop, StopReason,
 };
 use wharfinger::transport::ResourceManager;
 use wharfinger::{ContainerId, Exit, Profile, Time, WorkerId};
@@ -13,11 +14,16 @@ pub(crate) struct Bare {
     transport: Kubernetes,
     pub(crate) log: Vec<Event>,
     issued: u64,
+    heartbeats: u64,
 }
 
 impl Bare {
+    pub(crate) fn new(transport: Kubernetes) -> Self {
+        Self { transport, log: Vec::new(), issued: 0, heartbeats: 0 }
+    }
+
     pub(crate) fn registering(transport: Kubernetes) -> Self {
-        let mut bare = Self { transport, log: Vec::new(), issued: 0 };
+        let mut bare = Self::new(transport);
         bare.submit(Request::Register(Registration::default()));
         bare
     }
@@ -57,22 +63,42 @@ impl Bare {
         self.expect("the finish", |event| (*event == Event::Finished).then_some(()));
     }
 
+    /// Says why the manager counts as lost, if it does.
+    pub(crate) fn heartbeat(&mut self) -> Result<(), String> {
+        self.heartbeats += 1;
+        let id = BatchId::new(self.heartbeats);
+        self.submit(Request::Update(Batch::new(id)));
+        self.expect("an answer", |event| match event {
+            Event::Answered(to, BatchOutcome::Applied) if *to == id => Some(Ok(())),
+            Event::Answered(to, outcome) if *to == id => Some(Err(format!("{outcome:?}"))),
+            _ => None,
+        })
+    }
+
     /// The first event, past or to come, that `pick` takes.
     #[track_caller]
     pub(crate) fn expect<T>(&mut self, what: &str, pick: impl Fn(&Event) -> Option<T>) -> T {
+        self.until(what, |bare| bare.log.iter().find_map(&pick))
+    }
+
+    #[track_caller]
+    pub(crate) fn until<T>(&mut self, what: &str, found: impl Fn(&Self) -> Option<T>) -> T {
         eventually(what, || {
             while let Some(event) = self.transport.poll_event(Time::ZERO) {
                 println!("{event:?}");
                 self.log.push(event);
             }
-            self.log.iter().find_map(&pick)
+            found(self)
         })
     }
 
     #[track_caller]
     pub(crate) fn expect_start(&mut self, worker: WorkerId) {
-        let start = Event::Launched(worker.into(), LaunchResult::Accepted);
-        self.expect("a start", |event| (*event == start).then_some(()));
+        let result = self.expect("a start", |event| match event {
+            Event::Launched(id, result) if is(id, worker) => Some(result.clone()),
+            _ => None,
+        });
+        assert_eq!(result, LaunchResult::Accepted);
     }
 
     #[track_caller]

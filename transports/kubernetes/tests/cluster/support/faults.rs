@@ -20,15 +20,20 @@ pub(crate) enum Fault {
     Refuse(u16),
     /// The server applies the call, and a gateway's 504 comes back.
     LoseReply,
+    /// The call is answered as priority and fairness does: 429, plain text, and these seconds in a header.
+    Throttle(u64),
+    /// The connection fails.
+    NoAnswer,
 }
 
-/// A host's own client, which spoils chosen writes to pods and logs them all.
+/// A host's own client, which spoils chosen calls and logs the writes to pods.
 #[derive(Clone, Default)]
 pub(crate) struct Faults(Arc<Mutex<Script>>);
 
 #[derive(Default)]
 struct Script {
     faults: VecDeque<(Method, Fault)>,
+    for_leases: Option<Fault>,
     log: Vec<(Method, u16)>,
 }
 
@@ -40,10 +45,15 @@ impl Faults {
         Kubernetes::new(Client::new(service, site.name), site.name, config).unwrap()
     }
 
-    /// Spoils the next calls of `method`, one fault each.
+    /// Spoils the next calls of `method` on pods, one fault each.
     pub(crate) fn inject(&self, method: Method, faults: impl IntoIterator<Item = Fault>) {
         let faults = faults.into_iter().map(|fault| (method.clone(), fault));
         self.0.lock().unwrap().faults.extend(faults);
+    }
+
+    /// Spoils every call on a Lease, or none.
+    pub(crate) fn set_for_leases(&self, fault: Option<Fault>) {
+        self.0.lock().unwrap().for_leases = fault;
     }
 
     /// Each create and delete that was answered, with its code.
@@ -52,19 +62,30 @@ impl Faults {
     }
 
     async fn serve(self, real: Client, call: Request<Body>) -> kube::Result<Response<Body>> {
-        let method = call.method().clone();
-        if method == Method::GET || !call.uri().path().contains("/pods") {
-            return real.send(call).await;
-        }
-        let fault = self.0.lock().unwrap().faults.pop_front_if(|(wanted, _)| *wanted == method);
+        let (method, is_for_pods) = (call.method().clone(), call.uri().path().contains("/pods"));
+        let fault = {
+            let mut script = self.0.lock().unwrap();
+            let next = script.faults.pop_front_if(|(wanted, _)| is_for_pods && *wanted == method);
+            let for_leases = script.for_leases.filter(|_| call.uri().path().contains("/leases"));
+            next.map(|(_, fault)| fault).or(for_leases)
+        };
         let response = match fault {
             None => real.send(call).await?,
-            Some((_, Fault::Refuse(code))) => refusal(code),
-            Some((_, Fault::LoseReply)) => real.send(call).await.map(|_| refusal(504))?,
+            Some(Fault::Refuse(code)) => refusal(code),
+            Some(Fault::LoseReply) => real.send(call).await.map(|_| refusal(504))?,
+            Some(Fault::Throttle(seconds)) => throttled(seconds),
+            Some(Fault::NoAnswer) => return Err(kube::Error::Service("the line is dead".into())),
         };
-        self.0.lock().unwrap().log.push((method, response.status().as_u16()));
+        if is_for_pods && method != Method::GET {
+            self.0.lock().unwrap().log.push((method, response.status().as_u16()));
+        }
         Ok(response)
     }
+}
+
+fn throttled(seconds: u64) -> Response<Body> {
+    let response = Response::builder().status(429).header("Retry-After", seconds);
+    response.body(b"Too many requests, please try again later.\n".to_vec().into()).unwrap()
 }
 
 fn refusal(code: u16) -> Response<Body> {

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use wharfinger_kubernetes::APPLICATION_LABEL;
 
-use super::{RUNTIME, eventually};
+use super::{RUNTIME, eventually, statuses};
 
 /// Runs until it is deleted.
 pub(crate) const IDLE_IMAGE: &str = "stand-in/idle";
@@ -23,8 +23,16 @@ pub(crate) const IDLE_IMAGE: &str = "stand-in/idle";
 pub(crate) const PROCESS_IMAGE: &str = "stand-in/process";
 /// Cannot be pulled.
 pub(crate) const MISSING_IMAGE: &str = "stand-in/missing";
+/// Its first pull fails, and the second lasts until [`Kubelet::finish_pulls`].
+pub(crate) const SLOW_IMAGE: &str = "stand-in/slow";
+/// As an init container, exits with 3.
+pub(crate) const FAILING_IMAGE: &str = "stand-in/failing";
+/// A volume of this Secret never mounts.
+pub(crate) const MISSING_SECRET: &str = "missing";
 
 const TICK: Duration = Duration::from_millis(50);
+/// How long a failed pull shows, and then how long its back-off does.
+const PULL_STEP: Duration = Duration::from_millis(300);
 
 pub(crate) struct Kubelet {
     state: Arc<Mutex<State>>,
@@ -44,6 +52,11 @@ struct State {
     processes: HashMap<String, Process>,
     silent_nodes: HashSet<String>,
     nodes_without_registry: HashSet<String>,
+    /// When each pod's pull last failed or backed off.
+    pull_steps: HashMap<String, Instant>,
+    pulls_finish: bool,
+    /// The status to give a running pod.
+    fates: HashMap<String, fn(&Pod) -> Value>,
 }
 
 struct Process(Child);
@@ -76,6 +89,20 @@ impl Kubelet {
     /// No image can be pulled on the node any more.
     pub(crate) fn cut_off_registry(&self, node: &str) {
         self.state().nodes_without_registry.insert(node.into());
+    }
+
+    pub(crate) fn finish_pulls(&self) {
+        self.state().pulls_finish = true;
+    }
+
+    /// The pod's machine goes down, and is back before the pod is evicted.
+    pub(crate) fn reboot_under(&self, pod: &Pod) {
+        self.state().fates.insert(pod.uid().unwrap(), statuses::rebooted);
+    }
+
+    /// The runtime forgets the pod's containers.
+    pub(crate) fn lose_containers(&self, pod: &Pod) {
+        self.state().fates.insert(pod.uid().unwrap(), statuses::lost);
     }
 
     /// Once exactly `pods` are seen: for each pod made since the last call, how many were live then.
@@ -186,49 +213,62 @@ impl State {
     fn duty(&mut self, uid: &str, pod: &Pod) -> Option<Duty> {
         let spec = pod.spec.as_ref()?;
         let node = spec.node_name.as_ref().filter(|node| !self.silent_nodes.contains(*node))?;
-        let image = spec.containers[0].image.as_deref()?;
         let is_deleted = pod.metadata.deletion_timestamp.is_some();
-        let is_new = pod.status.as_ref()?.container_statuses.is_none();
-        match phase(pod) {
+        let status = match phase(pod) {
             "Running" if is_deleted => {
                 self.processes.remove(uid);
-                Some(ended(pod, 143, "Error"))
+                statuses::ended(pod, 143, "Error")
             }
-            _ if is_deleted => Some(Duty::Remove),
-            "Pending" if !is_new => None,
-            "Pending" if image == MISSING_IMAGE || self.nodes_without_registry.contains(node) => {
-                let message = format!("Back-off pulling image \"{image}\"");
-                let waiting = json!({"reason": "ImagePullBackOff", "message": message});
-                Some(report(pod, "Pending", json!({"waiting": waiting})))
-            }
-            "Pending" => {
-                if image == PROCESS_IMAGE && !self.processes.contains_key(uid) {
-                    let Ok(child) = command(pod).spawn() else {
-                        return Some(ended(pod, 128, "StartError"));
-                    };
-                    self.processes.insert(uid.into(), Process(child));
-                }
-                Some(report(pod, "Running", json!({"running": {}})))
-            }
+            _ if is_deleted => return Some(Duty::Remove),
+            "Pending" => self.start(uid, pod, node)?,
+            "Running" if self.fates.contains_key(uid) => self.fates[uid](pod),
             "Running" => {
                 let code = self.processes.get_mut(uid)?.0.try_wait().unwrap()?.code();
                 let code = code.unwrap_or(137);
-                Some(ended(pod, code, if code == 0 { "Completed" } else { "Error" }))
+                statuses::ended(pod, code, if code == 0 { "Completed" } else { "Error" })
             }
-            _ => None,
+            _ => return None,
+        };
+        Some(Duty::Report(status))
+    }
+
+    /// The next status of a pending pod, if it has one yet.
+    fn start(&mut self, uid: &str, pod: &Pod, node: &str) -> Option<Value> {
+        let spec = pod.spec.as_ref()?;
+        let image = spec.containers[0].image.as_deref()?;
+        let mut secrets = spec.volumes.iter().flatten().filter_map(|it| it.secret.as_ref());
+        if secrets.any(|secret| secret.secret_name.as_deref() == Some(MISSING_SECRET)) {
+            return waiting_reason(pod).is_none().then(|| statuses::creating(pod));
         }
+        let mut inits = spec.init_containers.iter().flatten();
+        if inits.any(|init| init.image.as_deref() == Some(FAILING_IMAGE)) {
+            return Some(statuses::init_failed(pod, 3));
+        }
+        let fails = image == MISSING_IMAGE || self.nodes_without_registry.contains(node);
+        if fails || (image == SLOW_IMAGE && !self.pulls_finish) {
+            if self.pull_steps.get(uid).is_some_and(|last| last.elapsed() < PULL_STEP) {
+                return None;
+            }
+            self.pull_steps.insert(uid.into(), Instant::now());
+            return match waiting_reason(pod) {
+                Some("ErrImagePull") => Some(statuses::pull_backs_off(pod, image)),
+                Some(_) if !fails => None,
+                _ => Some(statuses::pull_failed(pod)),
+            };
+        }
+        if image == PROCESS_IMAGE && !self.processes.contains_key(uid) {
+            let Ok(child) = command(pod).spawn() else {
+                return Some(statuses::ended(pod, 128, "StartError"));
+            };
+            self.processes.insert(uid.into(), Process(child));
+        }
+        Some(statuses::running(pod))
     }
 }
 
-fn ended(pod: &Pod, code: i32, reason: &str) -> Duty {
-    let phase = if code == 0 { "Succeeded" } else { "Failed" };
-    report(pod, phase, json!({"terminated": {"exitCode": code, "reason": reason}}))
-}
-
-fn report(pod: &Pod, phase: &str, state: Value) -> Duty {
-    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-    let statuses: Vec<_> = containers.map(|c| json!({"name": c.name, "state": state})).collect();
-    Duty::Report(json!({"phase": phase, "containerStatuses": statuses}))
+fn waiting_reason(pod: &Pod) -> Option<&str> {
+    let first = pod.status.as_ref()?.container_statuses.as_ref()?.first()?;
+    first.state.as_ref()?.waiting.as_ref()?.reason.as_deref()
 }
 
 fn command(pod: &Pod) -> Command {

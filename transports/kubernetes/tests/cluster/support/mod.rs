@@ -4,8 +4,11 @@ mod app;
 mod bare;
 mod faults;
 mod kubelet;
+mod proxy;
 mod site;
+mod statuses;
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -15,7 +18,10 @@ use tokio::runtime::Runtime;
 pub(crate) use app::App;
 pub(crate) use bare::Bare;
 pub(crate) use faults::{Cable, Fault, Faults};
-pub(crate) use kubelet::{IDLE_IMAGE, MISSING_IMAGE, PROCESS_IMAGE};
+pub(crate) use kubelet::{
+    FAILING_IMAGE, IDLE_IMAGE, MISSING_IMAGE, MISSING_SECRET, PROCESS_IMAGE, SLOW_IMAGE,
+};
+pub(crate) use proxy::Proxy;
 pub(crate) use site::{Site, control_plane};
 
 /// Only a failing test waits this long.
@@ -25,6 +31,11 @@ pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().u
 
 pub(crate) fn object<T: DeserializeOwned>(json: serde_json::Value) -> T {
     serde_json::from_value(json).unwrap()
+}
+
+pub(crate) fn example_program() -> PathBuf {
+    let tests = std::env::current_exe().unwrap();
+    tests.parent().unwrap().with_file_name("examples").join("kubernetes_commands")
 }
 
 #[track_caller]

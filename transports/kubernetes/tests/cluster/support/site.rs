@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use k8s_openapi::api::authentication::v1::TokenRequest;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, PodTemplateSpec, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
@@ -63,8 +64,8 @@ impl Site {
         let kubelet = Kubelet::start(Api::namespaced(admin.clone(), name));
         let site = Self { name, admin, kubelet, token, _shared: None, _alone: None };
 
-        site.create::<Role>(role_in_manual("Role", name));
-        site.create::<RoleBinding>(site.binding("Role"));
+        site.create::<Role>(role_in_manual("wharfinger", name));
+        site.create::<RoleBinding>(site.binding("Role", name));
         let own = Api::<Pod>::namespaced(client(&site.kubeconfig()), name);
         eventually("the Role to apply", || RUNTIME.block_on(own.list(&<_>::default())).ok());
         (0..nodes).for_each(|number| site.add_node(number, json!({})));
@@ -73,17 +74,28 @@ impl Site {
 
     /// Also grants the manual's ClusterRole.
     pub(crate) fn allow_node_watch(&self) {
-        let role = role_in_manual("ClusterRole", self.name);
+        let role = role_in_manual("wharfinger-nodes", self.name);
         create(Api::<ClusterRole>::all(self.admin.clone()), role);
-        create(Api::<ClusterRoleBinding>::all(self.admin.clone()), self.binding("ClusterRole"));
+        create(
+            Api::<ClusterRoleBinding>::all(self.admin.clone()),
+            self.binding("ClusterRole", self.name),
+        );
         let own = Api::<Node>::all(client(&self.kubeconfig()));
         eventually("the ClusterRole to apply", || RUNTIME.block_on(own.list(&<_>::default())).ok());
     }
 
-    fn binding(&self, kind: &str) -> Value {
+    /// Also grants the manual's Role for a Lease.
+    pub(crate) fn allow_lease(&self) {
+        self.create::<Role>(role_in_manual("wharfinger-lease", "lease"));
+        self.create::<RoleBinding>(self.binding("Role", "lease"));
+        let own = Api::<Lease>::default_namespaced(self.client());
+        eventually("the Role to apply", || RUNTIME.block_on(own.get_opt("any")).ok());
+    }
+
+    fn binding(&self, kind: &str, name: &str) -> Value {
         json!({
-            "metadata": {"name": self.name},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": self.name},
+            "metadata": {"name": name},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": "master", "namespace": self.name}],
         })
     }
@@ -109,6 +121,16 @@ impl Site {
             }}],
         });
         self.write_file(&format!("{port}.kubeconfig"), &file)
+    }
+
+    /// A directory like the one that a pod of the master's account has mounted.
+    pub(crate) fn account_files(&self) -> PathBuf {
+        let dir = self.path("account");
+        std::fs::create_dir_all(&dir).unwrap();
+        std::fs::write(dir.join("token"), &self.token).unwrap();
+        std::fs::write(dir.join("namespace"), self.name).unwrap();
+        std::fs::copy(state_dir().join("certs/apiserver.crt"), dir.join("ca.crt")).unwrap();
+        dir
     }
 
     pub(crate) fn write_file(&self, name: &str, contents: &impl Serialize) -> PathBuf {
@@ -162,6 +184,24 @@ impl Site {
             "status": {"capacity": room, "allocatable": room, "conditions": ready},
         });
         create(self.nodes(), node);
+    }
+
+    /// Adds a node as a kubelet registers one: tainted, and not ready.
+    pub(crate) fn add_joining_node(&self, number: usize) {
+        let taint = json!({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"});
+        let node = json!({
+            "metadata": {"name": self.node(number), "labels": {"pool": self.name}},
+            "spec": {"taints": [taint]},
+            "status": {"conditions": [{"type": "Ready", "status": "False"}]},
+        });
+        create(self.nodes(), node);
+    }
+
+    pub(crate) fn set_ready(&self, number: usize, ready: bool) {
+        let condition = json!({"type": "Ready", "status": if ready { "True" } else { "Unknown" }});
+        let patch = Patch::Merge(json!({"status": {"conditions": [condition]}}));
+        let (nodes, name) = (self.nodes(), self.node(number));
+        RUNTIME.block_on(nodes.patch_status(&name, &<_>::default(), &patch)).unwrap();
     }
 
     pub(crate) fn patch_node(&self, name: &str, patch: Value) {
@@ -223,10 +263,10 @@ fn create<K: Clone + Debug + Resource + Serialize + DeserializeOwned>(
     RUNTIME.block_on(api.create(&PostParams::default(), &object(json))).unwrap()
 }
 
-fn role_in_manual(kind: &str, name: &str) -> Value {
+fn role_in_manual(called: &str, name: &str) -> Value {
     let blocks = MANUAL.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let mut objects = blocks.map(|block| serde_saphyr::from_str::<Value>(block).unwrap());
-    let mut role = objects.find(|object| object["kind"] == kind).unwrap();
+    let mut role = objects.find(|object| object["metadata"]["name"] == called).unwrap();
     role["metadata"] = json!({"name": name});
     role
 }
