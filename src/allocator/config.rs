@@ -17,8 +17,8 @@ pub struct AllocatorConfig {
     heartbeat_timeout: Option<Duration>,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     launch_timeout: Duration,
-    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
-    create_timeout: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::optional_duration"))]
+    create_timeout: Option<Duration>,
     max_pending_creates: u32,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     release_timeout: Duration,
@@ -46,7 +46,7 @@ impl Default for AllocatorConfig {
             await_ready: false,
             heartbeat_timeout: None,
             launch_timeout: Duration::from_secs(300),
-            create_timeout: Duration::from_secs(600),
+            create_timeout: None,
             max_pending_creates: 1000,
             release_timeout: Duration::from_secs(300),
             reply_timeout: Duration::from_secs(120),
@@ -81,14 +81,15 @@ impl AllocatorConfig {
     }
 
     /// Makes a worker count as starting until the host reports it alive, and not only until its
-    /// launch is accepted. Default: off.
+    /// launch is accepted. Commands are exempt. Default: off.
     #[must_use]
     pub fn with_await_ready(self, await_ready: bool) -> Self {
         Self { await_ready, ..self }
     }
 
     /// Gives a running worker up when the host has not reported it alive for this long. Leave room
-    /// for pauses, since a worker that is given up is stopped. Default: never.
+    /// for pauses, since a worker that is given up is stopped. A command is exempt until it is
+    /// first reported. Default: never.
     #[must_use]
     pub fn with_heartbeat_timeout(self, heartbeat_timeout: Duration) -> Self {
         Self { heartbeat_timeout: Some(heartbeat_timeout), ..self }
@@ -102,10 +103,10 @@ impl AllocatorConfig {
     }
 
     /// Create view: sets how long a worker may be pending before it is replaced, which is nobody's
-    /// fault. Default: 10 min.
+    /// fault. The new one joins the back of the manager's queue. Default: no limit.
     #[must_use]
     pub fn with_create_timeout(self, create_timeout: Duration) -> Self {
-        Self { create_timeout, ..self }
+        Self { create_timeout: Some(create_timeout), ..self }
     }
 
     /// Create view: caps the pending workers of one profile, since each is an object at the
@@ -202,7 +203,7 @@ impl AllocatorConfig {
 
     /// How long a created worker may be pending.
     pub(crate) fn create_timeout(&self) -> Duration {
-        self.create_timeout
+        self.create_timeout.unwrap_or(Duration::MAX)
     }
 
     /// The cap on pending workers of one profile, in the create view.
@@ -259,7 +260,7 @@ impl AllocatorConfig {
         let zeros = [
             ("heartbeat_timeout", self.heartbeat_timeout == Some(Duration::ZERO)),
             ("launch_timeout", self.launch_timeout.is_zero()),
-            ("create_timeout", self.create_timeout.is_zero()),
+            ("create_timeout", self.create_timeout().is_zero()),
             ("max_pending_creates", self.max_pending_creates == 0),
             ("release_timeout", self.release_timeout.is_zero()),
             ("reply_timeout", self.reply_timeout.is_zero()),

@@ -1,7 +1,7 @@
 //! What an allocator is told.
 
 use crate::model::message::Event;
-use crate::model::{ContainerId, Exit, HostName, Profile, ProfileId, RackName, WorkerId};
+use crate::model::{Command, ContainerId, Exit, HostName, Profile, ProfileId, RackName, WorkerId};
 use crate::request::Preferences;
 
 /// A wish of the host, or a report. An allocator that wraps another passes on those that it does
@@ -46,4 +46,16 @@ pub enum Input {
     Pause,
     /// Cancels every ask and gives up every container, for good.
     ShutDown,
+    /// Queues a command, or with several a gang whose members are launched together. Each gets a
+    /// container of its own beside its profile's target, and then a [`Notice::Launching`](super::Notice::Launching).
+    /// It is launched once and never retried. One whose id is already queued is ignored.
+    Run(Vec<Command>),
+    /// Takes a command that has not been launched out of the queue.
+    Withdraw(u64),
+    /// Caps the containers that a profile's commands have and ask for. Lowering it stops nothing.
+    /// At first there is no cap.
+    SetCommandLimit(ProfileId, u32),
+    /// Says whether a worker runs a task under which a worker has died before. If it crashes
+    /// meanwhile, [that task is to blame](crate::failure::ExitContext::is_task_to_blame).
+    SetSuspect(WorkerId, bool),
 }

@@ -21,3 +21,5 @@ pub use notice::Notice;
 pub use policies::Policies;
 pub use snapshot::AllocatorSnapshot;
 pub use worker::{Worker, WorkerState};
+
+pub use crate::model::Command;

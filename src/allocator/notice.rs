@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Worker;
+use super::{Explanation, Worker};
 use crate::failure::Verdict;
 use crate::model::message::{Preemption, StopReason};
 use crate::model::{ContainerId, Exit, HostName, ProfileId, Time, WorkerId};
@@ -14,7 +14,8 @@ pub enum Notice {
     /// A worker is running: it was launched, reported ready or adopted.
     Started(Worker),
     /// A worker no longer counts. It comes once for each worker, started or not, with the state
-    /// that the worker had until then.
+    /// that the worker had until then. After a [`Draining`](Self::Draining), any end but a success or
+    /// a release has the cause [`Preempted`](crate::ExitCause::Preempted), with its own code.
     Ended(Worker, Exit, Verdict),
     /// A container was given back without being used.
     Returned(ContainerId, StopReason),
@@ -37,6 +38,14 @@ pub enum Notice {
     PolicyFault(String),
     /// So many notices were dropped because nobody read them.
     Missed(u64),
+    /// A [command](Worker::command) has left the queue for this worker, whose end is its result.
+    Launching(Worker),
+    /// A command has left the queue since it can never run, for the given reason. So has its gang.
+    Refused(u64, String),
+    /// A worker that was [draining](Self::Draining) will not be taken away after all.
+    Resumed(WorkerId),
+    /// A profile has long been short of its target. This repeats, less and less often.
+    Waiting(Box<Explanation>),
 }
 
 impl fmt::Display for Notice {
@@ -75,6 +84,13 @@ impl fmt::Display for Notice {
             Self::BudgetSpent(how) => f.write_str(how),
             Self::PolicyFault(what) => f.write_str(what),
             Self::Missed(count) => write!(f, "{count} notices were not read in time"),
+            Self::Launching(worker) => {
+                worker.command().iter().try_for_each(|id| write!(f, "command {id} "))?;
+                write!(f, "is launched as worker {}{}", worker.id(), on(worker))
+            }
+            Self::Refused(id, why) => write!(f, "command {id} cannot run: {why}"),
+            Self::Resumed(worker) => write!(f, "worker {worker} will stay after all"),
+            Self::Waiting(explanation) => explanation.fmt(f),
         }
     }
 }

@@ -1,9 +1,14 @@
 //! The stored form of an allocator.
 
-use crate::model::message::View;
+use std::sync::Arc;
+
+use super::{Notice, Worker, WorkerState};
+use crate::failure::Verdict;
+use crate::model::launch::LaunchSpec;
+use crate::model::message::{Details, View};
 use crate::model::{
-    ContainerId, DeviceAddresses, HostName, Locality, NodeId, PolicyState, Profile, ProfileId,
-    RackName, Resources, WorkerId,
+    ContainerId, DeviceAddresses, Exit, HostName, Locality, NodeId, PolicyState, Profile,
+    ProfileId, RackName, Resources, Share, WorkerId,
 };
 use crate::support::{stored, versioned};
 
@@ -11,9 +16,10 @@ versioned! {
     /// An allocator's state at one moment. Write it with any serde format, and give it to
     /// [`DefaultAllocator::restore`](super::DefaultAllocator::restore).
     ///
-    /// It holds no grant's secret. It does hold the profiles, with their launch specs.
+    /// It holds no grant's secret. It does hold the profiles and the queued commands, with their
+    /// launch specs.
     #[derive(Clone, Debug, PartialEq)]
-    pub struct AllocatorSnapshot, version 1 {
+    pub struct AllocatorSnapshot, version 2 {
         pub(super) incarnation: u32,
         pub(super) view: View,
         pub(super) shut_down: bool,
@@ -26,6 +32,16 @@ versioned! {
         pub(super) request_builder: PolicyState,
         pub(super) locality_matcher: PolicyState,
         pub(super) failure_tracker: PolicyState,
+        /// The commands that have not been launched, gang by gang in the order of service.
+        pub(super) commands: Vec<Vec<StoredCommand>> = since 2,
+        /// The workers that are for commands, launched or not, with those commands' ids.
+        pub(crate) bindings: Vec<(WorkerId, u64)> = since 2,
+        pub(super) command_limits: Vec<(ProfileId, u32)> = since 2,
+        /// Pending workers that may land on any host.
+        pub(super) unconstrained: Vec<WorkerId> = since 2,
+        /// Workers that the manager means to preempt. In version 1 they count as draining.
+        pub(super) preempting: Vec<WorkerId> = since 2,
+        pub(super) unread: Vec<StoredNotice> = since 2,
     }
 }
 
@@ -78,6 +94,38 @@ stored! {
         Ended { confirmed: bool },
     }
 
+    pub(super) struct StoredCommand {
+        pub(super) id: u64,
+        pub(super) spec: Arc<LaunchSpec>,
+        pub(super) profile: ProfileId,
+        pub(super) priority: i32,
+        pub(super) retry: bool,
+        pub(super) hosts: Vec<HostName>,
+        pub(super) avoided: Vec<HostName>,
+        pub(super) patience_nanos: u64,
+        pub(super) share: Option<(Arc<str>, Share)>,
+        /// The pending worker that has been created for it.
+        pub(super) worker: Option<WorkerId>,
+    }
+
+    pub(super) enum StoredNotice {
+        Ended { worker: Box<StoredWorker>, exit: Exit, against_application: bool, against_node: bool },
+        Refused(u64, String),
+    }
+
+    pub(super) struct StoredWorker {
+        id: WorkerId,
+        container: ContainerId,
+        profile: ProfileId,
+        state: StoredState,
+        host: Option<HostName>,
+        node: Option<NodeId>,
+        locality: Locality,
+        resources: Resources,
+        devices: Vec<DeviceAddresses>,
+        command: Option<u64>,
+    }
+
     pub(super) struct StoredCounters {
         pub(super) host_local: u64,
         pub(super) rack_local: u64,
@@ -86,5 +134,92 @@ stored! {
         pub(super) ended: u64,
         pub(super) failed: u64,
         pub(super) preempted: u64,
+    }
+}
+
+impl AllocatorSnapshot {
+    /// Whether it has a profile of that id and size.
+    pub(crate) fn defines(&self, profile: &Profile) -> bool {
+        let mut own = self.profiles.iter().map(|stored| &stored.profile);
+        own.any(|own| own.id() == profile.id() && own.resources() == profile.resources())
+    }
+
+    /// Adds notices that were taken from the allocator and have not been read, before its own.
+    pub(crate) fn add_unread<'a>(&mut self, notices: impl Iterator<Item = &'a Notice>) {
+        let stored = notices.filter_map(|notice| match notice {
+            Notice::Ended(worker, exit, verdict) => Some(StoredNotice::Ended {
+                worker: Box::new(worker.into()),
+                exit: exit.clone(),
+                against_application: verdict.against_application(),
+                against_node: verdict.against_node(),
+            }),
+            Notice::Refused(command, why) => Some(StoredNotice::Refused(*command, why.clone())),
+            _ => None,
+        });
+        self.unread.splice(..0, stored);
+    }
+}
+
+impl From<StoredNotice> for Notice {
+    fn from(stored: StoredNotice) -> Self {
+        match stored {
+            StoredNotice::Refused(command, why) => Self::Refused(command, why),
+            StoredNotice::Ended { worker, exit, against_application, against_node } => {
+                let verdict = match (against_application, against_node) {
+                    (false, false) => Verdict::BLAMELESS,
+                    (true, false) => Verdict::APPLICATION,
+                    (false, true) => Verdict::NODE,
+                    (true, true) => Verdict::BOTH,
+                };
+                Self::Ended((*worker).into(), exit, verdict)
+            }
+        }
+    }
+}
+
+impl From<&Worker> for StoredWorker {
+    fn from(worker: &Worker) -> Self {
+        let Worker { id, container, profile, host, locality, resources, command, .. } =
+            worker.clone();
+        let state = match worker.state {
+            WorkerState::Pending => StoredState::Pending,
+            WorkerState::Starting => StoredState::Starting,
+            WorkerState::Running => StoredState::Running { nanos_run: 0 },
+        };
+        let (node, devices) = (worker.node().cloned(), worker.devices().to_vec());
+        Self { id, container, profile, state, host, node, locality, resources, devices, command }
+    }
+}
+
+impl From<StoredWorker> for Worker {
+    fn from(stored: StoredWorker) -> Self {
+        let StoredWorker {
+            id,
+            container,
+            profile,
+            state,
+            host,
+            node,
+            locality,
+            resources,
+            devices,
+            command,
+        } = stored;
+        let state = match state {
+            StoredState::Pending => WorkerState::Pending,
+            StoredState::Starting => WorkerState::Starting,
+            _ => WorkerState::Running,
+        };
+        Self {
+            id,
+            container,
+            profile,
+            state,
+            host,
+            locality,
+            resources,
+            details: Details::of(node, devices),
+            command,
+        }
     }
 }

@@ -30,6 +30,7 @@ pub struct Worker {
     pub(super) locality: Locality,
     pub(super) resources: Resources,
     pub(super) details: Option<Arc<Details>>,
+    pub(super) command: Option<u64>,
 }
 
 impl Worker {
@@ -52,6 +53,11 @@ impl Worker {
     /// Its profile.
     pub fn profile(&self) -> ProfileId {
         self.profile
+    }
+
+    /// The id of the [command](super::Command) that it is for, if it is for one.
+    pub fn command(&self) -> Option<u64> {
+        self.command
     }
 
     /// How far it has come.
@@ -97,6 +103,7 @@ impl From<&Launch> for Worker {
             locality: launch.locality,
             resources: launch.resources.clone(),
             details: launch.details.clone(),
+            command: None,
         }
     }
 }
@@ -113,6 +120,7 @@ impl From<&Create> for Worker {
             locality: Locality::Anywhere,
             resources: create.profile.container_size(),
             details: None,
+            command: None,
         }
     }
 }

@@ -6,12 +6,12 @@
 mod ledger;
 mod pool;
 mod request;
-mod share;
 
 pub use ledger::{DeviceLedger, LedgerOwner};
 pub use pool::{Device, DeviceClaim, DevicePool};
 pub use request::DeviceRequest;
-pub use share::Share;
+
+pub use crate::model::Share;
 
 /// The most devices in one pool, and the most addresses in one ledger.
 pub const MAX_DEVICES: usize = 4096;

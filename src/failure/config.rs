@@ -177,6 +177,16 @@ impl FailureConfig {
         if matches!(self.cap, Cap::Share(part, whole) if part == 0 || part > whole) {
             return Err(Error::invalid("cap", self.cap, "must be above 0 and at most 1"));
         }
+        // Such a name is most likely a list that was not split, and would exclude nothing.
+        let is_list =
+            |host: &&HostName| host.as_str().contains(|c: char| c == ',' || c.is_whitespace());
+        if let Some(host) = self.static_hosts.iter().find(is_list) {
+            return Err(Error::invalid(
+                "static_hosts",
+                host,
+                "must be one name, with no space or comma",
+            ));
+        }
         check_hosts(&self.static_hosts)
     }
 }

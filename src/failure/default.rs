@@ -26,6 +26,10 @@ const LEAST_BUDGET: u32 = 3;
 /// | `NodeFault`; `NodeLost`, once for each loss | no | yes |
 /// | `Succeeded`, `Preempted`, `Released`, `Aborted`, `Vanished` | no | no |
 ///
+/// An exit for which [a task is to blame](ExitContext::is_task_to_blame) counts against neither.
+/// A container that vanishes or is aborted early, or succeeds without having started, counts
+/// toward the back-off alone.
+///
 /// Once a host is blacklisted for its failures, those of the containers that it still has count
 /// against it alone.
 ///
@@ -177,11 +181,19 @@ impl FailureTracker for DefaultFailureTracker {
     fn record_exit(&mut self, now: Time, exit: &ExitContext<'_>) -> Verdict {
         let now = self.advance(now);
         let cause = exit.exit().cause();
-        let verdict = verdict_on(cause);
-        if cause == ExitCause::Succeeded {
-            self.backoff.good_start(exit.profile());
-        }
+        let verdict = if exit.is_task_to_blame() { Verdict::BLAMELESS } else { verdict_on(cause) };
         if verdict == Verdict::BLAMELESS {
+            // Nobody is to blame, but replacing such containers at once would be a busy loop.
+            let fizzled = match cause {
+                ExitCause::Succeeded => exit.ran_for().is_none() && !exit.is_task_to_blame(),
+                ExitCause::Aborted | ExitCause::Vanished => exit.ended_early(),
+                _ => false,
+            };
+            if fizzled && self.config.backoff {
+                self.backoff.failed_start(now, &self.config, exit);
+            } else if cause == ExitCause::Succeeded {
+                self.backoff.good_start(exit.profile());
+            }
             return verdict;
         }
         let host = exit.host().filter(|host| verdict.against_node() && is_named(host));

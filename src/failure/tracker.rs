@@ -118,6 +118,7 @@ pub struct ExitContext<'a> {
     host: Option<&'a HostName>,
     profile: ProfileId,
     ran_for: Option<Duration>,
+    task_to_blame: bool,
 }
 
 impl<'a> ExitContext<'a> {
@@ -125,7 +126,7 @@ impl<'a> ExitContext<'a> {
     /// A container that the application gave up has the cause [`Released`](crate::ExitCause::Released),
     /// whatever code it then ended with.
     pub fn new(exit: &'a Exit) -> Self {
-        Self { exit, host: None, profile: ProfileId::DEFAULT, ran_for: None }
+        Self { exit, host: None, profile: ProfileId::DEFAULT, ran_for: None, task_to_blame: false }
     }
 
     /// Says where the container was.
@@ -144,6 +145,18 @@ impl<'a> ExitContext<'a> {
     #[must_use]
     pub fn with_ran_for(self, ran_for: Duration) -> Self {
         Self { ran_for: Some(ran_for), ..self }
+    }
+
+    /// Says that the exit is the doing of one task, which pays for it with an attempt: the container
+    /// ran a command, or a task under which a worker has died before.
+    #[must_use]
+    pub fn with_task_to_blame(self, task_to_blame: bool) -> Self {
+        Self { task_to_blame, ..self }
+    }
+
+    /// Whether the exit is the doing of one task, and says nothing of the application's health.
+    pub fn is_task_to_blame(&self) -> bool {
+        self.task_to_blame
     }
 
     /// How it ended.

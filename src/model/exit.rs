@@ -40,6 +40,14 @@ pub enum ExitCause {
     NodeFault,
 }
 
+impl ExitCause {
+    /// Whether it is the doing of what the container ran, as far as one exit can show.
+    pub(crate) fn is_the_programs(self) -> bool {
+        use ExitCause::{BadLaunchSpec, Failed, LaunchFailed, LimitExceeded, Succeeded};
+        matches!(self, Succeeded | Failed | LimitExceeded | LaunchFailed | BadLaunchSpec)
+    }
+}
+
 impl fmt::Display for ExitCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -106,6 +114,11 @@ impl Exit {
     /// The manager's explanation, which may be empty.
     pub fn diagnostics(&self) -> &str {
         self.diagnostics.as_deref().unwrap_or_default()
+    }
+
+    /// The same code and words under another cause.
+    pub(crate) fn with_cause(self, cause: ExitCause) -> Self {
+        Self { cause, ..self }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Plain values that every layer shares. The crate root re-exports the public ones.
 
 mod bounded;
+mod command;
 mod devices;
 mod error;
 mod exit;
@@ -11,12 +12,14 @@ pub mod message;
 mod names;
 mod profile;
 mod resources;
+mod share;
 pub(crate) mod stored;
 mod time;
 mod topology;
 pub(crate) mod units;
 
 pub(crate) use bounded::{clip, grown};
+pub use command::Command;
 pub use devices::DeviceAddresses;
 pub(crate) use error::agree;
 pub use error::{Error, ErrorKind};
@@ -27,6 +30,7 @@ pub(crate) use names::check_name;
 pub use names::{HostName, MAX_NAME_LEN, NodeId, OfferId, RackName};
 pub use profile::Profile;
 pub use resources::Resources;
+pub use share::Share;
 pub use stored::PolicyState;
 pub use time::Time;
 pub(crate) use time::{doubled, earliest};

@@ -18,6 +18,7 @@ use super::{Bytes, Error, Locality, ProfileId, Resources, check_name};
 #[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
 pub struct Profile {
     id: ProfileId,
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "super::resources::or_a_workers"))]
     resources: Resources,
     overhead: Option<Bytes>,
     overhead_percent: u32,

@@ -164,6 +164,30 @@ struct Written {
     named: BTreeMap<String, u64>,
 }
 
+/// Reads resources in which what is left out is that of the default profile.
+#[cfg(feature = "serde")]
+pub(super) fn or_a_workers<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Resources, D::Error> {
+    #[derive(serde::Deserialize)]
+    #[serde(default, deny_unknown_fields, rename = "Written")]
+    struct Partial {
+        #[serde(with = "super::units::cores")]
+        cores: u64,
+        memory: Bytes,
+        named: BTreeMap<String, u64>,
+    }
+
+    impl Default for Partial {
+        fn default() -> Self {
+            Self { cores: 1000, memory: Bytes::gib(1), named: BTreeMap::new() }
+        }
+    }
+
+    let Partial { cores, memory, named } = serde::Deserialize::deserialize(from)?;
+    Ok(Written { cores, memory, named }.into())
+}
+
 #[cfg(feature = "serde")]
 impl From<Written> for Resources {
     fn from(written: Written) -> Self {

@@ -99,10 +99,10 @@ impl fmt::Debug for Time {
 /// The first of some optional deadlines.
 #[inline]
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
-    deadlines.into_iter().fold(None, |first, next| match (first, next) {
-        (Some(first), Some(next)) => Some(first.min(next)),
-        _ => first.or(next),
-    })
+    // A saturated deadline never comes, and a caller that waited for it would spin.
+    let first =
+        deadlines.into_iter().fold(Time::MAX, |first, next| first.min(next.unwrap_or(Time::MAX)));
+    (first < Time::MAX).then_some(first)
 }
 
 /// `first` doubled `times` times, up to `cap`.

@@ -95,11 +95,15 @@ impl Demand {
     /// # Errors
     /// The profile is not defined.
     pub fn set_target(&mut self, profile: ProfileId, target: u32) -> Result<(), Error> {
-        let index = self.index_of(profile)?;
+        self.set_target_at(self.index_of(profile)?, target);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn set_target_at(&mut self, index: usize, target: u32) {
         if self.at(index).target != target {
             self.change(index).target = target;
         }
-        Ok(())
     }
 
     /// Replaces the preferences of `profile`.
@@ -112,13 +116,21 @@ impl Demand {
         preferences: &Preferences,
     ) -> Result<(), Error> {
         let index = self.index_of(profile)?;
+        let wishes = self.intern(preferences)?;
+        self.set_wishes(index, wishes);
+        Ok(())
+    }
+
+    pub(crate) fn intern(&mut self, preferences: &Preferences) -> Result<Wishes<HostId>, Error> {
         preferences.check()?;
-        let wishes = preferences.0.try_map(|host| self.topology.add_host(host))?;
+        preferences.0.try_map(|host| self.topology.add_host(host))
+    }
+
+    pub(crate) fn set_wishes(&mut self, index: usize, wishes: Wishes<HostId>) {
         // Unplaced work is measured against the workers that run now, which may be others.
         if wishes != self.at(index).wishes || (wishes.unplaced && !wishes.is_empty()) {
             self.change(index).prefer(wishes);
         }
-        Ok(())
     }
 
     /// The id of `host`, which is added if it is new.
@@ -320,6 +332,12 @@ impl ProfileDemand {
         if self.wishes.is_empty() { Locality::Anywhere } else { self.profile.relax() }
     }
 
+    /// How many of the tasks in the preferences one container takes: the profile's slots, or 1 if
+    /// they are commands.
+    pub fn slots(&self) -> u32 {
+        if self.wishes.of_commands { 1 } else { self.profile.slots() }
+    }
+
     /// The preferred hosts, if they were given by weight. A host may repeat.
     pub fn weights(&self) -> &[(HostId, u32)] {
         &self.wishes.weights
@@ -379,7 +397,7 @@ impl ProfileDemand {
         for host in wishes.hosts() {
             let on_host = self.hosts.get_mut(host.0);
             on_host.preferred = true;
-            let busy = if wishes.starting_are_taken { on_host.held } else { on_host.running };
+            let busy = if wishes.of_commands { on_host.held } else { on_host.running };
             on_host.taken = if wishes.unplaced { busy } else { 0 };
         }
         self.wishes = wishes;

@@ -11,4 +11,5 @@ pub use builder::RequestBuilder;
 pub use default::{DefaultRequestBuilder, RequestConfig};
 pub use demand::{Demand, ProfileDemand};
 pub use preferences::Preferences;
+pub(crate) use preferences::Wishes;
 pub use table::{AskRows, AskTable};

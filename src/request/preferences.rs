@@ -24,7 +24,8 @@ pub(crate) struct Wishes<H> {
     pub(crate) ends: Vec<usize>,
     pub(crate) free_slots: Vec<(H, u32)>,
     pub(crate) unplaced: bool,
-    pub(crate) starting_are_taken: bool,
+    /// Whether the tasks are commands: each fills a container, and none is for a worker that exists.
+    pub(crate) of_commands: bool,
 }
 
 impl Preferences {
@@ -50,11 +51,7 @@ impl Preferences {
     ) -> Self {
         let mut wishes = Wishes::default();
         for hosts in tasks {
-            let start = wishes.replicas.len();
-            wishes.replicas.extend(hosts.into_iter().map(Into::into));
-            if wishes.replicas.len() > start {
-                wishes.ends.push(wishes.replicas.len());
-            }
+            wishes.add_task(hosts.into_iter().map(Into::into));
         }
         Self(wishes)
     }
@@ -83,12 +80,6 @@ impl Preferences {
     #[must_use]
     pub fn unplaced(mut self) -> Self {
         self.0.unplaced = true;
-        self
-    }
-
-    /// Says whether the workers that are still starting have their own tasks already.
-    pub(crate) fn with_starting_taken(mut self, taken: bool) -> Self {
-        self.0.starting_are_taken = taken;
         self
     }
 
@@ -125,12 +116,27 @@ impl<H> Default for Wishes<H> {
             ends,
             free_slots,
             unplaced: false,
-            starting_are_taken: false,
+            of_commands: false,
         }
     }
 }
 
 impl<H> Wishes<H> {
+    /// The wishes of commands, each given by its hosts.
+    pub(crate) fn of_commands(commands: impl Iterator<Item = impl Iterator<Item = H>>) -> Self {
+        let mut wishes = Self { unplaced: true, of_commands: true, ..Self::default() };
+        commands.for_each(|hosts| wishes.add_task(hosts));
+        wishes
+    }
+
+    fn add_task(&mut self, hosts: impl Iterator<Item = H>) {
+        let start = self.replicas.len();
+        self.replicas.extend(hosts);
+        if self.replicas.len() > start {
+            self.ends.push(self.replicas.len());
+        }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.weights.is_empty() && self.replicas.is_empty()
     }
@@ -160,7 +166,7 @@ impl<H> Wishes<H> {
             tasks: self.tasks,
             ends: self.ends.clone(),
             unplaced: self.unplaced,
-            starting_are_taken: self.starting_are_taken,
+            of_commands: self.of_commands,
         })
     }
 }

@@ -37,6 +37,10 @@ faults! {
     PreferencesChanged => "preferences changed",
     TaskFailed => "task attempt failed",
     TaskCancelled => "task cancelled",
+    DrainCalledOff => "drain called off",
+    WorkerDrained => "worker drained",
+    DataLost => "data lost",
+    WorkerKilledByTask => "worker killed by its task",
 }
 
 impl fmt::Display for Fault {

@@ -27,6 +27,10 @@ impl Rng {
         items.get(self.between(0, (items.len() as u32).checked_sub(1)?) as usize)
     }
 
+    pub(super) fn choose<T: Copy, const N: usize>(&mut self, items: [T; N]) -> T {
+        items[self.between(0, N as u32 - 1) as usize]
+    }
+
     /// Up to `secs` seconds, in tenths, so that things also happen at the same moment.
     pub(super) fn delay(&mut self, secs: u32) -> Duration {
         Duration::from_millis(100 * u64::from(self.between(0, secs * 10)))

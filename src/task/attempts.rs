@@ -5,6 +5,7 @@
 
 use std::ops::Index;
 
+use super::ids::Stamp;
 use super::keys::{AttemptKey, TaskKey, WorkerRef};
 use super::workers::Seat;
 use super::{AttemptId, TaskId};
@@ -19,6 +20,7 @@ pub(super) struct Attempt {
     pub(super) worker: WorkerRef,
     pub(super) seat: Seat,
     pub(super) phase: Phase,
+    pub(super) began: Time,
     /// The attempt of the same task that began before this one.
     older: Option<AttemptKey>,
 }
@@ -27,6 +29,8 @@ pub(super) struct Attempt {
 pub(super) enum Phase {
     /// The caller has not polled its start, so it can still be withdrawn.
     Unannounced,
+    /// It is a command whose process has not started.
+    Launching,
     Started,
     Stopping(StopCause),
 }
@@ -43,7 +47,8 @@ pub(super) struct Attempts {
     entries: Slab<AttemptKey, Attempt>,
     /// By task.
     newest: Vec<Option<AttemptKey>>,
-    running_tasks: u64,
+    placed_tasks: u64,
+    launching: u64,
     stop_deadlines: Timers<AttemptKey>,
     incarnation: u32,
     issued: u64,
@@ -52,7 +57,15 @@ pub(super) struct Attempts {
 impl Attempts {
     pub(super) fn new(incarnation: u32) -> Self {
         let (entries, newest, stop_deadlines) = Default::default();
-        Self { entries, newest, running_tasks: 0, stop_deadlines, incarnation, issued: 0 }
+        Self {
+            entries,
+            newest,
+            placed_tasks: 0,
+            launching: 0,
+            stop_deadlines,
+            incarnation,
+            issued: 0,
+        }
     }
 
     pub(super) fn incarnation(&self) -> u32 {
@@ -71,6 +84,7 @@ impl Attempts {
     /// Enters an unannounced attempt. `take_seat` seats it on its worker.
     pub(super) fn begin(
         &mut self,
+        began: Time,
         id: AttemptId,
         task: TaskKey,
         worker: WorkerRef,
@@ -78,24 +92,32 @@ impl Attempts {
     ) -> AttemptKey {
         let key = self.entries.next_key();
         let older = grown(&mut self.newest, task.index()).replace(key);
-        self.running_tasks += u64::from(older.is_none());
+        self.placed_tasks += u64::from(older.is_none());
         self.entries.insert(Attempt {
             id,
             task,
             worker,
             seat: take_seat(key),
             phase: Phase::Unannounced,
+            began,
             older,
         })
     }
 
-    pub(super) fn announce(&mut self, key: AttemptKey) {
-        self.entries[key].phase = Phase::Started;
+    /// Orders the attempts that have begun before those that have not.
+    pub(super) fn stamp(&self) -> Stamp {
+        (self.incarnation, self.issued)
+    }
+
+    pub(super) fn set_phase(&mut self, key: AttemptKey, phase: Phase) {
+        let before = std::mem::replace(&mut self.entries[key].phase, phase);
+        self.launching += u64::from(phase == Phase::Launching);
+        self.launching -= u64::from(before == Phase::Launching);
     }
 
     /// Notes that an announced attempt was told to stop, and counts as ended at `until` anyway.
     pub(super) fn begin_stop(&mut self, key: AttemptKey, cause: StopCause, until: Time) {
-        self.entries[key].phase = Phase::Stopping(cause);
+        self.set_phase(key, Phase::Stopping(cause));
         self.stop_deadlines.set(key, Some(until));
     }
 
@@ -111,8 +133,9 @@ impl Attempts {
             Some(newer) => self.entries[newer].older = older,
             None => self.newest[task.index()] = older,
         }
-        self.running_tasks -= u64::from(self.newest[task.index()].is_none());
+        self.placed_tasks -= u64::from(self.newest[task.index()].is_none());
         let attempt = self.entries.remove(key);
+        self.launching -= u64::from(attempt.phase == Phase::Launching);
         if matches!(attempt.phase, Phase::Stopping(_)) {
             self.stop_deadlines.set(key, None);
         }
@@ -148,7 +171,7 @@ impl Attempts {
     }
 
     pub(super) fn running_tasks(&self) -> u64 {
-        self.running_tasks
+        self.placed_tasks - self.launching
     }
 }
 
@@ -167,10 +190,11 @@ mod tests {
     fn begin(attempts: &mut Attempts) -> AttemptKey {
         let (id, worker) =
             (attempts.issue_id(7.into()), WorkerRef { pool: Key::new(0), key: Key::new(0) });
-        attempts.begin(id, TaskKey::new(3), worker, |_| Seat {
+        attempts.begin(Time::ZERO, id, TaskKey::new(3), worker, |_| Seat {
             position: 0,
             slots: 1,
             devices: None,
+            suspect: false,
         })
     }
 

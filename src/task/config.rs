@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::model::Error;
+use crate::model::{Error, doubled};
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 /// Settings of a [`TaskScheduler`](super::TaskScheduler).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,10 +26,12 @@ pub struct TaskConfig {
     reserve_after: Duration,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     unplaceable_timeout: Duration,
-    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
-    no_worker_timeout: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::optional_duration"))]
+    no_worker_timeout: Option<Duration>,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     stop_timeout: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    retry_backoff: Duration,
 }
 
 impl Default for TaskConfig {
@@ -42,8 +46,9 @@ impl Default for TaskConfig {
             shun_wait: Duration::from_secs(30),
             reserve_after: Duration::from_secs(5),
             unplaceable_timeout: Duration::from_secs(120),
-            no_worker_timeout: Duration::from_secs(600),
+            no_worker_timeout: None,
             stop_timeout: Duration::from_secs(30),
+            retry_backoff: Duration::from_secs(1),
         }
     }
 }
@@ -89,7 +94,7 @@ impl TaskConfig {
 
     /// In a scaled profile, gives back a new worker that no waiting task has taken after this long,
     /// so that another is asked for. With long locality waits this trades extra grants for
-    /// locality. Default: none, and the worker stays until the waits end.
+    /// locality. An application refuses zero. Default: none, and the worker stays until the waits end.
     #[must_use]
     pub fn with_misplaced_timeout(self, misplaced_timeout: Duration) -> Self {
         Self { misplaced_timeout: Some(misplaced_timeout), ..self }
@@ -117,12 +122,18 @@ impl TaskConfig {
         Self { unplaceable_timeout, ..self }
     }
 
-    /// Sets how long tasks wait while their profile has no worker at all, or a gang gets no more of
-    /// those that it needs, before they fail. Raise it where the cluster's queue is long. Default:
-    /// 10 min.
+    /// Fails tasks when their profile has had no worker at all for this long, or their gang has got
+    /// no more of those that it needs. Default: none, and they wait as long as it takes.
     #[must_use]
     pub fn with_no_worker_timeout(self, no_worker_timeout: Duration) -> Self {
-        Self { no_worker_timeout, ..self }
+        Self { no_worker_timeout: Some(no_worker_timeout), ..self }
+    }
+
+    /// Sets the least time from a task's second failed or lost attempt's start to the next start.
+    /// It doubles with each further one, up to a minute. Zero retries at once. Default: 1 s.
+    #[must_use]
+    pub fn with_retry_backoff(self, retry_backoff: Duration) -> Self {
+        Self { retry_backoff, ..self }
     }
 
     /// Sets how long a stop may go unconfirmed. After that the attempt counts as ended and its
@@ -179,12 +190,27 @@ impl TaskConfig {
 
     /// How long tasks wait for workers that do not come.
     pub(crate) fn no_worker_timeout(&self) -> Duration {
-        self.no_worker_timeout
+        self.no_worker_timeout.unwrap_or(Duration::MAX)
     }
 
     /// How long a stop may go unconfirmed.
     pub(crate) fn stop_timeout(&self) -> Duration {
         self.stop_timeout
+    }
+
+    /// The least time between the starts of a task that has had so many failures and losses.
+    pub(crate) fn backoff_after(&self, setbacks: u32) -> Duration {
+        let longest = LONGEST_BACKOFF.max(self.retry_backoff);
+        setbacks.checked_sub(2).map_or(Duration::ZERO, |n| doubled(self.retry_backoff, n, longest))
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        match self.misplaced_timeout {
+            Some(Duration::ZERO) => {
+                Err(Error::invalid("setting", "misplaced_timeout", "must be above zero"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -231,7 +257,8 @@ impl ScalingConfig {
         Self { min, ..self }
     }
 
-    /// Sets the most workers. Default: no limit.
+    /// Sets the most workers, not counting draining ones that only hold data. It bounds the commands
+    /// that run at once too, apart from the workers. Default: no limit.
     #[must_use]
     pub fn with_max(self, max: u32) -> Self {
         Self { max, ..self }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::TaskId;
-use crate::model::{Exit, ExitCause, WorkerId, clip};
+use crate::model::{WorkerId, clip};
 
 const MAX_MESSAGE: usize = 4096;
 
@@ -69,19 +69,6 @@ impl Failure {
     pub(super) fn new(kind: FailureKind, message: &str) -> Self {
         Self { kind, message: bounded(message) }
     }
-
-    /// What the end of `worker` means for the attempts that ran on it.
-    pub(super) fn of_exit(worker: WorkerId, exit: &Exit) -> Self {
-        use ExitCause::*;
-        let kind = match exit.cause() {
-            Failed | LimitExceeded | BadLaunchSpec => FailureKind::Counted,
-            Preempted | Released => FailureKind::Free,
-            Succeeded | LaunchFailed | Unresponsive | Aborted | Vanished | NodeLost | NodeFault => {
-                FailureKind::Lost
-            }
-        };
-        Self::new(kind, &format!("worker {worker} {exit}"))
-    }
 }
 
 impl fmt::Display for Failure {
@@ -100,7 +87,8 @@ pub enum UnplaceableReason {
     NoWorkers,
     /// No worker has the slots or the devices.
     TooLarge,
-    /// The task has failed on every worker that is large enough.
+    /// The task has failed on every worker that is large enough. Only old snapshots have this reason:
+    /// such a task is retried where it failed.
     FailedEverywhere,
     /// The workers cannot hold the whole gang at once.
     GangTooLarge,

@@ -44,10 +44,17 @@ pub struct AttemptId {
     pub(super) serial: u64,
 }
 
+/// A moment in the order of attempts, which holds across restarts as no clock does.
+pub(super) type Stamp = (u32, u64);
+
 impl AttemptId {
     /// The task that this is an attempt at.
     pub const fn task(self) -> TaskId {
         self.task
+    }
+
+    pub(super) fn stamp(self) -> Stamp {
+        (self.incarnation, self.serial)
     }
 
     fn parse(text: &str) -> Option<Self> {

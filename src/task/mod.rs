@@ -4,6 +4,8 @@
 //! A host that keeps its own queue can take the [`Scaler`] alone.
 
 mod attempts;
+mod blame;
+mod commands;
 mod config;
 mod failure;
 mod gangs;
@@ -28,9 +30,11 @@ mod workers;
 pub use config::{ScalingConfig, TaskConfig};
 pub use failure::{Failure, FailureKind, TaskError, UnplaceableReason};
 pub use ids::{AttemptId, TaskId};
+pub(crate) use output::Order;
 pub use output::{Assignment, Outcome, ScalingUpdate, TaskAction, TaskNotice};
 pub use scaler::{Backlog, Scaler};
 pub use scheduler::TaskScheduler;
 pub use spec::{Task, WorkerSpec};
 pub use status::{Progress, TaskStatus};
 pub use stored::TaskSnapshot;
+pub(crate) use workers::DrainReason;

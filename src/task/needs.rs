@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::device::{DeviceClaim, DevicePool, DeviceRequest};
-use crate::model::{HostId, WorkerId};
+use crate::model::{HostId, Resources, WorkerId};
 
 /// Tasks with equal needs fit the same workers, so they share a queue.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -12,6 +12,18 @@ pub(super) struct Needs {
     devices: Option<Arc<DeviceRequest>>,
     /// Oldest first, and never empty.
     failed_on: Option<Arc<[Site]>>,
+    isolation: Isolation,
+}
+
+/// How a task is kept from others, so that the next death of a worker shows whose doing it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Isolation {
+    #[default]
+    None,
+    /// A worker has died under it, which makes it a suspect. It shares no worker with another one.
+    Apart,
+    /// It has the whole of a worker.
+    Alone,
 }
 
 /// Where an attempt ran.
@@ -34,7 +46,7 @@ impl Needs {
     const MAX_SITES: usize = 8;
 
     pub(super) fn new(slots: u32, devices: Option<Arc<DeviceRequest>>) -> Self {
-        Self { slots, devices, failed_on: None }
+        Self { slots, devices, failed_on: None, isolation: Isolation::None }
     }
 
     /// The same slots and devices, with no history.
@@ -52,7 +64,27 @@ impl Needs {
 
     /// Whether smaller tasks could take its room piece by piece.
     pub(super) fn is_large(&self) -> bool {
-        self.slots > 1 || self.devices.is_some()
+        self.slots > 1 || self.devices.is_some() || self.isolation == Isolation::Alone
+    }
+
+    /// How many slots it takes of a worker that has `slots`.
+    pub(super) fn slots_of(&self, slots: u32) -> u32 {
+        if self.isolation == Isolation::Alone { slots.max(self.slots) } else { self.slots }
+    }
+
+    /// Whether a command's container of this `size` has its devices. Managers name no models.
+    pub(super) fn fits_container(&self, size: &Resources) -> bool {
+        self.devices().is_none_or(|request| {
+            request.models().len() == 0 && size.named(request.name()) >= request.count().into()
+        })
+    }
+
+    pub(super) fn isolation(&self) -> Isolation {
+        self.isolation
+    }
+
+    pub(super) fn set_isolation(&mut self, isolation: Isolation) {
+        self.isolation = isolation;
     }
 
     pub(super) fn failed_on(&self) -> &[Site] {

@@ -4,21 +4,29 @@
 //! changes. While the work stays stuck, its deadline does not move away.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::keys::WorkerKey;
 use super::needs::{Avoid, Needs};
 use super::workers::{Fleet, Scope};
-use super::{TaskConfig, UnplaceableReason};
-use crate::model::Time;
+use super::{ScalingConfig, TaskConfig, UnplaceableReason};
+use crate::model::{Resources, Time};
+
+/// How long work waits for a maximum of zero to be raised, unless the caller has set a timeout.
+const NO_WORKER_ALLOWED: Duration = Duration::from_secs(600);
 
 /// Whether a pool can get more workers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Supply<'a> {
-    pub(super) scaled: bool,
+    /// `None` if it has just the workers that the caller adds.
+    pub(super) scaling: Option<&'a ScalingConfig>,
     /// Why the caller said that it cannot.
     pub(super) unservable: Option<&'a Arc<str>>,
+    /// In a pool of commands, what each one's container has.
+    pub(super) container: Option<&'a Resources>,
 }
 
-/// What is in the way, and when to give up.
+/// What is in the way, and when to give up. That is never, unless it is known to be for good.
 pub(super) type Obstacle = (UnplaceableReason, Time);
 
 impl Supply<'_> {
@@ -26,16 +34,45 @@ impl Supply<'_> {
     pub(super) fn obstacle(
         self,
         reason: UnplaceableReason,
+        for_good: bool,
         now: Time,
         config: &TaskConfig,
     ) -> Obstacle {
-        let (soon, late) = (now + config.unplaceable_timeout(), now + config.no_worker_timeout());
-        match (self.unservable, reason) {
+        let soon = now + config.unplaceable_timeout();
+        match (self.unservable, config.no_worker_timeout()) {
             (Some(why), _) => (UnplaceableReason::Unservable(why.clone()), soon),
-            (None, reason @ UnplaceableReason::NoWorkers) => (reason, late),
-            (None, reason @ UnplaceableReason::GangTooLarge) if self.scaled => (reason, late),
-            (None, reason) => (reason, soon),
+            _ if for_good => (reason, soon),
+            (_, Duration::MAX) if self.scaling.is_some_and(|it| it.max() == 0) => {
+                (reason, now + NO_WORKER_ALLOWED)
+            }
+            (_, wait) => (reason, now + wait),
         }
+    }
+
+    /// Whether more workers may come than `fleet` has.
+    pub(super) fn may_grow(self, fleet: &Fleet) -> bool {
+        self.unservable.is_none() && self.scaling.is_some_and(|scaling| fleet.len() < scaling.max())
+    }
+
+    /// What keeps commands with `needs` from running.
+    pub(super) fn for_commands(self, needs: &Needs, fleet: &Fleet) -> Option<UnplaceableReason> {
+        match self.container.is_some_and(|size| needs.fits_container(size)) {
+            true => (fleet.len() == 0 || self.unservable.is_some())
+                .then_some(UnplaceableReason::NoWorkers),
+            false => Some(UnplaceableReason::TooLarge),
+        }
+    }
+
+    /// A worker on which tasks with `needs` have failed, and that is worth exchanging for a new one.
+    /// It has done nothing of use, and is not one of those that are kept warm.
+    pub(super) fn worth_exchanging(self, needs: &Needs, fleet: &Fleet) -> Option<WorkerKey> {
+        let usable = fleet.usable(Scope::Everywhere);
+        self.scaling.filter(|it| self.unservable.is_none() && usable.len() > it.min() as usize)?;
+        usable.iter().copied().find(|&key| {
+            fleet[key].is_idle()
+                && !fleet[key].proven
+                && needs.avoids(fleet[key].site(), Avoid::Workers)
+        })
     }
 }
 
@@ -46,6 +83,8 @@ pub(super) struct Outlook {
     avoid: Avoid,
     /// When retries stop passing over the sites where they failed.
     avoid_until: Option<Time>,
+    /// Whether the tasks have failed on every worker that fits them, and another can be had.
+    wants_new_worker: bool,
     /// The most members of a gang that the workers could have held during this wait.
     most_seated: usize,
 }
@@ -64,11 +103,24 @@ impl Outlook {
         if self.is_as_of(fleet.epoch()) && !(patience_is_over && self.avoid != Avoid::Nothing) {
             return false;
         }
-        let (avoid, reason) = match patience_is_over {
+        let (mut avoid, reason) = match patience_is_over {
             true => (Avoid::Nothing, assess(&needs.size(), fleet, supply).1),
             false => assess(needs, fleet, supply),
         };
-        self.update(fleet.epoch(), reason.map(|reason| supply.obstacle(reason, now, config)));
+        self.wants_new_worker = reason == Some(UnplaceableReason::FailedEverywhere);
+        let reason = reason.filter(|_| !self.wants_new_worker);
+        if self.wants_new_worker
+            && !supply.may_grow(fleet)
+            && supply.worth_exchanging(needs, fleet).is_none()
+        {
+            // No other worker can be had, so a retry in place is the only chance.
+            (avoid, self.wants_new_worker) = (Avoid::Nothing, false);
+        }
+        let for_good = reason == Some(UnplaceableReason::TooLarge);
+        self.update(
+            fleet.epoch(),
+            reason.map(|reason| supply.obstacle(reason, for_good, now, config)),
+        );
         std::mem::replace(&mut self.avoid, avoid) != avoid
     }
 
@@ -82,14 +134,16 @@ impl Outlook {
     }
 
     fn update(&mut self, epoch: u64, found: Option<Obstacle>) {
-        use UnplaceableReason::{FailedEverywhere, NoWorkers, TooLarge, Unservable};
+        use UnplaceableReason::{NoWorkers, TooLarge, Unservable};
         self.epoch = Some(epoch);
         self.obstacle = match (self.obstacle.take(), found) {
             // The workers were released because they were of no use, which is the real reason.
-            (Some(old @ (TooLarge | FailedEverywhere, _)), Some((NoWorkers, _))) => Some(old),
+            (Some(old @ (TooLarge, _)), Some((NoWorkers, _))) => Some(old),
             // The profile can be served again, so its workers get the full time to come.
             (Some((Unservable(_), _)), Some(new)) if !matches!(new.0, Unservable(_)) => Some(new),
-            (Some((_, old)), Some((reason, new))) => Some((reason, old.min(new))),
+            (Some((_, old)), Some((reason, new))) if new < Time::MAX => {
+                Some((reason, old.min(new)))
+            }
             (_, found) => found,
         };
     }
@@ -108,6 +162,10 @@ impl Outlook {
 
     pub(super) fn limit_avoidance(&mut self, until: Time) {
         self.avoid_until = Some(until);
+    }
+
+    pub(super) fn wants_new_worker(&self) -> bool {
+        self.wants_new_worker
     }
 
     pub(super) fn is_as_of(&self, epoch: u64) -> bool {
@@ -138,6 +196,9 @@ impl Outlook {
 
 /// How far tasks with `needs` can keep from where they failed, and what keeps them from running at all.
 fn assess(needs: &Needs, fleet: &Fleet, supply: Supply<'_>) -> (Avoid, Option<UnplaceableReason>) {
+    if supply.container.is_some() {
+        return (Avoid::Hosts, supply.for_commands(needs, fleet));
+    }
     let usable = fleet.usable(Scope::Everywhere);
     let serves = |avoid| {
         usable
@@ -148,20 +209,23 @@ fn assess(needs: &Needs, fleet: &Fleet, supply: Supply<'_>) -> (Avoid, Option<Un
         return (Avoid::Hosts, None);
     }
     let has_failed = !needs.failed_on().is_empty();
-    let grows = supply.scaled && supply.unservable.is_none();
-    let replaced = || grows && fleet.departing().any(|key| fleet[key].could_run(needs));
+    let grows = supply.scaling.is_some() && supply.unservable.is_none();
+    let replaced = || grows && fleet.draining().iter().any(|&key| fleet[key].could_run(needs));
     // Tasks that never failed keep their default, which spares a pass over their lines.
     let avoid = if has_failed { Avoid::Workers } else { Avoid::Hosts };
-    if (has_failed && serves(Avoid::Workers)) || replaced() {
-        return (avoid, None);
-    }
-    match has_failed && serves(Avoid::Nothing) {
-        true if grows => (avoid, Some(UnplaceableReason::FailedEverywhere)),
-        // No other worker can be had, so a retry in place is the only chance.
-        true => (Avoid::Nothing, None),
-        false if usable.is_empty() => (avoid, Some(UnplaceableReason::NoWorkers)),
-        false => (avoid, Some(UnplaceableReason::TooLarge)),
-    }
+    let reason = match has_failed {
+        true if serves(Avoid::Workers) => None,
+        true if serves(Avoid::Nothing) => Some(UnplaceableReason::FailedEverywhere),
+        _ if replaced() => None,
+        // A worker that is large enough may be back from its drain.
+        _ if usable.is_empty()
+            || fleet.draining().iter().any(|&key| fleet[key].could_run(needs)) =>
+        {
+            Some(UnplaceableReason::NoWorkers)
+        }
+        _ => Some(UnplaceableReason::TooLarge),
+    };
+    (avoid, reason)
 }
 
 #[cfg(test)]
@@ -173,7 +237,7 @@ mod tests {
     fn workers_that_come_and_do_not_help_do_not_put_the_deadline_off() {
         let (mut outlook, needs, config) =
             (Outlook::default(), Needs::new(4, None), TaskConfig::new());
-        let supply = Supply { scaled: false, unservable: None };
+        let supply = Supply::default();
         outlook.review_queue(Time::ZERO, &needs, &fleet_of(&[1]), supply, &config);
         outlook.review_queue(Time::from_secs(100), &needs, &fleet_of(&[1, 2]), supply, &config);
         assert_eq!(outlook.obstacle(), Some(&(UnplaceableReason::TooLarge, Time::from_secs(120))));

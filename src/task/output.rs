@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{AttemptId, Failure, TaskError, TaskId};
-use crate::model::{DeviceAddresses, HostName, Locality, ProfileId, WorkerId};
+use crate::model::{Command, DeviceAddresses, HostName, Locality, ProfileId, WorkerId};
 use crate::request::Preferences;
 
 /// Something that the host must carry out.
@@ -26,6 +26,17 @@ pub enum TaskAction {
         /// The worker.
         worker: WorkerId,
     },
+}
+
+/// What a scheduler that is part of an application wants of the allocator.
+#[derive(Debug)]
+pub(crate) enum Order {
+    Run(Vec<Command>),
+    Withdraw(TaskId),
+    StopWorker(WorkerId),
+    Release(WorkerId),
+    /// Whether a worker runs a task under which a worker has died before.
+    SetSuspect(WorkerId, bool),
 }
 
 /// One attempt, and the place that it was given.
@@ -113,7 +124,7 @@ pub enum TaskNotice {
         host: Option<HostName>,
     },
     /// An attempt failed. Only a [counted](super::FailureKind::Counted) failure speaks against
-    /// its host.
+    /// its host. For a gang this comes once all its members have stopped, and names the root cause.
     #[non_exhaustive]
     AttemptFailed {
         /// The attempt.
@@ -164,6 +175,8 @@ pub struct ScalingUpdate {
     pub(super) profile: ProfileId,
     pub(super) target: u32,
     pub(super) preferences: Option<Preferences>,
+    /// Whether the target is that of the profile's commands.
+    pub(crate) of_commands: bool,
 }
 
 impl ScalingUpdate {

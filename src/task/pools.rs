@@ -1,4 +1,4 @@
-//! One pool for each profile, and which of them the next step must look at.
+//! A pool for each profile's workers and one for its commands, and which of them the next step must look at.
 //!
 //! Invariant: a pool that is not dirty has nothing to decide before its wake-up.
 
@@ -13,9 +13,18 @@ use super::scaling::Scaling;
 use crate::model::{Map, ProfileId, Time, earliest};
 use crate::support::Key;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum PoolKind {
+    #[default]
+    Workers,
+    /// Its workers are the containers of running commands, and never take a task.
+    Commands,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Pool {
     profile: ProfileId,
+    kind: PoolKind,
     dirty: bool,
     wake: Option<Time>,
     pub(super) scaling: Option<Scaling>,
@@ -29,31 +38,42 @@ impl Pool {
         self.profile
     }
 
+    pub(super) fn has_commands(&self) -> bool {
+        self.kind == PoolKind::Commands
+    }
+
     pub(super) fn is_dirty(&self) -> bool {
         self.dirty
     }
 
     pub(super) fn supply(&self) -> Supply<'_> {
-        Supply { scaled: self.scaling.is_some(), unservable: self.unservable.as_ref() }
+        let scaling = self.scaling.as_ref();
+        Supply {
+            scaling: scaling.map(|scaling| scaling.scaler().config()),
+            unservable: self.unservable.as_ref(),
+            container: scaling
+                .filter(|_| self.has_commands())
+                .map(|scaling| scaling.worker_size().1),
+        }
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Pools {
     pools: Vec<Pool>,
-    by_profile: Map<ProfileId, PoolKey>,
+    by_profile: Map<(ProfileId, PoolKind), PoolKey>,
     dirty: Vec<PoolKey>,
 }
 
 impl Pools {
-    pub(super) fn find(&self, profile: ProfileId) -> Option<PoolKey> {
-        self.by_profile.get(&profile).copied()
+    pub(super) fn find(&self, profile: ProfileId, kind: PoolKind) -> Option<PoolKey> {
+        self.by_profile.get(&(profile, kind)).copied()
     }
 
-    pub(super) fn add(&mut self, profile: ProfileId) -> PoolKey {
+    pub(super) fn add(&mut self, profile: ProfileId, kind: PoolKind) -> PoolKey {
         let key = PoolKey::new(self.pools.len());
-        self.pools.push(Pool { profile, ..Pool::default() });
-        self.by_profile.insert(profile, key);
+        self.pools.push(Pool { profile, kind, ..Pool::default() });
+        self.by_profile.insert((profile, kind), key);
         key
     }
 
@@ -121,7 +141,7 @@ mod tests {
     #[test]
     fn a_pool_is_looked_at_once_however_often_it_is_touched() {
         let mut pools = Pools::default();
-        let [a, b] = [1, 2].map(|profile| pools.add(ProfileId::new(profile)));
+        let [a, b] = [1, 2].map(|profile| pools.add(ProfileId::new(profile), PoolKind::Workers));
         pools.set_wake(a, Some(Time::from_secs(5)), Time::ZERO);
         for now in [4, 5, 6] {
             pools.touch(b);

@@ -75,7 +75,7 @@ impl Reservation {
 
     fn for_task(ready: &Ready, heads: &[(Position<TaskKey>, Needs)]) -> Option<(Time, Self)> {
         let (head, needs) = heads.iter().min_by_key(|(head, _)| head)?;
-        let ((since, reach), slots) = (ready.wait_of(head.who()), needs.slots().into());
+        let ((since, reach), slots) = (ready.wait_of(head.who()), needs.slots_of(u32::MAX).into());
         (needs.is_large() && reach.level == Locality::Anywhere).then(|| {
             (
                 since,

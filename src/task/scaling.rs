@@ -8,18 +8,33 @@ use std::time::Duration;
 
 use super::gangs::Part;
 use super::keys::{PoolKey, WorkerKey};
-use super::needs::{Avoid, Needs};
+use super::needs::{Isolation, Needs};
 use super::ready::Waiting;
 use super::workers::{Duty, Fleet, Scope, Workers};
 use super::{Backlog, Scaler, ScalingConfig, UnplaceableReason};
 use crate::device::Share;
-use crate::model::{Error, Profile, Resources, Time, WorkerId, earliest};
+use crate::model::{Error, Profile, Resources, Time, WorkerId, doubled, earliest};
 
 /// Preferences are told again once one task in this many has changed, so that their cost follows
 /// the changes. Those drawn from few tasks are told at once, and none lag by more than a second.
 const STALENESS: u64 = 8;
 const FEW_TASKS: u64 = 1024;
 const LONGEST_LAG: Duration = Duration::from_secs(1);
+
+/// How long idle workers are first kept for a gang that gets no more of them. It doubles each time.
+const GANG_PATIENCE: Duration = Duration::from_secs(600);
+/// For how long it then asks for none, so that the room goes to whoever else waits.
+const GANG_REST: Duration = Duration::from_secs(10);
+
+/// What the caller of [`Scaling::decide`] has found out about the pool.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Findings<'a> {
+    pub(super) first_gang: Option<&'a Part>,
+    /// Whether that gang lacks workers, in this pool or another.
+    pub(super) gang_is_short: bool,
+    /// A worker to replace, since a retry that has nowhere else to go failed on it.
+    pub(super) exchanged: Option<WorkerKey>,
+}
 
 #[derive(Debug)]
 pub(super) struct Scaling {
@@ -31,6 +46,10 @@ pub(super) struct Scaling {
     exclusive: bool,
     /// When each new worker counts as misplaced if it has run nothing, earliest first.
     newcomers: VecDeque<(Time, WorkerId)>,
+    /// When to give up the workers that a gang has collected, unless there are more than so many.
+    stall: Option<(Time, u32)>,
+    stalls: u32,
+    resting_until: Option<Time>,
     told_target: Option<u32>,
     /// How many tasks the preferences were last drawn from, and the line's turnover then.
     told_tasks: u64,
@@ -50,6 +69,9 @@ impl Scaling {
             resources: profile.resources().clone(),
             exclusive,
             newcomers: VecDeque::new(),
+            stall: None,
+            stalls: 0,
+            resting_until: None,
             told_target: None,
             told_tasks: 0,
             told_turnover: 0,
@@ -102,7 +124,8 @@ impl Scaling {
             let shares = devices.saturating_mul(Share::PARTS / request.share().parts());
             (devices > 0).then(|| shares / u64::from(request.count()))
         });
-        let most = if self.exclusive { 1 } else { u64::MAX };
+        let most =
+            if self.exclusive || needs.isolation() != Isolation::None { 1 } else { u64::MAX };
         u64::from(self.slots / needs.slots()).min(by_devices.unwrap_or(u64::MAX)).min(most)
     }
 
@@ -113,10 +136,10 @@ impl Scaling {
         pool: PoolKey,
         workers: &Workers,
         waiting: &Waiting,
-        first_gang: Option<&Part>,
-        grows: bool,
+        Findings { first_gang, gang_is_short, exchanged }: Findings<'_>,
     ) -> Vec<WorkerKey> {
         let fleet = &workers[pool];
+        self.resting_until.take_if(|until| *until <= now || !gang_is_short);
         self.scaler.update(now, self.backlog(fleet, waiting, first_gang));
         let key_of = |id| workers.find(id).filter(|at| at.pool == pool).map(|at| at.key);
         let mut unwanted =
@@ -125,8 +148,12 @@ impl Scaling {
         if unwanted.is_empty() {
             unwanted = self.excess(fleet);
         }
-        if unwanted.is_empty() && grows {
-            unwanted = failed_on(fleet, waiting, key_of);
+        if unwanted.is_empty() {
+            unwanted.extend(exchanged);
+        }
+        self.stalls *= u32::from(first_gang.is_some());
+        if unwanted.is_empty() {
+            unwanted = self.hoarded(now, fleet, gang_is_short);
         }
         if unwanted.is_empty() {
             unwanted = self.misplaced(now, fleet, waiting, key_of);
@@ -142,12 +169,15 @@ impl Scaling {
         };
         let mut queued: u128 =
             waiting.members().iter().map(|(size, &count)| load(size, count)).sum();
-        let mut occupied = fleet.busy() + fleet.draining().len() as u32;
+        let mut occupied = fleet.busy() + fleet.draining().len() as u32 - fleet.keepers();
+        if self.resting_until.is_some() {
+            return Backlog::new(0, occupied.into()).with_workers(fleet.len());
+        }
         for (needs, queue) in waiting.queues() {
             match queue.outlook.reason() {
                 Some(UnplaceableReason::TooLarge) if self.tasks_per_worker(needs) == 0 => continue,
                 // Even the idle workers are of no use to it.
-                Some(UnplaceableReason::FailedEverywhere) => occupied = fleet.len(),
+                _ if queue.outlook.wants_new_worker() => occupied = fleet.len(),
                 _ => {}
             }
             queued += load(needs, queue.len());
@@ -177,6 +207,28 @@ impl Scaling {
         keys.sort_by_key(|&key| (fleet[key].holds_data, fleet[key].attempts.len()));
         keys.truncate(over);
         keys
+    }
+
+    /// The idle workers of a gang that has got no more for too long. Two applications that each
+    /// hold half of what they need would otherwise wait for each other for ever.
+    fn hoarded(&mut self, now: Time, fleet: &Fleet, gang_is_short: bool) -> Vec<WorkerKey> {
+        let usable = fleet.usable(Scope::Everywhere);
+        let above_min = usable.len().saturating_sub(self.scaler.config().min() as usize);
+        if !gang_is_short || above_min == 0 || fleet.busy() > 0 {
+            self.stall = None;
+            return Vec::new();
+        }
+        let patience = doubled(GANG_PATIENCE, self.stalls, Duration::MAX);
+        let stall = self
+            .stall
+            .filter(|&(_, workers)| fleet.len() <= workers)
+            .unwrap_or((now + patience, fleet.len()));
+        self.stall = Some(stall).filter(|&(until, _)| until > now);
+        if self.stall.is_some() {
+            return Vec::new();
+        }
+        (self.stalls, self.resting_until) = (self.stalls + 1, Some(now + GANG_REST));
+        usable.iter().copied().filter(|&key| fleet[key].is_idle()).take(above_min).collect()
     }
 
     /// The new workers that the waiting tasks have passed over for too long.
@@ -233,7 +285,7 @@ impl Scaling {
         fleet: &Fleet,
         waiting: &Waiting,
     ) -> Option<(u32, Option<usize>)> {
-        let target = self.scaler.target();
+        let target = self.scaler.target().saturating_add(fleet.keepers());
         let moved = self.told_target.replace(target) != Some(target);
         let tasks = self.preferences_due.take_if(|due| *due <= now).map(|_| {
             (self.told_tasks, self.told_turnover) =
@@ -248,27 +300,11 @@ impl Scaling {
         earliest([
             self.scaler.poll_timeout(),
             misplaced,
+            self.stall.map(|(until, _)| until),
+            self.resting_until,
             self.preferences_due.filter(|&due| due > now),
         ])
     }
-}
-
-/// For each waiting retry, a worker where it failed that is best exchanged for a new one.
-fn failed_on(
-    fleet: &Fleet,
-    waiting: &Waiting,
-    key_of: impl Fn(WorkerId) -> Option<WorkerKey>,
-) -> Vec<WorkerKey> {
-    let avoiding =
-        waiting.queues().iter().filter(|(_, queue)| queue.outlook.avoid() != Avoid::Nothing);
-    let exchanged = avoiding.filter_map(|(needs, queue)| {
-        let keys = needs.failed_on().iter().filter_map(|site| key_of(site.worker));
-        let keys = keys.filter(|&key| fleet[key].duty == Duty::Usable && !fleet[key].holds_data);
-        let key = keys.min_by_key(|&key| fleet[key].attempts.len())?;
-        let nowhere_else = queue.outlook.reason() == Some(&UnplaceableReason::FailedEverywhere);
-        (nowhere_else || fleet[key].is_idle()).then_some(key)
-    });
-    exchanged.collect()
 }
 
 #[cfg(test)]
@@ -287,7 +323,7 @@ mod tests {
         );
         let (mut workers, pool) = (Workers::default(), PoolKey::new(0));
         workers.add_pool();
-        scaling.decide(Time::ZERO, pool, &workers, &ready[pool], None, true);
+        scaling.decide(Time::ZERO, pool, &workers, &ready[pool], Findings::default());
         let mut poll = || scaling.poll(Time::ZERO, &workers[pool], &ready[pool]);
         assert_eq!([poll(), poll()], [Some((3, None)), None]);
     }

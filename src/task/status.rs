@@ -53,6 +53,22 @@ pub enum TaskStatus {
         /// When it will fail, unless such a worker comes.
         until: Time,
     },
+    /// It waits for the cluster to give it a worker or a container, as long as that takes.
+    WaitingForWorker,
+    /// It is a command that has its container, and whose process has not started.
+    #[non_exhaustive]
+    Starting {
+        /// The attempt.
+        attempt: AttemptId,
+        /// Where it will run.
+        worker: WorkerId,
+    },
+    /// It has failed or been lost more than once, and pauses before its next attempt.
+    #[non_exhaustive]
+    BackingOff {
+        /// When it joins the line again.
+        until: Time,
+    },
 }
 
 impl fmt::Display for TaskStatus {
@@ -67,6 +83,9 @@ impl fmt::Display for TaskStatus {
             Self::AvoidingFailures { until } => {
                 write!(f, "waiting for a slot away from where it failed, until {until}")
             }
+            Self::WaitingForWorker => f.write_str("waiting for the cluster to have room"),
+            Self::Starting { worker, .. } => write!(f, "starting as worker {worker}"),
+            Self::BackingOff { until } => write!(f, "backing off until {until}"),
             Self::Assembling => f.write_str("waiting for room for its whole gang"),
             Self::WaitingForGang => f.write_str("waiting for the rest of its gang to end"),
             Self::Unplaceable { reason, until } => {
@@ -87,12 +106,12 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Tasks that have not ended and hold no slot.
+    /// Tasks that have not ended and do not run. A command waits until its process has started.
     pub fn waiting(&self) -> u64 {
         self.waiting
     }
 
-    /// Tasks that hold slots.
+    /// Tasks that have been handed to a worker, and commands whose process runs.
     pub fn running(&self) -> u64 {
         self.running
     }

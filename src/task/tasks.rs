@@ -9,7 +9,7 @@ use std::ops::Index;
 use smallvec::SmallVec;
 
 use super::keys::{GangKey, PoolKey, TaskKey};
-use super::needs::{Needs, Site};
+use super::needs::{Isolation, Needs, Site};
 use super::{Failure, FailureKind, Outcome, Progress, Task, TaskConfig, TaskError, TaskId};
 use crate::model::{HostId, Map};
 use crate::support::Slab;
@@ -113,6 +113,10 @@ impl Tasks {
     /// Keeps the retries of a task that is not in line away from `site`.
     pub(super) fn avoid(&mut self, key: TaskKey, site: Site) {
         self.entries[key].needs.add_failure(site);
+    }
+
+    pub(super) fn isolate(&mut self, key: TaskKey, isolation: Isolation) {
+        self.entries[key].needs.set_isolation(isolation);
     }
 
     /// Counts the failure of `task` against `payer`, and returns the error if it was one too many.

@@ -1,6 +1,6 @@
 //! A whole transport from a host that can only create and stop workers.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::error::Error;
 use std::task::Waker;
 
@@ -8,7 +8,7 @@ use super::ResourceManager;
 use crate::model::message::{
     BatchOutcome, Create, Event, Grant, LaunchResult, Request, Session, View,
 };
-use crate::model::{Exit, ExitCause, HostName, ProfileId, Time, WorkerId};
+use crate::model::{DeviceAddresses, Exit, ExitCause, HostName, ProfileId, Time, WorkerId};
 
 /// Something that can create and stop workers: a cloud API, a process pool, an actor system.
 /// [`Provisioned`] makes a transport of it. No method may block.
@@ -41,23 +41,38 @@ pub enum WorkerReport {
     Placed(WorkerId, HostName),
     /// The worker ended. Replacing it needs this, or else heartbeats from the workers.
     Exited(WorkerId, Exit),
+    /// The worker waits for room, for this reason. It does not count as launched, and no timeout
+    /// runs, until it is placed or has started. Have this report ready when `create` returns.
+    Queued(WorkerId, String),
+    /// A worker that was queued has started, on a host that is not known.
+    Started(WorkerId),
+    /// As [`Placed`](Self::Placed), with the devices that the worker was given. Have this report
+    /// ready when `create` returns, or say `Queued` until then: a running worker keeps its devices.
+    PlacedWithDevices(WorkerId, HostName, Vec<DeviceAddresses>),
 }
 
 /// The [`ResourceManager`] of a [`Provisioner`], in the create view. [`Driver`](super::Driver)
 /// has an example.
 ///
-/// A worker counts as launched once `create` returns, and as gone once `stop` returns.
+/// A worker counts as launched once `create` returns, unless it is
+/// [queued](WorkerReport::Queued), and as gone once `stop` returns.
 #[derive(Debug)]
 pub struct Provisioned<P> {
     provisioner: P,
     workers: BTreeMap<WorkerId, ProfileId>,
+    queued: BTreeSet<WorkerId>,
     events: VecDeque<Event>,
 }
 
 impl<P: Provisioner> Provisioned<P> {
     /// A transport with no workers yet.
     pub fn new(provisioner: P) -> Self {
-        Self { provisioner, workers: BTreeMap::new(), events: VecDeque::new() }
+        Self {
+            provisioner,
+            workers: BTreeMap::new(),
+            queued: BTreeSet::new(),
+            events: VecDeque::new(),
+        }
     }
 
     /// Adopts workers that an earlier life of the host left running.
@@ -85,9 +100,7 @@ impl<P: Provisioner> Provisioned<P> {
 
     fn create(&mut self, order: &Create) {
         if self.workers.contains_key(&order.worker()) {
-            return self
-                .events
-                .push_back(Event::Launched(order.container(), LaunchResult::Accepted));
+            return self.confirm_launch(order.worker());
         }
         match self.provisioner.create(order) {
             Ok(()) => self.started(order.worker(), order.profile().id()),
@@ -103,12 +116,17 @@ impl<P: Provisioner> Provisioned<P> {
         self.workers.insert(worker, profile);
         // A host that is known at once should come before the start.
         self.collect_reports();
-        if self.workers.contains_key(&worker) {
+        self.confirm_launch(worker);
+    }
+
+    fn confirm_launch(&mut self, worker: WorkerId) {
+        if self.workers.contains_key(&worker) && !self.queued.contains(&worker) {
             self.events.push_back(Event::Launched(worker.into(), LaunchResult::Accepted));
         }
     }
 
     fn stop(&mut self, worker: WorkerId) {
+        self.queued.remove(&worker);
         if self.workers.remove(&worker).is_some() {
             self.provisioner.stop(worker);
         }
@@ -116,13 +134,39 @@ impl<P: Provisioner> Provisioned<P> {
 
     fn collect_reports(&mut self) {
         while let Some(report) = self.provisioner.poll_report() {
-            self.events.extend(match report {
-                WorkerReport::Placed(worker, host) => (self.workers.get(&worker))
-                    .map(|&profile| Event::Granted(Grant::new(worker, profile, host))),
-                WorkerReport::Exited(worker, exit) => {
-                    self.workers.remove(&worker).map(|_| Event::Exited(worker.into(), exit))
+            match report {
+                WorkerReport::Placed(worker, host) => self.placed(worker, host, Vec::new()),
+                WorkerReport::PlacedWithDevices(worker, host, devices) => {
+                    self.placed(worker, host, devices)
                 }
-            });
+                WorkerReport::Started(worker) => self.leave_queue(worker),
+                WorkerReport::Queued(worker, why) if self.workers.contains_key(&worker) => {
+                    self.queued.insert(worker);
+                    self.events.push_back(Event::Waiting(worker.into(), why));
+                }
+                WorkerReport::Exited(worker, exit) if self.workers.remove(&worker).is_some() => {
+                    self.queued.remove(&worker);
+                    self.events.push_back(Event::Exited(worker.into(), exit));
+                }
+                WorkerReport::Queued(..) | WorkerReport::Exited(..) => {}
+            }
+        }
+    }
+
+    fn placed(&mut self, worker: WorkerId, host: HostName, devices: Vec<DeviceAddresses>) {
+        let Some(&profile) = self.workers.get(&worker) else { return };
+        let grant = Grant::new(worker, profile, host);
+        self.events.push_back(Event::Granted(if devices.is_empty() {
+            grant
+        } else {
+            grant.with_devices(devices)
+        }));
+        self.leave_queue(worker);
+    }
+
+    fn leave_queue(&mut self, worker: WorkerId) {
+        if self.queued.remove(&worker) {
+            self.confirm_launch(worker);
         }
     }
 }

@@ -92,11 +92,7 @@ fn a_cluster_that_reports_no_nodes_is_not_all_excluded() {
 fn excluded_names_outside_the_cluster_do_not_count() {
     let mut app = Scenario::new();
     app.target(9).event(Event::ClusterSize(2)).exclude(&["x", "y"]);
-    assert_eq!(
-        app.node("h1", NodeState::Usable).wait_reason(),
-        Wait::Blacklisted,
-        "for all that is known"
-    );
+    assert_eq!(app.node("h1", NodeState::Usable).wait_reason(), Wait::Busy);
     assert_eq!(app.node("h2", NodeState::Usable).wait_reason(), Wait::Busy);
     fail_on(&mut app, "h1", 2);
     fail_on(app.wait(secs(60)), "h2", 1);
@@ -152,4 +148,10 @@ fn an_excluded_name_is_sent_again_in_the_managers_spelling() {
     let mut app = Scenario::new();
     app.target(1).exclude(&["NODE1"]).grant("c1", "node1.").exclude(&[]);
     assert_eq!((sent(&app), app.launches.len()), ("+NODE1 +node1. -NODE1-node1.".into(), 0));
+}
+
+#[test]
+fn static_hosts_of_another_cluster_are_not_why_it_waits() {
+    let mut app = like_spark(&["w", "x", "y", "z"]);
+    assert_eq!(app.wait_reason(), Wait::Busy);
 }

@@ -92,8 +92,26 @@ fn refused_creates_spend_the_budget() {
 }
 
 #[test]
-fn a_worker_that_stays_pending_is_replaced_and_nobody_is_blamed() {
+fn a_worker_that_stays_pending_keeps_its_place_and_the_caller_is_reminded() {
     let mut app = creating(1);
+    assert_eq!((app.wait(secs(3600)).creates().len(), app.deleted().len()), (1, 0));
+    assert_eq!(app.told("1 pending; waiting for the cluster to have room"), 3);
+}
+
+#[test]
+fn a_slow_start_that_the_manager_explains_does_not_time_out() {
+    let mut app = creating(1);
+    let container = app.creates()[0].container();
+    app.event(Event::Granted(Grant::new(&container, P, "a")))
+        .event(Event::Waiting(container, "pulling".into()));
+    assert_eq!((app.wait(secs(3600)).counts(), app.failures()), ((0, 1, 0), 0));
+}
+
+#[test]
+fn a_worker_that_is_pending_past_the_timeout_is_replaced_and_nobody_is_blamed() {
+    let config = AllocatorConfig::default().with_view(View::Create).with_create_timeout(secs(600));
+    let mut app = Scenario::configured(config);
+    app.target(1);
     assert_eq!(app.wait(secs(599)).creates().len(), 1);
     assert_eq!(
         (app.wait(secs(1)).deleted(), app.creates().len(), app.failures()),

@@ -156,6 +156,10 @@ proptest! {
     #[test]
     fn each_grant_has_one_fate_and_running_reaches_the_target((view, steps) in history()) {
         let mut app = play(view, &steps);
+        // A worker whose slow start was explained has no timeout, and waits for its result.
+        for worker in app.allocator.workers() {
+            app.event(Event::Launched(worker.container().clone(), LaunchResult::Accepted));
+        }
         heal(&mut app, view);
 
         let launched: BTreeSet<_> = app.launches.iter().map(|launch| launch.container().clone()).collect();

@@ -105,7 +105,7 @@ fn a_restored_allocator_does_not_create_again_and_revives_offers() {
         restore(saved(app.target(2).wait(secs(100))), Policies::default(), Time::ZERO).unwrap();
     assert_eq!((app.settle().counts(), app.creates().len()), ((2, 0, 0), 0));
     assert_eq!(app.lists(&["1-1"]).creates().len(), 1);
-    assert_eq!((app.wait(secs(499)).creates().len(), app.wait(secs(1)).creates().len()), (1, 2));
+    assert_eq!(app.wait(secs(3600)).creates().len(), 1);
 
     let mut app = Scenario::configured(AllocatorConfig::default().with_view(View::Offer));
     let mut app = restore(saved(app.target(1)), Policies::default(), Time::ZERO).unwrap();
@@ -120,7 +120,7 @@ fn a_snapshot_that_cannot_be_trusted_is_refused_with_the_cause() {
     };
     let container = |id, field: &str| format!("/containers/{}/{field}", at(id));
     let cases = [
-        ("/version".into(), json!(2), "format version `2` is newer than this release"),
+        ("/version".into(), json!(3), "format version `3` is newer than this release"),
         ("/incarnation".into(), json!(2), "incarnation `2` must be above the saved one"),
         ("/failure_tracker/name".into(), json!("other"), "cannot be restored into policy"),
         ("/request_builder/version".into(), json!(9), "cannot be restored into policy"),

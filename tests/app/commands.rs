@@ -270,11 +270,11 @@ fn a_repeated_create_keeps_its_spec_and_an_early_exit_still_finds_its_task() {
         app.handle_event(Time::ZERO, Event::Exited(container, Exit::from_code(0))).unwrap();
     }
     assert!(creates(&mut app, 60).is_empty());
-    assert_eq!((app.progress().succeeded(), app.progress().running()), (1, 1));
+    assert_eq!((app.progress().succeeded(), app.progress().waiting()), (1, 1));
 }
 
 #[test]
-fn a_gang_that_the_manager_crowds_past_the_cap_moves_apart_or_fails_with_the_reason() {
+fn a_gang_that_the_manager_crowds_past_the_cap_moves_apart_or_waits() {
     let gang_of_three = |small_hosts| {
         let (log, cluster) = (Processes::default(), cluster(View::Create, small_hosts));
         let roomy = Resources::new().with_cores(64).with_memory(Bytes::gib(512));
@@ -285,8 +285,7 @@ fn a_gang_that_the_manager_crowds_past_the_cap_moves_apart_or_fails_with_the_rea
         run.finish().to_string()
     };
     assert_eq!(gang_of_three(2), "succeeded: 3 of 3 tasks succeeded");
-    let report = gang_of_three(0);
-    assert!(report.contains("it was placed on roomy again, which is full"), "{report}");
+    assert_eq!(gang_of_three(0), "succeeded: 3 of 3 tasks succeeded");
 }
 
 #[test]

@@ -60,14 +60,21 @@ struct Books {
 
 impl Books {
     fn check(&mut self, run: &Scenario) {
+        for notice in &run.notices[self.notices_seen..] {
+            if let ApplicationNotice::Allocator(Notice::Resumed(worker)) = notice {
+                self.draining.remove(worker);
+            }
+        }
         for start in &run.starts[self.starts_seen..] {
             assert!(!self.draining.contains(&start.worker()), "a start on a draining worker");
             self.running.push(start.clone());
         }
         for notice in &run.notices[self.notices_seen..] {
-            if let ApplicationNotice::Allocator(Notice::Draining(worker, _)) = notice {
-                self.draining.insert(*worker);
-            }
+            match notice {
+                ApplicationNotice::Allocator(Notice::Draining(id, _)) => self.draining.insert(*id),
+                ApplicationNotice::Allocator(Notice::Resumed(id)) => self.draining.remove(id),
+                _ => false,
+            };
         }
         (self.starts_seen, self.notices_seen) = (run.starts.len(), run.notices.len());
         self.running.retain(|start| {

@@ -59,7 +59,7 @@ fn a_launch_that_was_saved_and_never_sent_runs_once_in_the_next_attempt() {
         let saved = loop {
             let now = run.now;
             let crash =
-                run.driver.step_with(now, &mut run.app, |app| match app.progress().running() {
+                run.driver.step_with(now, &mut run.app, |app| match app.master().workers().len() {
                     0 => Ok(()),
                     _ => Err(serde_json::to_string(&app.save(now).unwrap()).unwrap()),
                 });
@@ -142,7 +142,7 @@ fn a_damaged_or_newer_snapshot_is_a_clear_error() {
         *stored.pointer_mut(pointer).unwrap() = value;
         serde_json::from_value::<ApplicationSnapshot>(stored)
     };
-    assert!(edited("/version", json!(2)).unwrap_err().to_string().contains("newer"));
+    assert!(edited("/version", json!(3)).unwrap_err().to_string().contains("newer"));
     for (pointer, value) in [
         ("/commands", json!([])),
         ("/commands", json!(null)),

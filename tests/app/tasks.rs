@@ -272,12 +272,16 @@ fn a_finish_by_the_host_completes_while_racks_are_still_unknown() {
 }
 
 #[test]
-fn a_task_of_the_wrong_kind_or_profile_is_refused_with_the_rule() {
+fn a_task_of_an_unknown_profile_is_refused_with_the_rule() {
     let mut app = Application::new(ApplicationConfig::new()).unwrap();
     let stray = app.submit(Time::ZERO, Task::new(1).with_profile(ProfileId::new(9)));
     assert_eq!(stray.unwrap_err().to_string(), "profile `9` is not known");
-    let command = app.submit_command(Time::ZERO, Task::new(1), LaunchSpec::new("true"));
-    assert!(command.unwrap_err().to_string().contains("with_commands"));
+    let command = app.submit_command(
+        Time::ZERO,
+        Task::new(1).with_profile(ProfileId::new(9)),
+        LaunchSpec::new("true"),
+    );
+    assert_eq!(command.unwrap_err().to_string(), "profile `9` is not known");
     assert_eq!(app.progress().total(), 0);
     assert!(
         Application::new(workers(1, up_to(1)).with_workers(Profile::default(), up_to(2))).is_err()

@@ -32,7 +32,7 @@ fn one_members_failure_stops_the_others_and_retries_all() {
 fn a_gang_pays_one_attempt_a_round_and_fails_as_one() {
     let mut app = Scenario::new();
     app.add([worker(1), worker(2)]).gang(tasks([1, 2]));
-    app.fails(1).fails(2).fails(2).fails(1);
+    app.fails(1).fails(2).fails(2).fails(1).wait(1);
     assert_eq!((app.running.len(), app.ended.len()), (2, 0));
     app.fails(2).stopped(1);
     assert!(

@@ -322,7 +322,8 @@ impl Host {
         }
         self.read_notices();
         self.scheduler.audit().unwrap();
-        assert!(self.target <= self.max);
+        let holders = self.machines.values().filter(|machine| !machine.holds.is_empty()).count();
+        assert!(self.target <= self.max + holders as u32);
         assert!(self.scheduler.poll_timeout().is_none_or(|wake| wake > self.now), "it would spin");
         assert_eq!(self.scheduler.progress().running(), self.running.len() as u64);
         for task in 0..self.shapes.len() as u64 {
@@ -379,14 +380,13 @@ impl Host {
                     );
                 }
                 TaskNotice::AttemptFailed { attempt, failure, .. }
-                    if failure.message() == "boom" =>
+                    if failure == Failure::counted("boom") =>
                 {
                     *self.failures.entry(attempt.task().get()).or_default() += 1;
                 }
                 TaskNotice::HoldsLost { worker, keys, .. } => {
                     if let Some(machine) = self.machines.get_mut(&worker) {
-                        let held = std::mem::take(&mut machine.holds);
-                        assert_eq!(keys, Vec::from_iter(held.iter().map(u8::to_string)));
+                        assert!(keys.iter().all(|key| machine.holds.remove(&key.parse().unwrap())));
                     }
                 }
                 _ => {}
@@ -430,7 +430,10 @@ impl Host {
             if let TaskAction::Start(start) = action {
                 let status = self.scheduler.explain(start.task());
                 assert!(
-                    matches!(status, Some(TaskStatus::AvoidingFailures { .. })),
+                    matches!(
+                        status,
+                        Some(TaskStatus::AvoidingFailures { .. } | TaskStatus::BackingOff { .. })
+                    ),
                     "{start:?} is {status:?}"
                 );
             }
@@ -470,7 +473,7 @@ proptest! {
         history in vec((input(), proptest::bool::weighted(0.7)), 0..120),
         grants: bool,
     ) {
-        let mut host = Host::new(config);
+        let mut host = Host::new(config.with_no_worker_timeout(secs(600)));
         for (input, then_step) in history {
             host.apply(input);
             if then_step {

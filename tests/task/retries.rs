@@ -5,7 +5,7 @@ use wharfinger::task::{
 };
 use wharfinger::{ExitCause, HostName, ProfileId};
 
-use crate::scenario::{Scenario, at_once, id, tasks, worker};
+use crate::scenario::{Scenario, at_once, id, secs, tasks, worker};
 
 fn lost_holds(app: &Scenario) -> Vec<(u64, Vec<String>)> {
     let lost = app.notices.iter().filter_map(|notice| match notice {
@@ -21,7 +21,7 @@ fn a_task_gets_exactly_three_attempts_each_on_another_host() {
     app.add((1..=4).map(|number| worker(number).with_slots(2))).submit(tasks([1]));
     for number in 1..=3 {
         assert_eq!((app.running[&1].number(), app.worker_of(1)), (number, Some(number.into())));
-        app.fails(1);
+        app.fails(1).wait(1);
     }
     assert_eq!(app.error(1).to_string(), "task 1 failed on attempt 3 of 3: boom");
     assert!(app.running.is_empty());
@@ -72,7 +72,7 @@ fn ten_preemptions_cost_no_attempt() {
     for number in 1..=10 {
         app.add([worker(number)]).loses(number, ExitCause::Preempted);
     }
-    app.add((11..=13).map(worker)).fails(1).fails(1);
+    app.add((11..=13).map(worker)).fails(1).fails(1).wait(1);
     assert_eq!(app.running[&1].number(), 13);
 }
 
@@ -82,7 +82,7 @@ fn a_task_that_keeps_losing_its_node_is_bounded() {
     app.add((1..=9).map(worker)).submit(tasks([1]));
     for number in 1..=5 {
         assert_eq!(app.worker_of(1), Some(number));
-        app.loses(number, ExitCause::NodeLost);
+        app.wait(60).loses(number, ExitCause::NodeLost);
     }
     assert!(matches!(app.error(1), TaskError::LostTooOften { losses: 5, .. }));
 }
@@ -156,7 +156,7 @@ fn on_a_single_host_a_retry_takes_another_worker_at_once() {
     let mut app = Scenario::new();
     app.add([worker(1), worker(2).with_host("h1")]).submit(tasks([1]));
     assert_eq!(app.fails(1).worker_of(1), Some(2));
-    assert_eq!(app.fails(1).worker_of(1), Some(1), "without scaling, no third can come");
+    assert_eq!(app.fails(1).wait(1).worker_of(1), Some(1), "without scaling, no third can come");
 }
 
 #[test]
@@ -168,24 +168,28 @@ fn a_task_that_failed_on_the_only_worker_gets_another() {
 }
 
 #[test]
-fn a_task_that_failed_everywhere_fails_with_the_reason_if_no_worker_comes() {
+fn a_task_that_failed_everywhere_is_retried_in_place_if_no_worker_comes() {
     let mut app = Scenario::new();
-    app.scale(1, at_once()).submit(tasks([1])).add([worker(1)]).hold(1, "data").fails(1).wait(119);
-    assert_eq!((app.ended.len(), app.released.len(), app.target), (0, 0, Some(2)));
-    assert_eq!(app.wait(1).reason(1), &UnplaceableReason::FailedEverywhere);
+    app.scale(1, at_once()).submit(tasks([1])).add([worker(1)]).hold(1, "data").fails(1).wait(29);
+    assert_eq!((app.running.len(), app.released.len(), app.target), (0, 0, Some(2)));
+    assert_eq!(app.wait(1).worker_of(1), Some(1));
 }
 
 #[test]
-fn an_idle_worker_that_a_retry_shuns_is_exchanged() {
+fn a_worker_is_exchanged_only_if_it_never_worked_and_the_retry_has_nowhere_else() {
     let mut app = Scenario::new();
     app.scale(1, at_once()).submit(tasks([1, 2])).add([worker(1), worker(2)]).fails(1);
-    assert_eq!((app.released.clone(), app.target), (vec![1], Some(2)));
+    assert_eq!((app.released.clone(), app.target), (vec![], Some(2)));
+
+    let mut app = Scenario::new();
+    app.scale(1, at_once()).submit(tasks([1])).add([worker(1)]).fails(1);
+    assert_eq!((app.released.clone(), app.target), (vec![1], Some(1)));
 }
 
 #[test]
 fn tasks_fail_after_the_grace_time_however_the_last_worker_was_lost() {
     for cause in [ExitCause::LaunchFailed, ExitCause::Unresponsive] {
-        let mut app = Scenario::new();
+        let mut app = Scenario::with(TaskConfig::default().with_no_worker_timeout(secs(600)));
         app.add([worker(1)]).submit(tasks([1, 2])).wait(1000).loses(1, cause).wait(599);
         assert_eq!(
             app.why(2),

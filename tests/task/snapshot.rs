@@ -5,7 +5,7 @@ use wharfinger::device::{Device, DeviceRequest, Share};
 use wharfinger::task::{Outcome, Task, TaskConfig, TaskError, TaskScheduler, TaskSnapshot};
 use wharfinger::{ErrorKind, Time};
 
-use crate::scenario::{Scenario, at_once, id, tasks, worker};
+use crate::scenario::{Scenario, at_once, id, secs, tasks, worker};
 
 const VERSION_1: &str = include_str!("../fixtures/tasks_v1.json");
 
@@ -46,7 +46,8 @@ fn busy_application() -> Scenario {
 
 #[test]
 fn failure_counts_and_failed_hosts_survive() {
-    let mut app = Scenario::with(TaskConfig::default().with_max_attempts(5));
+    let mut app =
+        Scenario::with(TaskConfig::default().with_max_attempts(5).with_retry_backoff(secs(0)));
     app.add((1..=6).map(worker)).submit(tasks([1])).wait(1000).fails(1).fails(1).fails(1);
     assert_eq!(restart(&mut app).fails(1).worker_of(1), Some(5));
     assert!(matches!(app.fails(1).error(1), TaskError::AttemptsSpent { attempts: 5, .. }));
@@ -71,11 +72,14 @@ fn unconfirmed_stops_and_unread_ends_are_told_again() {
 }
 
 #[test]
-fn the_version_1_format_is_still_read_and_written() {
+fn the_version_1_format_is_still_read() {
     let app = busy_application();
     let stored: Value = serde_json::from_str(VERSION_1).unwrap();
-    assert_eq!(serde_json::to_value(app.scheduler.save(app.now)).unwrap(), stored);
-    let restored = restore(stored).unwrap();
+    let restored = restore(stored.clone()).unwrap();
+    let saved_again = serde_json::to_value(restored.save(app.now)).unwrap();
+    for part in ["racks", "profiles", "workers", "work", "unread"] {
+        assert_eq!(saved_again[part], stored[part], "{part}");
+    }
     restored.audit().unwrap();
     assert_eq!(restored.progress(), app.scheduler.progress());
 }
@@ -90,7 +94,7 @@ fn an_incarnation_is_not_used_twice() {
 #[test]
 fn a_damaged_or_newer_snapshot_is_a_clear_error() {
     for (path, value, rule) in [
-        ("/version", json!(2), "newer than this release"),
+        ("/version", json!(3), "newer than this release"),
         ("/workers/1/id", json!("0-1"), "listed twice"),
         ("/workers/0/slots", json!(1), "overcommits"),
         ("/workers/0/devices", json!([]), "not known"),

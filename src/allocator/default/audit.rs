@@ -37,6 +37,24 @@ pub(super) fn audit(books: &Books) -> Result<(), Error> {
         agree("a profile's pending workers", books.pending.of(key).len() as u32, pending)?;
         agree("a profile's held workers", profiles.demand(key).held(), starting + running)?;
         agree("a profile's running workers", profiles[key].running, running)?;
+        let commands = |states: &[State]| {
+            let entries = states.iter().flat_map(|&state| ledger.in_state(state));
+            entries
+                .filter(|&it| {
+                    ledger[it].profile() == Some(key) && books.commands.id_in(it).is_some()
+                })
+                .count() as u32
+        };
+        agree(
+            "a profile's pending commands",
+            books.pending.commands(key),
+            commands(&[State::Pending]),
+        )?;
+        agree(
+            "a profile's held commands",
+            profiles[key].commands.held,
+            commands(&[State::Starting, State::Running]),
+        )?;
         agree("a profile's releases", profiles[key].releasing, releasing)?;
     }
     for (host, _) in profiles.topology().hosts() {

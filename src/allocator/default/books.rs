@@ -6,10 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::commands::Commands;
 use super::health::Health;
 use super::hosts::Hosts;
 use super::ledger::{ContainerKey, History, Ledger, State};
-use super::pending::{Order, PendingWorkers};
+use super::pending::{Order, PendingWorker, PendingWorkers};
 use super::profiles::{ProfileKey, Profiles};
 use super::worker_ids::WorkerIds;
 use crate::allocator::{AllocatorConfig, Metrics, Notice, Worker, WorkerState};
@@ -22,6 +23,8 @@ use crate::support::{Key, Notices};
 
 /// How often a release is sent before its container is presumed gone.
 const RELEASE_TRIES: u8 = 10;
+/// How long a pending worker is kept when nobody knows which hosts it was told to avoid.
+const UNKNOWN_ORDER_KEPT: Duration = Duration::from_secs(600);
 
 /// A container that the manager must be told to end. The view decides how.
 #[derive(Debug)]
@@ -43,6 +46,7 @@ pub(super) struct Books {
     pub(super) hosts: Hosts,
     pub(super) health: Health,
     pub(super) pending: PendingWorkers,
+    pub(super) commands: Commands,
     pub(super) ids: WorkerIds,
     pub(super) counters: Metrics,
     pub(super) notices: Notices<Notice>,
@@ -58,6 +62,7 @@ impl Books {
             hosts: Hosts::new(config.max_per_host()),
             health,
             pending: PendingWorkers::default(),
+            commands: Commands::default(),
             ids: WorkerIds::new(config.incarnation()),
             counters: Metrics::default(),
             notices: Notices::default(),
@@ -137,7 +142,59 @@ impl Books {
         let deadline = self.now + time_left.min(self.config.create_timeout());
         self.ledger.assign(key, worker, State::Pending, deadline);
         self.ledger[key].history.launched = true;
-        self.pending.insert(self.profile_of(key), worker, key, order);
+        let (stale_at, is_for_command) = (
+            order.is_none().then(|| self.now + UNKNOWN_ORDER_KEPT),
+            self.ledger[key].history.has_command,
+        );
+        self.pending.insert(
+            self.profile_of(key),
+            worker,
+            PendingWorker { key, order, waiting: None, is_stuck: false, stale_at, is_for_command },
+        );
+    }
+
+    /// Keeps a granted container for a command that is in line.
+    pub(super) fn reserve_for(&mut self, key: ContainerKey, command: u64) {
+        self.ledger[key].history.has_command = true;
+        self.commands.reserve(command, key);
+    }
+
+    /// Gives a granted container to a command, and returns those that are to be launched now.
+    pub(super) fn use_grant_for(
+        &mut self,
+        key: ContainerKey,
+        worker: WorkerId,
+        level: Locality,
+        command: u64,
+    ) -> Vec<ContainerKey> {
+        self.reserve_for(key, command);
+        self.use_grant(key, worker, level);
+        self.ledger[key].history.untimed = true;
+        let complete = self.commands.complete(self.now, key);
+        for &key in &complete {
+            self.restart_launch_timeout(key);
+            self.launch_command(key);
+        }
+        complete
+    }
+
+    fn launch_command(&mut self, key: ContainerKey) {
+        if self.ledger[key].history.has_command
+            && self.commands.launch(key)
+            && let Some(worker) = self.worker(key)
+        {
+            self.notices.push(Notice::Launching(worker));
+        }
+    }
+
+    /// Whether a container is only kept for a command that has not been launched.
+    pub(super) fn is_reserved(&self, key: ContainerKey) -> bool {
+        self.ledger[key].history.has_command && self.commands.waiting_in(key).is_some()
+    }
+
+    pub(super) fn restart_launch_timeout(&mut self, key: ContainerKey) {
+        self.ledger[key].history.untimed = false;
+        self.ledger.advance(key, State::Starting, self.now + self.config.launch_timeout());
     }
 
     /// Makes a granted container a starting worker, which may be so for `time_left` at most.
@@ -172,8 +229,9 @@ impl Books {
                 }
             });
         self.count_arrival(key, level);
-        self.ledger.advance(key, State::Starting, self.now + self.config.launch_timeout());
+        self.restart_launch_timeout(key);
         self.count_in(key);
+        self.launch_command(key);
     }
 
     /// The order to launch a starting worker, which from now on counts as sent.
@@ -195,14 +253,17 @@ impl Books {
             let without_secret = Arc::new(Details { secret: None, ..(**details).clone() });
             entry.describe(entry.resources().cloned(), Some(without_secret));
         }
-        Some(launch)
+        let spec = entry.history.has_command.then(|| self.commands.take_spec(key)).flatten();
+        Some(spec.into_iter().fold(launch, Launch::with_spec))
     }
 
     /// Makes a starting worker a running one, which began `nanos_run` ago.
     #[inline]
     pub(super) fn make_running(&mut self, key: ContainerKey, nanos_run: u64) {
         self.renew_heartbeat(key);
-        self.ledger[key].history.started = self.now.nanos().wrapping_sub(nanos_run);
+        let history = &mut self.ledger[key].history;
+        (history.started, history.untimed) =
+            (self.now.nanos().wrapping_sub(nanos_run), history.has_command);
         self.profiles.start_worker(self.profile_of(key), self.ledger[key].host());
     }
 
@@ -210,6 +271,7 @@ impl Books {
     #[inline]
     pub(super) fn announce_running(&mut self, key: ContainerKey, proven: bool) {
         self.make_running(key, 0);
+        self.ledger[key].history.untimed &= !proven;
         let Some(worker) = self.worker(key) else { return };
         let profile = self.profile_of(key);
         match (self.health.is_failing(profile), proven) {
@@ -336,7 +398,14 @@ impl Books {
     pub(super) fn expire(&mut self, out_of_touch: bool) {
         for state in [State::Pending, State::Starting, State::Running] {
             while let Some(key) = self.ledger.first_due(state, self.now) {
-                self.give_up(key, self.timeout_of(state), StopReason::Failed);
+                match (state, self.ledger[key].history.untimed) {
+                    // The lists are in the order of their deadlines, so it gets a new one.
+                    (State::Starting, true) => {
+                        self.ledger.advance(key, state, self.now + self.config.launch_timeout())
+                    }
+                    (State::Running, true) => self.renew_heartbeat(key),
+                    _ => self.give_up(key, self.timeout_of(key), StopReason::Failed),
+                }
             }
         }
         while let Some(key) = self.ledger.first_due(State::Releasing, self.now) {
@@ -352,9 +421,14 @@ impl Books {
         self.ledger.forget_ended(self.now);
     }
 
-    fn timeout_of(&self, state: State) -> Exit {
+    fn timeout_of(&self, key: ContainerKey) -> Exit {
         let config = &self.config;
-        let (cause, what, after) = match state {
+        let (cause, what, after) = match self.ledger[key].state() {
+            State::Starting if self.ledger[key].history.launch_in_doubt => (
+                ExitCause::Aborted,
+                "was not heard of after a restart within",
+                config.launch_timeout(),
+            ),
             State::Pending => {
                 (ExitCause::Aborted, "was not placed within", config.create_timeout())
             }
@@ -395,6 +469,9 @@ impl Books {
                 self.dismiss(key, StopReason::ShuttingDown);
             }
         }
+        for id in Vec::from_iter(self.commands.iter().map(|queued| queued.command.id)) {
+            self.commands.remove(id);
+        }
         self.profiles.shut_down();
     }
 
@@ -409,9 +486,21 @@ impl Books {
 
     /// If the container has a worker, takes that off the books and has its exit judged.
     #[inline]
-    fn end_worker(&mut self, key: ContainerKey, exit: Exit) {
+    fn end_worker(&mut self, key: ContainerKey, mut exit: Exit) {
         let Some(worker) = self.worker(key) else { return };
         let (profile, history) = (self.profile_of(key), self.ledger[key].history);
+        if history.has_notice()
+            && !matches!(exit.cause(), ExitCause::Succeeded | ExitCause::Released)
+        {
+            exit = exit.with_cause(ExitCause::Preempted);
+        }
+        if history.has_command {
+            // A created command may run to its end before the news that it was placed has come.
+            if history.launched && exit.cause().is_the_programs() {
+                self.launch_command(key);
+            }
+            self.commands.unbind(key);
+        }
         if worker.state() != WorkerState::Pending {
             self.count_out(key);
         } else {
@@ -422,15 +511,27 @@ impl Books {
             }
         }
 
-        let excused = history.task_to_blame.then(|| Exit::new(ExitCause::Released));
-        let mut context =
-            ExitContext::new(excused.as_ref().unwrap_or(&exit)).with_profile(worker.profile());
+        let task_to_blame = match exit.cause() {
+            ExitCause::Failed | ExitCause::LimitExceeded | ExitCause::Unresponsive
+                if history.suspect =>
+            {
+                true
+            }
+            ExitCause::NodeLost | ExitCause::NodeFault => false,
+            cause => history.is_one_task || (history.has_command && cause.is_the_programs()),
+        };
+        let mut context = ExitContext::new(&exit)
+            .with_profile(worker.profile())
+            .with_task_to_blame(task_to_blame);
         if let Some(host) = worker.host() {
             context = context.with_host(host);
         }
         if worker.state() == WorkerState::Running {
             context = context
                 .with_ran_for(Duration::from_nanos(self.now.nanos().wrapping_sub(history.started)));
+        } else if exit.cause() == ExitCause::Succeeded && !self.config.await_ready() {
+            // It has run, and the news of its end has overtaken that of its start.
+            context = context.with_ran_for(Duration::ZERO);
         }
         self.update_scale();
         let verdict = self.health.judge(self.now, profile, &context, &mut self.profiles);
@@ -462,6 +563,9 @@ impl Books {
         if let Some(host) = host {
             self.hosts.change_held(host, 1);
         }
+        if self.ledger[key].history.has_command {
+            self.profiles.change_commands_held(self.profile_of(key), 1);
+        }
     }
 
     #[inline]
@@ -475,6 +579,9 @@ impl Books {
         );
         if let Some(host) = host {
             self.hosts.change_held(host, -1);
+        }
+        if self.ledger[key].history.has_command {
+            self.profiles.change_commands_held(self.profile_of(key), -1);
         }
     }
 
@@ -565,6 +672,7 @@ impl Books {
             locality: entry.history.locality,
             resources: self.size_of(key).clone(),
             details: entry.details().cloned(),
+            command: entry.history.has_command.then(|| self.commands.id_in(key)).flatten(),
         })
     }
 }

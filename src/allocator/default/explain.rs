@@ -4,6 +4,7 @@ use super::books::Books;
 use super::profiles::ProfileKey;
 use super::views::Conversation;
 use crate::allocator::{Counts, Explanation, Wait};
+use crate::failure::BlacklistReason;
 use crate::model::Locality;
 
 /// `outage` is there while the manager cannot be reached, with the reason if that is known.
@@ -38,6 +39,10 @@ fn wait<'a>(
         demand.relax() == Locality::Host
             && demand.wishes().hosts().all(|&host| books.hosts.is_blacklisted(host))
     };
+    // A static list is often shared between clusters.
+    let is_about_this_cluster = |host| {
+        books.health.tracker().blacklisted(books.host_name(host)) != Some(BlacklistReason::Static)
+    };
     let missing = demand.target().saturating_sub(demand.held());
     if books.profiles.is_shut_down() {
         (
@@ -52,7 +57,7 @@ fn wait<'a>(
         (Wait::Impossible, Some(why))
     } else if outage.is_some() {
         (Wait::Manager, outage)
-    } else if books.hosts.all_blacklisted() || own_hosts_blacklisted() {
+    } else if books.hosts.all_blacklisted(is_about_this_cluster) || own_hosts_blacklisted() {
         (Wait::Blacklisted, None)
     } else if let Some(until) = standing.held_back_until.filter(|_| standing.asked < missing) {
         (Wait::BackingOff(until), standing.complaint.as_deref())

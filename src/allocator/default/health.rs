@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::profiles::{ProfileKey, Profiles};
 use crate::failure::{ExitContext, FailureTracker, Verdict};
-use crate::model::{OrderedSet, Time, WorkerId, earliest, grown};
+use crate::model::{ExitCause, OrderedSet, Time, WorkerId, earliest, grown};
 use crate::support::Key;
 
 /// How long to ask for nothing more after the manager gave something unusable, which it may well
@@ -57,7 +57,12 @@ impl Health {
         profiles: &mut Profiles,
     ) -> Verdict {
         let verdict = self.tracker.record_exit(now, exit);
-        self.starts_mut(key).failing |= verdict.against_application() && exit.ended_early();
+        let fizzled = match exit.exit().cause() {
+            ExitCause::Aborted | ExitCause::Vanished => true,
+            ExitCause::Succeeded => exit.ran_for().is_none(),
+            _ => verdict.against_application(),
+        };
+        self.starts_mut(key).failing |= fizzled && exit.ended_early();
         self.follow_backoff(now, key, profiles);
         verdict
     }

@@ -1,7 +1,8 @@
 //! What is known of each host: whether it is up, draining, blacklisted or full.
 //!
-//! Invariant: a host is [avoided](Hosts::avoided) exactly when it is blacklisted, at the cap, or
-//! draining in a way that the manager must be told of. Each change of that is recorded.
+//! Invariant: a host is [avoided](Hosts::avoided) exactly when it is blacklisted, at the cap,
+//! shunned by a command, or draining in a way that the manager must be told of. Each change of that
+//! is recorded.
 
 use std::mem;
 
@@ -18,6 +19,9 @@ struct Host {
     drains: u32,
     /// Whether the manager must be told to avoid it while it drains.
     shut_out: bool,
+    /// Whether the manager has announced its end, and has not called that off.
+    forewarned: bool,
+    steered_off: bool,
 }
 
 /// A node of a host, or with `None` the whole host.
@@ -33,6 +37,8 @@ pub(super) struct Hosts {
     present: u32,
     blacklisted: OrderedSet<HostId>,
     drains: Timers<DrainedNode>,
+    /// The hosts that the manager is steered off, each with the command that avoids it.
+    steering: Vec<(HostId, u64)>,
     avoided: OrderedSet<HostId>,
     changes: AvoidanceChanges,
     /// Whether the cluster's size, or the number of blacklisted hosts outside it, may have changed.
@@ -132,6 +138,47 @@ impl Hosts {
         self.review(host);
     }
 
+    pub(super) fn set_forewarned(&mut self, host: HostId, forewarned: bool) {
+        self.get_mut(host).forewarned = forewarned;
+    }
+
+    pub(super) fn is_forewarned(&self, host: HostId) -> bool {
+        self.get(host).forewarned
+    }
+
+    /// Has the manager avoid `host` for a command's sake. A host that fails fast always has room,
+    /// and would be all that it ever offered.
+    pub(super) fn steer_off(&mut self, host: HostId, command: u64) {
+        if !mem::replace(&mut self.get_mut(host).steered_off, true) {
+            self.steering.push((host, command));
+            self.review(host);
+        }
+    }
+
+    /// Ends the steering that `is_over` for its host and command, and returns those hosts.
+    pub(super) fn end_steering(&mut self, is_over: impl Fn(HostId, u64) -> bool) -> Vec<HostId> {
+        let ended = self.steering.extract_if(.., |&mut (host, command)| is_over(host, command));
+        let hosts = Vec::from_iter(ended.map(|(host, _)| host));
+        for &host in &hosts {
+            self.get_mut(host).steered_off = false;
+            self.review(host);
+        }
+        hosts
+    }
+
+    pub(super) fn steered_off(&self) -> usize {
+        self.steering.len()
+    }
+
+    /// Whether the cluster is known to have a host that is neither blacklisted nor among `hosts`.
+    pub(super) fn has_others_than(&self, hosts: &[HostId]) -> bool {
+        let known = if self.cluster_size > 0 { self.cluster_size } else { self.present };
+        let counts = |host: &&HostId| !self.is_blacklisted(**host) && !self.is_lost(**host);
+        hosts.is_empty()
+            || known as usize
+                > hosts.iter().filter(counts).count() + self.blacklisted_inside() as usize
+    }
+
     /// Counts a worker that comes to a host or leaves it.
     #[inline]
     pub(super) fn change_held(&mut self, host: HostId, by: i32) {
@@ -148,8 +195,7 @@ impl Hosts {
     }
 
     fn review(&mut self, host: HostId) {
-        let state = self.get(host);
-        let avoid = state.blacklisted || state.shut_out || self.is_at_cap(host);
+        let avoid = self.is_barred(host) || self.is_at_cap(host);
         let changed =
             if avoid { self.avoided.insert(host) } else { self.avoided.swap_remove(&host) };
         if changed {
@@ -173,6 +219,12 @@ impl Hosts {
         self.get(host).held
     }
 
+    /// Whether `host` is avoided for more than being at the cap.
+    pub(super) fn is_barred(&self, host: HostId) -> bool {
+        let state = self.get(host);
+        state.blacklisted || state.shut_out || state.steered_off
+    }
+
     pub(super) fn is_named_by_manager(&self, host: HostId) -> bool {
         self.get(host).named_by_manager
     }
@@ -188,7 +240,7 @@ impl Hosts {
     /// Whether it is no use to ask for a container on `host`.
     pub(super) fn is_unusable(&self, host: HostId) -> bool {
         let state = self.get(host);
-        state.blacklisted || state.lost || state.drains > 0
+        state.blacklisted || state.steered_off || state.lost || state.drains > 0
     }
 
     #[inline]
@@ -201,7 +253,9 @@ impl Hosts {
     pub(super) fn refuses(&self, host: HostId, node: Option<&NodeId>) -> bool {
         let state = self.get(host);
         let drains = |node: Option<&NodeId>| self.drains.get(&(host, node.cloned())).is_some();
-        state.blacklisted || (state.drains > 0 && (node.is_none() || drains(None) || drains(node)))
+        state.blacklisted
+            || state.steered_off
+            || (state.drains > 0 && (node.is_none() || drains(None) || drains(node)))
     }
 
     /// The hosts that the manager should place nothing on.
@@ -228,9 +282,23 @@ impl Hosts {
         self.blacklisted.iter().filter(|host| outside(self.get(**host))).count() as u32
     }
 
-    pub(super) fn all_blacklisted(&self) -> bool {
+    /// Whether the blacklist covers the cluster. A name that the manager has not used counts only
+    /// if it `may_be_inside`, and no host is known to be fine.
+    pub(super) fn all_blacklisted(&self, may_be_inside: impl Fn(HostId) -> bool) -> bool {
+        let inside = self.blacklisted_inside();
+        let unnamed = self
+            .blacklisted
+            .iter()
+            .filter(|&&host| !self.is_named_by_manager(host) && may_be_inside(host));
         self.cluster_size > 0
-            && self.blacklisted() - self.blacklisted_outside() >= self.cluster_size
+            && inside == self.present
+            && inside + unnamed.count() as u32 >= self.cluster_size
+    }
+
+    /// How many blacklisted hosts the manager has named and has not lost.
+    fn blacklisted_inside(&self) -> u32 {
+        let inside = |host: Host| host.named_by_manager && !host.lost;
+        self.blacklisted.iter().filter(|host| inside(self.get(**host))).count() as u32
     }
 }
 

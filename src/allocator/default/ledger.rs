@@ -59,9 +59,19 @@ pub(super) struct History {
     pub(super) launched: bool,
     /// The manager has shown that it knows the container, or has once left it off a list.
     pub(super) accounted_for: bool,
+    /// Its node drains, and the manager means to preempt it.
     pub(super) draining: bool,
-    /// Its exit is that of its one task, and not the container's own.
-    pub(super) task_to_blame: bool,
+    pub(super) preempting: bool,
+    /// It is for a command.
+    pub(super) has_command: bool,
+    pub(super) is_one_task: bool,
+    /// It runs a task under which a worker has died before.
+    pub(super) suspect: bool,
+    /// Its present state does not time out: the manager has said why it is slow to start, or it
+    /// is a command that has sent no heartbeat.
+    pub(super) untimed: bool,
+    /// It was starting when the allocator was saved, so its launch may never have been sent.
+    pub(super) launch_in_doubt: bool,
     pub(super) exit_reported: bool,
     pub(super) stop_reason: StopReason,
     pub(super) releases_sent: u8,
@@ -69,6 +79,13 @@ pub(super) struct History {
     pub(super) release_in_batch: bool,
     /// A delete went out, which may have overtaken the order to start it.
     pub(super) deleted: bool,
+}
+
+impl History {
+    /// Whether its worker has been told that it will be taken away.
+    pub(super) fn has_notice(&self) -> bool {
+        self.draining || self.preempting
+    }
 }
 
 #[derive(Debug)]
@@ -206,7 +223,12 @@ impl Ledger {
                 launched: false,
                 accounted_for: false,
                 draining: false,
-                task_to_blame: false,
+                preempting: false,
+                has_command: false,
+                is_one_task: false,
+                suspect: false,
+                untimed: false,
+                launch_in_doubt: false,
                 exit_reported: false,
                 stop_reason: StopReason::Unrecognised,
                 releases_sent: 0,

@@ -6,10 +6,15 @@
 use smallvec::SmallVec;
 
 use super::books::Books;
+use super::commands::Pairing;
+use super::nodes;
 use super::profiles::ProfileKey;
 use crate::allocator::Notice;
 use crate::locality::{Candidate, LocalityMatcher, MatchContext, Matches};
 use crate::model::{HostId, Locality};
+
+/// How many commands are asked whether they avoid a host.
+const MOST_ASKED: u32 = 1024;
 
 /// How many containers of which profile may be taken, and how far away.
 #[derive(Clone, Copy, Debug)]
@@ -19,17 +24,33 @@ pub(super) struct Wanted {
     pub(super) relax: Locality,
 }
 
+/// One container that is to be used.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Choice {
+    /// Its position among those that were put to the matcher.
+    pub(super) index: usize,
+    pub(super) level: Locality,
+    /// `None` if it is for a worker.
+    pub(super) command: Option<u64>,
+}
+
 #[derive(Debug)]
 pub(super) struct Matching {
     matcher: Box<dyn LocalityMatcher + Send + Sync>,
     /// Both are kept for their memory.
     candidates: Vec<Candidate>,
     matches: Matches,
+    pairing: Pairing,
 }
 
 impl Matching {
     pub(super) fn new(matcher: Box<dyn LocalityMatcher + Send + Sync>) -> Self {
-        Self { matcher, candidates: Vec::new(), matches: Matches::new() }
+        Self {
+            matcher,
+            candidates: Vec::new(),
+            matches: Matches::new(),
+            pairing: Pairing::default(),
+        }
     }
 
     pub(super) fn matcher(&self) -> &dyn LocalityMatcher {
@@ -37,14 +58,14 @@ impl Matching {
     }
 
     /// Has the matcher choose among containers on `hosts`, each given with how many wishes for its
-    /// host have been served since the last plan. `take` gets the position and level of each choice,
-    /// and returns whether that container was still to be had. Returns how many were taken.
+    /// host have been served since the last plan. `take` gets each choice, and returns whether that
+    /// container was still to be had. Returns how many were taken.
     pub(super) fn choose(
         &mut self,
         books: &mut Books,
         Wanted { profile, count, relax }: Wanted,
         hosts: impl Iterator<Item = (HostId, u32)>,
-        mut take: impl FnMut(&mut Books, usize, Locality) -> bool,
+        mut take: impl FnMut(&mut Books, Choice) -> bool,
     ) -> u32 {
         self.describe(books, profile, hosts);
         let context = MatchContext::new(books.profiles.topology(), &self.candidates, count)
@@ -54,19 +75,57 @@ impl Matching {
         self.matches.clear();
         self.matcher.assign(books.now(), &context, &mut self.matches);
 
-        let mut taken = 0;
-        for &(index, level) in self.matches.accepted() {
-            let allowed = |it: &Candidate| {
-                level <= relax && is_within(it, relax) && !books.hosts.is_at_cap(it.host())
-            };
-            if taken < count
-                && self.candidates.get(index).is_some_and(allowed)
-                && take(books, index, level)
+        let (accepted, mut taken, mut unused) = (self.matches.accepted(), 0, 0);
+        let host_of = |&(index, level): &(usize, Locality)| {
+            self.candidates
+                .get(index)
+                .filter(|it| level <= relax && is_within(it, relax))
+                .map(Candidate::host)
+        };
+        let has_commands = books.commands.line(profile).is_some();
+        let mut commands = Vec::new().into_iter();
+        if has_commands {
+            let hosts = Vec::from_iter(accepted.iter().filter_map(host_of).take(count as usize));
+            let most = books.profiles.part_for_commands(profile, hosts.len() as u32);
+            // An even split could leave both it and a gang of worker tasks with half of what they need.
+            let most = most
+                .max(books.commands.lacking(profile).min(books.profiles[profile].commands.wanted));
+            let (paired, passed) = self.pairing.pair(
+                &books.commands,
+                profile,
+                books.profiles.topology(),
+                &hosts,
+                most,
+            );
+            passed.into_iter().for_each(|id| books.commands.begin_patience(books.now(), id));
+            commands = paired.into_iter();
+        }
+        for (&(index, mut level), host) in accepted.iter().filter_map(|it| Some((it, host_of(it)?)))
+        {
+            let command = commands.next().flatten();
+            if let Some(queued) =
+                command.and_then(|id| books.commands.get(id)).filter(|it| !it.hosts.is_empty())
             {
+                level = books.profiles.topology().locality(Some(host), &queued.hosts);
+            }
+            if taken == count || books.hosts.is_at_cap(host) {
+                continue;
+            } else if has_commands
+                && command.is_none()
+                && books.profiles.workers_missing(profile) == 0
+            {
+                unused += 1;
+            } else if take(books, Choice { index, level, command }) {
                 taken += 1;
             }
         }
-        let ignored = self.matches.accepted().len() - taken as usize;
+        if unused > 0 {
+            accepted
+                .iter()
+                .filter_map(host_of)
+                .for_each(|host| steer_if_avoided(books, profile, host));
+        }
+        let ignored = accepted.len() - (taken + unused) as usize;
         if ignored > 0 {
             let fault =
                 format!("the locality matcher accepted {ignored} containers that it may not");
@@ -96,6 +155,22 @@ impl Matching {
                 .with_rack_wishes(in_rack)
                 .with_held(books.hosts.held_on(host))
         }));
+    }
+}
+
+/// Has the manager look elsewhere if a command that is next in line passed over room on `host`.
+fn steer_if_avoided(books: &mut Books, profile: ProfileKey, host: HostId) {
+    let next = books.commands.line(profile).into_iter().flat_map(|line| line.iter());
+    let mut next = next
+        .take(books.profiles[profile].commands.wanted.min(MOST_ASKED) as usize)
+        .map(|position| position.id);
+    let avoider = next
+        .find(|&id| books.commands.get(id).is_some_and(|queued| queued.avoided.contains(&host)));
+    drop(next);
+    if let Some(id) = avoider {
+        books.commands.begin_patience(books.now(), id);
+        books.hosts.steer_off(host, id);
+        nodes::tell_builder(books, host);
     }
 }
 
@@ -131,7 +206,7 @@ mod tests {
             &mut books,
             wanted,
             [(HostId(0), 0); 3].into_iter(),
-            |_, index, _| {
+            |_, Choice { index, .. }| {
                 taken.push(index);
                 true
             },

@@ -4,6 +4,8 @@
 mod audit;
 mod batches;
 mod books;
+mod commands;
+mod dispatch;
 mod explain;
 mod health;
 mod hosts;
@@ -15,6 +17,7 @@ mod outbox;
 mod pending;
 mod profiles;
 mod reconciler;
+mod reminders;
 mod reports;
 mod snapshot;
 mod views;
@@ -24,12 +27,14 @@ use std::time::Duration;
 
 use batches::Batches;
 use books::Books;
+use dispatch::Dispatch;
 use health::Health;
 use ledger::{ContainerKey, State};
 use matching::Matching;
 use outbox::Outbox;
 use profiles::Profiles;
 use reconciler::Reconciler;
+use reminders::Reminders;
 use views::Views;
 
 use super::{
@@ -39,7 +44,7 @@ use super::{
 use crate::failure::{FailureTracker, TaskContext};
 use crate::model::message::{
     Action, Batch, BatchBody, BatchId, BatchItem, BatchOutcome, Event, Grant, LaunchResult,
-    Request, Session, StopReason,
+    Request, Session, StopReason, View,
 };
 use crate::model::{ContainerId, Error, ErrorKind, Exit, ProfileId, Time, clip, earliest};
 
@@ -53,6 +58,8 @@ pub struct DefaultAllocator {
     batches: Batches,
     outbox: Outbox,
     reconciler: Reconciler,
+    reminders: Reminders,
+    dispatch: Dispatch,
     /// Whether there is no session, so that the manager can be told nothing.
     paused: bool,
     /// When to decide again. It is the origin if an input has come since the last decision.
@@ -88,7 +95,7 @@ impl DefaultAllocator {
     ///
     /// Grants that had not been launched are released. Everything goes to the manager again, and
     /// it is asked for its list of containers. The notices of blacklisted hosts and draining
-    /// workers come again.
+    /// workers come again, as do the unread ones of ended workers and refused commands.
     ///
     /// # Errors
     /// `incarnation` is not above the saved one, a policy does not match its saved state, or the
@@ -114,10 +121,12 @@ impl DefaultAllocator {
             policies,
         );
         this.books.advance(now);
-        snapshot::load(&mut this.books, snapshot).map_err(|error| match error.kind() {
-            ErrorKind::Stored => error,
-            _ => Error::damaged(error),
-        })?;
+        snapshot::load(&mut this.books, &mut this.dispatch, snapshot).map_err(
+            |error| match error.kind() {
+                ErrorKind::Stored => error,
+                _ => Error::damaged(error),
+            },
+        )?;
         this.views.offers().assume_filtered();
         this.start_afresh();
         Ok(this)
@@ -141,19 +150,27 @@ impl DefaultAllocator {
         config: AllocatorConfig,
         Policies { builder, matcher, tracker }: Policies,
     ) -> Self {
-        let (profiles, mut views) =
-            (Profiles::new(builder, config.max_per_host()), Views::default());
-        views.select(config.view());
-        Self {
+        let (profiles, view) = (Profiles::new(builder, config.max_per_host()), config.view());
+        let mut this = Self {
             books: Books::new(config, profiles, Health::new(tracker)),
-            views,
+            views: Views::default(),
             matching: Matching::new(matcher),
             batches: Batches::default(),
             outbox: Outbox::default(),
             reconciler: Reconciler::default(),
+            reminders: Reminders::default(),
+            dispatch: Dispatch::default(),
             paused: false,
             next_decision: Time::ZERO,
-        }
+        };
+        this.select(view);
+        this
+    }
+
+    fn select(&mut self, view: View) {
+        self.views.select(view);
+        let cap = self.books.config().max_millicores().filter(|_| view == View::Offer);
+        self.books.profiles.set_max_millicores(cap, &mut self.books.notices);
     }
 
     /// Starts a call. Notices are dropped only here, so those of one call are never lost.
@@ -200,6 +217,16 @@ impl DefaultAllocator {
             Input::Reconcile => self.reconciler.ask_at(now),
             Input::Pause => self.paused = true,
             Input::ShutDown => books.shut_down(),
+            Input::Run(commands) => self.dispatch.run(books, commands)?,
+            Input::Withdraw(command) => dispatch::withdraw(books, command),
+            Input::SetCommandLimit(profile, limit) => {
+                books.profiles.set_command_limit(books.profiles.key_of(profile)?, limit)
+            }
+            Input::SetSuspect(worker, suspect) => {
+                if let Some(key) = books.ledger().find_worker(worker) {
+                    books.history_mut(key).suspect = suspect;
+                }
+            }
         }
         Ok(())
     }
@@ -219,8 +246,9 @@ impl DefaultAllocator {
             Event::Waiting(container, why) => reports::waiting(books, &container, &why),
             Event::Node(update) => nodes::updated(books, &update)?,
             Event::Preemption(warning) => nodes::preempting(books, warning),
+            Event::PreemptionWithdrawn(containers) => nodes::not_preempting(books, &containers),
             Event::Offered(offer) => self.views.offers().offered(books, offer)?,
-            Event::Rescinded(offer) => self.views.offers().rescinded(&offer)?,
+            Event::Rescinded(offer) => self.views.offers().rescinded(books, &offer)?,
             Event::Listed(id, containers) => {
                 if self.reconciler.listed(books, id, &containers)? {
                     self.views.get_mut().missed_grant();
@@ -347,7 +375,9 @@ impl DefaultAllocator {
                 "is not the one under which containers are held",
             ));
         }
-        self.views.select(session.view());
+        self.select(session.view());
+        self.views.offers().set_combines(session.combines_offers());
+        self.dispatch.set_shares(session.has_shares() && session.view() == View::Create);
         self.books.ids.raise_incarnation(session.attempt());
         self.paused = false;
         self.start_afresh();
@@ -387,6 +417,12 @@ impl DefaultAllocator {
         // Without a session a grant may be a created worker that needs no launch, and the
         // builder's waits would run out before the manager had heard of them.
         if !self.paused {
+            for profile in self.dispatch.expire(&mut self.books) {
+                self.views.get_mut().reconsider(profile);
+            }
+            if self.reconciler.poll_timeout().is_some_and(|at| at <= self.books.now()) {
+                self.review_waits();
+            }
             // What has come is matched against the asks, and then changes them.
             self.plan();
             self.views.get_mut().use_room(&mut self.books, &mut self.matching, &mut self.outbox);
@@ -412,8 +448,23 @@ impl DefaultAllocator {
 
     fn plan(&mut self) {
         let books = &mut self.books;
+        self.dispatch.review(books, self.views.selected());
         for (profile, rose) in books.profiles.plan(books.now(), &mut books.notices) {
             self.views.get_mut().replanned(books, profile, rose);
+        }
+    }
+
+    /// What goes with each reconciliation: a look at every profile that still waits.
+    fn review_waits(&mut self) {
+        for profile in self.books.profiles.keys() {
+            let explanation =
+                explain::explain(&self.books, self.views.get(), profile, self.outage());
+            self.books.pending.assume_stuck(profile);
+            let is_short = !matches!(explanation.wait(), Wait::Nothing | Wait::Stopped);
+            if self.reminders.is_due(profile, is_short) {
+                self.books.notices.push(Notice::Waiting(Box::new(explanation)));
+            }
+            self.views.get_mut().reconsider(profile);
         }
     }
 
@@ -426,6 +477,7 @@ impl DefaultAllocator {
                 first,
                 profiles.builder().poll_timeout(),
                 view,
+                self.books.commands.poll_timeout(),
                 self.reconciler.poll_timeout(),
             ]);
         }

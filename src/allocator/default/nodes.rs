@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::books::Books;
-use super::ledger::ContainerKey;
+use super::ledger::{ContainerKey, History};
 use crate::allocator::Notice;
 use crate::failure::BlacklistChange;
 use crate::model::message::{NodeState, NodeUpdate, Preemption, StopReason};
-use crate::model::{Error, Exit, ExitCause, HostId, HostName};
+use crate::model::{ContainerId, Error, Exit, ExitCause, HostId, HostName};
 
 /// How long a drain of unknown length lasts, in case the news of its end is lost.
 const LONGEST_DRAIN: Duration = Duration::from_secs(3600);
@@ -47,14 +47,23 @@ pub(super) fn updated(books: &mut Books, update: &NodeUpdate) -> Result<(), Erro
         let until = books.now() + update.grace().unwrap_or(LONGEST_DRAIN);
         books.hosts.begin_drain((host, node.cloned()), until);
         tell_builder(books, host);
-        containers.into_iter().for_each(|key| warn(books, key, update.grace()));
+        books.hosts.set_forewarned(host, true);
+        for key in containers {
+            change_notice(books, key, update.grace(), |history| history.draining = true);
+        }
         return Ok(());
     }
     books.hosts.end_drain(host, node);
     tell_builder(books, host);
     set_lost(books, host, update.state() == NodeState::Lost);
-    for key in containers.into_iter().filter(|_| update.state() == NodeState::Lost) {
-        books.give_up(key, Exit::new(ExitCause::NodeLost), StopReason::Failed);
+    books.hosts.set_forewarned(host, false);
+    for key in containers {
+        match update.state() {
+            NodeState::Lost => {
+                books.give_up(key, Exit::new(ExitCause::NodeLost), StopReason::Failed)
+            }
+            _ => change_notice(books, key, None, |history| history.draining = false),
+        }
     }
     Ok(())
 }
@@ -64,6 +73,7 @@ fn set_lost(books: &mut Books, host: HostId, lost: bool) {
     if books.hosts.set_lost(host, lost) {
         let (now, name) = (books.now(), books.host_name(host).clone());
         match lost {
+            true if books.hosts.is_forewarned(host) => {}
             true => books.tracker().record_host_lost(now, &name),
             false => books.tracker().record_host_back(now, &name),
         }
@@ -74,17 +84,38 @@ fn set_lost(books: &mut Books, host: HostId, lost: bool) {
 pub(super) fn preempting(books: &mut Books, warning: Preemption) {
     for container in warning.containers() {
         if let Some(key) = books.ledger().find(container) {
-            warn(books, key, warning.grace());
+            change_notice(books, key, warning.grace(), |history| history.preempting = true);
         }
     }
     books.notices.push(Notice::Preemption(warning));
 }
 
-fn warn(books: &mut Books, key: ContainerKey, grace: Option<Duration>) {
-    if let Some(worker) = books.ledger()[key].worker()
-        && !std::mem::replace(&mut books.history_mut(key).draining, true)
-    {
-        books.notices.push(Notice::Draining(worker, grace.map(|grace| books.now() + grace)));
+pub(super) fn not_preempting(books: &mut Books, containers: &[ContainerId]) {
+    for container in containers {
+        if let Some(key) = books.ledger().find(container) {
+            change_notice(books, key, None, |history| history.preempting = false);
+        }
+    }
+}
+
+/// Tells the caller if `change` gives a worker notice, or takes the last reason for it away.
+fn change_notice(
+    books: &mut Books,
+    key: ContainerKey,
+    grace: Option<Duration>,
+    change: impl FnOnce(&mut History),
+) {
+    let (Some(worker), before) = (books.ledger()[key].worker(), books.ledger()[key].history) else {
+        return;
+    };
+    change(books.history_mut(key));
+    match (before.has_notice(), books.ledger()[key].history.has_notice()) {
+        (false, true) if books.is_reserved(key) => books.dismiss(key, StopReason::AvoidedHost),
+        (false, true) => {
+            books.notices.push(Notice::Draining(worker, grace.map(|grace| books.now() + grace)))
+        }
+        (true, false) => books.notices.push(Notice::Resumed(worker)),
+        _ => {}
     }
 }
 
@@ -120,6 +151,11 @@ fn change_blacklist(books: &mut Books, change: BlacklistChange) {
         Ok(host) if books.hosts.set_blacklisted(host, listed) => {
             let notice = if listed { Notice::Blacklisted } else { Notice::Unblacklisted };
             books.notices.push(notice(books.host_name(host).clone()));
+            for key in Vec::from_iter(
+                books.ledger().on_host(host).filter(|&key| listed && books.is_reserved(key)),
+            ) {
+                books.dismiss(key, StopReason::AvoidedHost);
+            }
             tell_builder(books, host);
         }
         Ok(_) => {}

@@ -54,12 +54,15 @@ impl Outbox {
         loop {
             match self.requests.pop_front()? {
                 Request::Create(create) if !is_live(create.worker) => {}
-                Request::Accept { offer, mut launches } => {
+                Request::Accept { offer, mut launches, more_offers, filter } => {
                     launches.retain(|launch| is_live(launch.worker));
-                    return Some(match launches.is_empty() {
-                        true => Request::decline(offer, Duration::ZERO),
-                        false => Request::accept(offer, launches),
+                    if !launches.is_empty() {
+                        return Some(Request::accept_all(offer, more_offers, launches, filter));
+                    }
+                    more_offers.into_iter().for_each(|id| {
+                        self.requests.push_front(Request::decline(id, Duration::ZERO))
                     });
+                    return Some(Request::decline(offer, Duration::ZERO));
                 }
                 request => return Some(request),
             }
@@ -72,7 +75,9 @@ impl Outbox {
             // The container may have ended since, and its key may be another's by now.
             let key = self.launches.pop_front()?;
             let entry = books.ledger().get(key);
-            if entry.is_some_and(|it| it.state() == State::Starting && !it.history.launched) {
+            if entry.is_some_and(|it| it.state() == State::Starting && !it.history.launched)
+                && !books.is_reserved(key)
+            {
                 return books.launch(key);
             }
         }

@@ -14,7 +14,9 @@ use crate::model::{
     ClusterLimits, Error, Exit, HostId, HostName, Profile, ProfileId, RackName, Resources, Time,
     Topology,
 };
-use crate::request::{AskRows, AskTable, Demand, Preferences, ProfileDemand, RequestBuilder};
+use crate::request::{
+    AskRows, AskTable, Demand, Preferences, ProfileDemand, RequestBuilder, Wishes,
+};
 use crate::support::{Key, Notices, keys};
 
 keys! {
@@ -22,11 +24,26 @@ keys! {
     pub(super) struct ProfileKey;
 }
 
+/// The containers of a profile's commands.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct CommandCounts {
+    /// Starting and running.
+    pub(super) held: u32,
+    /// How many more are wanted.
+    pub(super) wanted: u32,
+    pub(super) limit: Option<u32>,
+}
+
 /// What is known of a profile beside its [`ProfileDemand`]. Only [`Profiles`] changes it.
 #[derive(Debug, Default)]
 pub(super) struct Standing {
     pub(super) id: ProfileId,
     pub(super) size: Resources,
+    /// The caller's target. That of the demand also has the commands.
+    pub(super) worker_target: u32,
+    pub(super) commands: CommandCounts,
+    /// The caller's wishes, while those of the commands are in force.
+    set_aside: Option<Wishes<HostId>>,
     /// How many containers the table asks for, less those that have come since.
     pub(super) asked: u32,
     pub(super) running: u32,
@@ -45,6 +62,8 @@ pub(super) struct Profiles {
     table: AskTable,
     standings: Vec<Standing>,
     limits: Option<ClusterLimits>,
+    /// The cap on the cores of all workers, in a view that has one.
+    max_millicores: Option<u64>,
     /// Sums over all profiles. The cores are those of starting and running workers.
     target: u64,
     asked: u64,
@@ -64,6 +83,7 @@ impl Profiles {
             table: AskTable::new(),
             standings: Vec::new(),
             limits: None,
+            max_millicores: None,
             target: 0,
             asked: 0,
             millicores: 0,
@@ -88,11 +108,41 @@ impl Profiles {
     }
 
     pub(super) fn set_target(&mut self, profile: ProfileId, target: u32) -> Result<(), Error> {
-        let before = self.demand(self.key_of(profile)?).target();
-        self.demand.set_target(profile, target)?;
+        let key = self.key_of(profile)?;
+        self.standing_mut(key).worker_target = target;
+        self.retarget(key);
+        Ok(())
+    }
+
+    pub(super) fn set_command_limit(&mut self, key: ProfileKey, limit: u32) {
+        self.standing_mut(key).commands.limit = Some(limit);
+    }
+
+    /// Wants containers for as many of the `waiting` commands as the limit admits.
+    pub(super) fn want_commands(&mut self, key: ProfileKey, waiting: u32) {
+        self.standing_mut(key).commands.wanted = waiting.min(self.room_for_commands(key));
+        self.retarget(key);
+    }
+
+    /// Counts a container of a command that begins or ceases to be held.
+    pub(super) fn change_commands_held(&mut self, key: ProfileKey, by: i32) {
+        let commands = &mut self.standing_mut(key).commands;
+        commands.held = commands.held.wrapping_add_signed(by);
+        commands.wanted = commands.wanted.saturating_sub(u32::from(by > 0));
+    }
+
+    fn retarget(&mut self, key: ProfileKey) {
+        let target = match self[key].commands.held + self[key].commands.wanted {
+            0 => self[key].worker_target,
+            // Workers beyond their target stay, and must not take the commands' places.
+            commands => {
+                self[key].worker_target.max(self.workers_held(key)).saturating_add(commands)
+            }
+        };
+        let before = self.demand(key).target();
+        self.demand.set_target_at(key.index(), target);
         self.target = self.target - u64::from(before) + u64::from(target);
         self.retargeted |= target != before;
-        Ok(())
     }
 
     pub(super) fn set_preferences(
@@ -100,7 +150,60 @@ impl Profiles {
         profile: ProfileId,
         preferences: &Preferences,
     ) -> Result<(), Error> {
-        self.demand.set_preferences(profile, preferences)
+        let (key, wishes) = (self.key_of(profile)?, self.demand.intern(preferences)?);
+        match &mut self.standing_mut(key).set_aside {
+            Some(own) => *own = wishes,
+            None => self.demand.set_wishes(key.index(), wishes),
+        }
+        Ok(())
+    }
+
+    /// Puts the wishes of the commands in force, or with `None` the caller's own again.
+    pub(super) fn set_command_wishes(&mut self, key: ProfileKey, wishes: Option<Wishes<HostId>>) {
+        let own = self.standing_mut(key).set_aside.take();
+        match (wishes, own) {
+            (Some(wishes), own) => {
+                self.standing_mut(key).set_aside =
+                    own.or_else(|| Some(self.demand(key).wishes().clone()));
+                self.demand.set_wishes(key.index(), wishes);
+            }
+            (None, Some(own)) => self.demand.set_wishes(key.index(), own),
+            (None, None) => {}
+        }
+    }
+
+    pub(super) fn own_wishes(&self, key: ProfileKey) -> &Wishes<HostId> {
+        self[key].set_aside.as_ref().unwrap_or(self.demand(key).wishes())
+    }
+
+    /// How many more containers the limit on a profile's commands admits.
+    pub(super) fn room_for_commands(&self, key: ProfileKey) -> u32 {
+        self[key].commands.limit.unwrap_or(u32::MAX).saturating_sub(self[key].commands.held)
+    }
+
+    pub(super) fn workers_missing(&self, key: ProfileKey) -> u32 {
+        self[key].worker_target.saturating_sub(self.workers_held(key))
+    }
+
+    /// How many of `count` containers should go to commands. Whichever kind holds fewer goes first.
+    pub(super) fn part_for_commands(&self, key: ProfileKey, count: u32) -> u32 {
+        let CommandCounts { held, wanted, .. } = self[key].commands;
+        let even = (u64::from(count) + u64::from(self.workers_held(key)))
+            .saturating_sub(held.into())
+            .div_ceil(2);
+        (even.min(count.into()) as u32)
+            .max(count.saturating_sub(self.workers_missing(key)))
+            .min(wanted)
+    }
+
+    fn workers_held(&self, key: ProfileKey) -> u32 {
+        self.demand(key).held() - self[key].commands.held
+    }
+
+    pub(super) fn set_max_millicores(&mut self, cap: Option<u64>, notices: &mut Notices<Notice>) {
+        if mem::replace(&mut self.max_millicores, cap) != cap {
+            self.keys().for_each(|key| self.check_possible(key, notices));
+        }
     }
 
     pub(super) fn set_limits(&mut self, limits: ClusterLimits, notices: &mut Notices<Notice>) {
@@ -111,9 +214,16 @@ impl Profiles {
     }
 
     fn check_possible(&mut self, key: ProfileKey, notices: &mut Notices<Notice>) {
-        let problems = self.limits.as_ref().map(|limits| limits.problems(&self[key].size));
-        let why = problems.filter(|all| !all.is_empty()).map(|all| all.join("; "));
-        self.set_impossible(key, why, notices);
+        let size = &self[key].size;
+        let mut problems =
+            self.limits.as_ref().map(|limits| limits.problems(size)).unwrap_or_default();
+        if let Some(cap) = self.max_millicores.filter(|&cap| cap < size.millicores()) {
+            problems.push(format!(
+                "it needs {} millicores, and `max_millicores` is {cap}",
+                size.millicores()
+            ));
+        }
+        self.set_impossible(key, (!problems.is_empty()).then(|| problems.join("; ")), notices);
     }
 
     pub(super) fn set_impossible(

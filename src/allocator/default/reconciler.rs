@@ -64,7 +64,10 @@ impl Reconciler {
         let ledger = books.ledger();
         let listed: Set<_> =
             containers.iter().filter_map(|container| ledger.find(container)).collect();
-        let expected = ledger.workers().chain(ledger.in_state(State::Releasing));
+        // What is only kept on an offer for a gang is not known to the manager.
+        let is_known =
+            |key: &_| ledger[*key].history.launched || ledger[*key].history.accounted_for;
+        let expected = ledger.workers().filter(is_known).chain(ledger.in_state(State::Releasing));
         let missing = expected
             .filter(|key| !listed.contains(key) && ledger[*key].history.lists_before < request);
         for key in Vec::from_iter(missing) {

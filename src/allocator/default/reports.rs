@@ -78,12 +78,16 @@ pub(super) fn awaited_start(
 
 #[inline]
 pub(super) fn started(books: &mut Books, key: ContainerKey) {
-    books.history_mut(key).accounted_for = true;
+    let history = books.history_mut(key);
+    (history.accounted_for, history.launch_in_doubt) = (true, false);
     if books.ledger()[key].state() == State::Pending {
         books.start_pending(key);
     }
-    if !books.config().await_ready() {
+    let history = books.ledger()[key].history;
+    if !books.config().await_ready() || history.has_command {
         books.announce_running(key, false);
+    } else if history.untimed {
+        books.restart_launch_timeout(key);
     }
 }
 
@@ -117,7 +121,10 @@ pub(super) fn alive(books: &mut Books, worker: WorkerId) {
     let launched = |key: &ContainerKey| books.ledger()[*key].history.launched;
     let Some(key) = books.ledger().find_worker(worker).filter(launched) else { return };
     match books.ledger()[key].state() {
-        State::Running => return books.renew_heartbeat(key),
+        State::Running => {
+            books.history_mut(key).untimed = false;
+            return books.renew_heartbeat(key);
+        }
         State::Pending => books.start_pending(key),
         _ => {}
     }
@@ -130,7 +137,10 @@ pub(super) fn waiting(books: &mut Books, container: &ContainerId, why: &str) {
     let (profile, why) = (books.profile_of(key), clip(why, 1024).to_owned());
     match (books.ledger()[key].state(), books.ledger()[key].worker()) {
         (State::Pending, Some(worker)) => books.pending.set_waiting(profile, worker, why),
-        (State::Starting, _) => books.profiles.set_complaint(profile, Some(why)),
+        (State::Starting, _) => {
+            books.history_mut(key).untimed = true;
+            books.profiles.set_complaint(profile, Some(why));
+        }
         _ => seen_again(books, key),
     }
 }
@@ -202,9 +212,8 @@ fn keep_or_issue(books: &mut Books, former: Option<WorkerId>) -> WorkerId {
 
 /// Takes the end of a container whose process was one task, or its failure to launch.
 pub(super) fn task_exited(books: &mut Books, key: ContainerKey, exit: Exit) {
-    use ExitCause::{BadLaunchSpec, LaunchFailed, NodeFault, NodeLost, Succeeded};
-    books.history_mut(key).task_to_blame =
-        !matches!(exit.cause(), Succeeded | NodeLost | NodeFault);
+    use ExitCause::{BadLaunchSpec, LaunchFailed};
+    books.history_mut(key).is_one_task = true;
     // After a failed launch the container may still be held.
     match matches!(exit.cause(), LaunchFailed | BadLaunchSpec)
         && books.ledger()[key].worker().is_some()

@@ -3,15 +3,21 @@
 use std::time::Duration;
 
 use super::books::Books;
-use super::ledger::{ContainerKey, State};
+use super::commands::Queued;
+use super::dispatch::Dispatch;
+use super::ledger::{ContainerKey, Entry, State};
 use super::nodes;
 use super::profiles::ProfileKey;
 use crate::allocator::snapshot::{
-    StoredContainer, StoredCounters, StoredDrain, StoredHost, StoredProfile, StoredState,
+    StoredCommand, StoredContainer, StoredCounters, StoredDrain, StoredHost, StoredProfile,
+    StoredState,
 };
 use crate::allocator::{AllocatorSnapshot, Metrics, Notice};
+use crate::failure::Verdict;
 use crate::model::message::{Details, StopReason, View};
-use crate::model::{Error, HostId, PolicyState, Resources, Time};
+use crate::model::{
+    Command, Error, Exit, ExitCause, HostId, Locality, Map, PolicyState, Resources, Time, WorkerId,
+};
 use crate::request::Preferences;
 use crate::support::Notices;
 
@@ -42,7 +48,29 @@ pub(super) fn save(
         preempted,
         ..
     } = books.counters;
-    AllocatorSnapshot {
+    let is_kept = |key: &ContainerKey| books.ledger()[*key].history.launched;
+    let bindings = books
+        .ledger()
+        .workers()
+        .filter(is_kept)
+        .filter_map(|key| Some((books.ledger()[key].worker()?, books.commands.id_in(key)?)));
+    let limits = books
+        .profiles
+        .keys()
+        .filter_map(|key| Some((books.profiles[key].id, books.profiles[key].commands.limit?)));
+    let unconstrained =
+        books.profiles.keys().flat_map(|key| books.pending.of(key)).filter(|(_, pending)| {
+            match &pending.order {
+                Some(order) => {
+                    order.create.avoid.is_empty()
+                        && (order.create.relax == Locality::Anywhere || pending.is_for_command)
+                }
+                None => pending.stale_at.is_none(),
+            }
+        });
+    let preempting =
+        books.ledger().workers().map(|key| &books.ledger()[key]).filter(|it| it.history.preempting);
+    let mut snapshot = AllocatorSnapshot {
         version: AllocatorSnapshot::VERSION,
         incarnation: books.ids.incarnation(),
         view,
@@ -64,23 +92,77 @@ pub(super) fn save(
         request_builder: books.profiles.builder().save(now),
         locality_matcher,
         failure_tracker: books.health.tracker().save(now),
-    }
+        commands: save_commands(books),
+        bindings: bindings.collect(),
+        command_limits: limits.collect(),
+        unconstrained: unconstrained.map(|(&worker, _)| worker).collect(),
+        preempting: preempting.filter_map(Entry::worker).collect(),
+        unread: Vec::new(),
+    };
+    // A command whose launch was announced and not yet polled loses its container with the secret.
+    let unlaunched =
+        books.ledger().workers().filter(|key| !is_kept(key) && !books.is_reserved(*key));
+    let ends =
+        unlaunched.filter_map(|key| books.worker(key)).filter(|worker| worker.command().is_some());
+    let ends =
+        Vec::from_iter(ends.map(|worker| {
+            Notice::Ended(worker, Exit::new(ExitCause::Released), Verdict::BLAMELESS)
+        }));
+    snapshot.add_unread(books.notices.iter().chain(&ends));
+    snapshot
+}
+
+fn save_commands(books: &Books) -> Vec<Vec<StoredCommand>> {
+    let mut all = Vec::from_iter(books.commands.iter());
+    // A member that was crowded out of a gang stands apart from the rest.
+    let first_of = |queued: &Queued| {
+        queued
+            .gang
+            .and_then(|gang| books.commands.members(gang).next())
+            .map_or(queued.position, |it| it.position)
+    };
+    all.sort_unstable_by_key(|queued| (first_of(queued), queued.command.id));
+    let stored = |queued: &&Queued| {
+        let Command { id, spec, profile, priority, retry, hosts, avoided, patience, share } =
+            queued.command.clone();
+        let entry = queued
+            .container
+            .map(|key| &books.ledger()[key])
+            .filter(|entry| entry.state() == State::Pending);
+        let patience_nanos =
+            if queued.avoided.is_empty() { 0 } else { Time::from(patience).nanos() };
+        StoredCommand {
+            id,
+            spec,
+            profile,
+            priority,
+            retry,
+            hosts,
+            avoided,
+            patience_nanos,
+            share,
+            worker: entry.and_then(Entry::worker),
+        }
+    };
+    all.chunk_by(|a, b| a.gang.is_some() && a.gang == b.gang)
+        .map(|gang| gang.iter().map(stored).collect())
+        .collect()
 }
 
 fn save_profile(books: &Books, key: ProfileKey) -> StoredProfile {
-    let demand = books.profiles.demand(key);
+    let (demand, wishes) = (books.profiles.demand(key), books.profiles.own_wishes(key));
     let name = |host: &HostId| books.host_name(*host).clone();
     let named =
         |pairs: &[(HostId, u32)]| pairs.iter().map(|(host, count)| (name(host), *count)).collect();
     StoredProfile {
         profile: demand.profile().clone(),
-        target: demand.target(),
+        target: books.profiles[key].worker_target,
         pending: books.profiles[key].asked,
-        weights: named(demand.weights()),
-        tasks: demand.tasks(),
-        replicas: demand.replicas().map(|hosts| hosts.iter().map(name).collect()).collect(),
-        free_slots: named(demand.free_slots()),
-        unplaced: demand.wishes().unplaced,
+        weights: named(&wishes.weights),
+        tasks: wishes.tasks,
+        replicas: wishes.tasks().map(|hosts| hosts.iter().map(name).collect()).collect(),
+        free_slots: named(&wishes.free_slots),
+        unplaced: wishes.unplaced,
     }
 }
 
@@ -112,12 +194,17 @@ fn save_container(books: &Books, key: ContainerKey, now: Time) -> StoredContaine
 }
 
 /// Fills empty books, whose policies have been restored already.
-pub(super) fn load(books: &mut Books, mut snapshot: AllocatorSnapshot) -> Result<(), Error> {
+pub(super) fn load(
+    books: &mut Books,
+    dispatch: &mut Dispatch,
+    mut snapshot: AllocatorSnapshot,
+) -> Result<(), Error> {
     books.hosts.set_cluster_size(snapshot.cluster_size);
     snapshot.hosts.iter().try_for_each(|stored| load_host(books, stored))?;
     for StoredDrain { host, node, nanos_left } in snapshot.drains {
         let host = books.profiles.add_host(&host)?;
         books.hosts.begin_drain((host, node), books.now() + Duration::from_nanos(nanos_left));
+        books.hosts.set_forewarned(host, true);
         nodes::tell_builder(books, host);
     }
     snapshot.profiles.iter().try_for_each(|stored| load_profile(books, stored))?;
@@ -126,7 +213,25 @@ pub(super) fn load(books: &mut Books, mut snapshot: AllocatorSnapshot) -> Result
     }
     // Each state's list must be in the order of its deadlines.
     snapshot.containers.sort_by_key(|stored| stored.nanos_left);
-    snapshot.containers.into_iter().try_for_each(|stored| load_container(books, stored))?;
+    let mut bindings = load_commands(books, dispatch, snapshot.commands, snapshot.bindings)?;
+    for stored in snapshot.containers {
+        let binding = stored.worker.and_then(|worker| bindings.remove(&worker));
+        let key = load_container(books, stored, binding)?;
+        binding.into_iter().for_each(|_| dispatch.watch(books.profile_of(key)));
+    }
+    for (profile, limit) in snapshot.command_limits {
+        books.profiles.set_command_limit(books.profiles.key_of(profile)?, limit);
+    }
+    for worker in snapshot.preempting {
+        if let Some(key) = books.ledger().find_worker(worker) {
+            books.history_mut(key).preempting = true;
+        }
+    }
+    for worker in snapshot.unconstrained {
+        if let Some(key) = books.ledger().find_worker(worker) {
+            books.pending.trust(books.profile_of(key), worker);
+        }
+    }
     // Unplaced preferences are measured against the running workers, so they come after them.
     snapshot.profiles.into_iter().try_for_each(|stored| load_preferences(books, stored))?;
 
@@ -143,10 +248,11 @@ pub(super) fn load(books: &mut Books, mut snapshot: AllocatorSnapshot) -> Result
     books.counters = Metrics { placed, returned, ended, failed, preempted, ..Metrics::default() };
 
     books.notices = Notices::default();
+    snapshot.unread.into_iter().for_each(|stored| books.notices.push(stored.into()));
     nodes::follow_blacklist(books);
     for key in Vec::from_iter(books.ledger().workers()) {
         let entry = &books.ledger()[key];
-        if let Some(worker) = entry.worker().filter(|_| entry.history.draining) {
+        if let Some(worker) = entry.worker().filter(|_| entry.history.has_notice()) {
             books.notices.push(Notice::Draining(worker, None));
         }
     }
@@ -188,7 +294,61 @@ fn load_preferences(books: &mut Books, stored: StoredProfile) -> Result<(), Erro
     books.profiles.set_preferences(stored.profile.id(), &preferences)
 }
 
-fn load_container(books: &mut Books, stored: StoredContainer) -> Result<(), Error> {
+/// The command that a worker is for, and whether that still waits for its launch.
+#[derive(Clone, Copy)]
+struct Binding {
+    command: u64,
+    is_queued: bool,
+}
+
+fn load_commands(
+    books: &mut Books,
+    dispatch: &mut Dispatch,
+    gangs: Vec<Vec<StoredCommand>>,
+    bindings: Vec<(WorkerId, u64)>,
+) -> Result<Map<WorkerId, Binding>, Error> {
+    let mut bindings = Map::from_iter(
+        bindings
+            .into_iter()
+            .map(|(worker, command)| (worker, Binding { command, is_queued: false })),
+    );
+    for gang in gangs {
+        let command = |StoredCommand {
+                           id,
+                           spec,
+                           profile,
+                           priority,
+                           retry,
+                           hosts,
+                           avoided,
+                           patience_nanos,
+                           share,
+                           worker,
+                       }| {
+            bindings
+                .extend(worker.map(|worker| (worker, Binding { command: id, is_queued: true })));
+            Command {
+                id,
+                spec,
+                profile,
+                priority,
+                retry,
+                hosts,
+                avoided,
+                patience: Duration::from_nanos(patience_nanos),
+                share,
+            }
+        };
+        dispatch.run(books, gang.into_iter().map(command).collect())?;
+    }
+    Ok(bindings)
+}
+
+fn load_container(
+    books: &mut Books,
+    stored: StoredContainer,
+    binding: Option<Binding>,
+) -> Result<ContainerKey, Error> {
     stored.id.check()?;
     stored.resources.iter().try_for_each(Resources::check)?;
     stored.node.iter().try_for_each(|node| node.check())?;
@@ -200,8 +360,28 @@ fn load_container(books: &mut Books, stored: StoredContainer) -> Result<(), Erro
     let host = stored.host.map(|host| books.profiles.add_host(&host)).transpose()?;
     let key = books.enter(stored.id.clone(), profile);
     books.place(key, host, stored.resources, Details::of(stored.node, stored.devices));
+    let has_worker = !matches!(stored.state, StoredState::Releasing | StoredState::Ended { .. });
+    match binding {
+        Some(_) if !has_worker => return Err(broken("has ended, and is for a command")),
+        Some(Binding { command, is_queued: true }) => {
+            let fits = |it: &Queued| {
+                Some(it.profile) == profile
+                    && it.container.is_none()
+                    && stored.state == StoredState::Pending
+            };
+            books
+                .commands
+                .get(command)
+                .filter(|it| fits(it))
+                .ok_or_else(|| broken("does not match its command"))?;
+            books.reserve_for(key, command);
+        }
+        Some(Binding { command, .. }) => books.commands.bind(key, command),
+        None => {}
+    }
     let history = books.history_mut(key);
-    (history.locality, history.draining) = (stored.locality, stored.draining);
+    (history.locality, history.has_command) = (stored.locality, binding.is_some());
+    (history.draining, history.launch_in_doubt) = (stored.draining, true);
     (history.launched, history.accounted_for) = (true, true);
 
     let time_left = Duration::from_nanos(stored.nanos_left);
@@ -227,5 +407,5 @@ fn load_container(books: &mut Books, stored: StoredContainer) -> Result<(), Erro
             books.close(key, time_left);
         }
     }
-    Ok(())
+    Ok(key)
 }

@@ -44,9 +44,9 @@ impl ApplicationConfig {
         self
     }
 
-    /// Makes every task a [command](super::Application::submit_command): the process of a
-    /// container of its own. That needs no worker program, and costs a launch for each attempt.
-    /// Slots, reuse, locality waits and a minimum of workers then do not apply. Default: off.
+    /// Says that the work is [commands](super::Application::submit_command), so that no worker is
+    /// kept warm: minimums do not apply, and a container that is left from an earlier life and has
+    /// no task is stopped. Any application can run both commands and worker tasks. Default: off.
     #[must_use]
     pub fn with_commands(self, commands: bool) -> Self {
         Self { commands, ..self }
@@ -97,8 +97,7 @@ impl ApplicationConfig {
         Ok(Policies::default().with_request_builder(builder).with_failure_tracker(tracker))
     }
 
-    pub(super) fn task_config(&self) -> TaskConfig {
-        let tasks = self.tasks.clone();
-        if self.commands { tasks.with_reuse(false) } else { tasks }
+    pub(super) fn task_config(&self) -> Result<TaskConfig, Error> {
+        self.tasks.check().map(|()| self.tasks.clone())
     }
 }

@@ -1,32 +1,35 @@
 //! A master, tasks and scaling, wired together.
 
-mod commands;
 mod config;
-mod detours;
-mod launches;
+mod describe;
+mod goal;
 mod output;
+mod placements;
 mod snapshot;
-mod wiring;
-mod workers;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 
-use commands::Commands;
 pub use config::ApplicationConfig;
+use describe::describe;
+use goal::Goal;
 pub use output::{ApplicationNotice, ApplicationStatus, Work};
+use placements::Placements;
 pub use snapshot::ApplicationSnapshot;
-use workers::Placements;
 
 use super::ApplicationMaster;
-use crate::allocator::{Allocator, DefaultAllocator, Input};
+use crate::allocator::{Allocator, AllocatorSnapshot, DefaultAllocator, Input, Notice, Worker};
 use crate::model::launch::LaunchSpec;
 use crate::model::message::{Action, Event, FinalReport, FinalStatus};
 use crate::model::{
     Error, ErrorKind, Exit, HostName, Profile, ProfileId, RackName, Time, WorkerId, earliest,
 };
 use crate::support::Notices;
-use crate::task::{AttemptId, Failure, Progress, ScalingConfig, Task, TaskId, TaskScheduler};
+use crate::task::{
+    AttemptId, DrainReason, Failure, FailureKind, Order, Outcome, Progress, ScalingConfig, Task,
+    TaskAction, TaskId, TaskNotice, TaskScheduler,
+};
 
 /// A whole application: it gets workers for its backlog, places and retries its tasks, gives idle
 /// workers back, and finishes with the true result.
@@ -71,20 +74,17 @@ pub struct Application {
     master: ApplicationMaster,
     tasks: TaskScheduler,
     profiles: BTreeMap<ProfileId, Profile>,
-    /// There if the tasks are commands.
-    commands: Option<Commands>,
+    /// Whether no worker is kept warm, since the work is commands.
+    for_commands: bool,
     placements: Placements,
-    /// The hosts that the host itself excludes.
+    /// Hosts that the caller excluded with `set_excluded`.
     excluded: Vec<HostName>,
     /// The highest of the one given and the manager's attempt number.
     incarnation: u32,
-    fail_fast: bool,
-    finish_when_done: bool,
-    first_failure: Option<String>,
+    goal: Goal,
     /// The master is ending, and the tasks have been cancelled.
     wound_up: bool,
-    actions: VecDeque<Action>,
-    work: VecDeque<Work>,
+    /// The notices of both layers, once each has been passed to the other.
     notices: Notices<ApplicationNotice>,
     now: Time,
     /// The scheduler has had news since its last step.
@@ -111,7 +111,8 @@ impl Application {
         allocator: impl Allocator + Send + Sync + 'static,
     ) -> Result<Self, Error> {
         let master = ApplicationMaster::new(config.master.clone(), allocator)?;
-        let tasks = TaskScheduler::new(config.task_config(), config.allocator.incarnation());
+        let tasks =
+            TaskScheduler::with_orders(config.task_config()?, config.allocator.incarnation());
         let mut app = Self::of(&config, master, tasks);
         if config.workers.is_empty() {
             config.workers.push(Default::default());
@@ -128,21 +129,62 @@ impl Application {
         Ok(app)
     }
 
+    /// An application that registers again and goes on from `snapshot`, with the default
+    /// allocator. Its profiles and their scaling are the snapshot's, and its running attempts go
+    /// on running. `incarnation` must be higher than that of every earlier life:
+    /// [`next_incarnation`](ApplicationSnapshot::next_incarnation) will do if each life saves
+    /// before it sends.
+    ///
+    /// # Errors
+    /// A setting is out of range, or the snapshot is damaged or was saved with other policies.
+    pub fn restore(
+        snapshot: ApplicationSnapshot,
+        config: ApplicationConfig,
+        now: Time,
+        incarnation: u32,
+    ) -> Result<Self, Error> {
+        let (settings, policies) = (config.allocator.clone(), config.policies()?);
+        Self::restore_with(snapshot, config, now, incarnation, |saved| {
+            DefaultAllocator::restore(saved, settings, policies, now, incarnation)
+        })
+    }
+
+    /// As [`restore`](Self::restore), with the allocator that `restore_allocator` makes of its part.
+    ///
+    /// # Errors
+    /// A setting is out of range, or the snapshot is damaged or was saved with other policies.
+    pub fn restore_with<A: Allocator + Send + Sync + 'static>(
+        snapshot: ApplicationSnapshot,
+        config: ApplicationConfig,
+        now: Time,
+        incarnation: u32,
+        restore_allocator: impl FnOnce(AllocatorSnapshot) -> Result<A, Error>,
+    ) -> Result<Self, Error> {
+        snapshot::restore(snapshot, &config, now, incarnation, restore_allocator)
+    }
+
+    /// The state to [`restore`](Self::restore) after a restart. It has the work that was not yet
+    /// polled, and the unread notices of ended tasks, ended workers and lost holds. It says which
+    /// container runs which command, so a caller that must not run one twice saves it in
+    /// [`Driver::step_with`](crate::transport::Driver::step_with).
+    ///
+    /// # Errors
+    /// The allocator cannot be saved.
+    pub fn save(&self, now: Time) -> Result<ApplicationSnapshot, Error> {
+        snapshot::save(self, now)
+    }
+
     fn of(config: &ApplicationConfig, master: ApplicationMaster, tasks: TaskScheduler) -> Self {
         Self {
-            commands: config.commands.then(|| Commands::new(tasks.config().shun_wait())),
+            for_commands: config.commands,
             master,
             tasks,
             profiles: BTreeMap::new(),
             placements: Placements::default(),
             excluded: Vec::new(),
             incarnation: config.allocator.incarnation(),
-            fail_fast: config.fail_fast,
-            finish_when_done: false,
-            first_failure: None,
+            goal: Goal::new(config.fail_fast, false, None),
             wound_up: false,
-            actions: VecDeque::new(),
-            work: VecDeque::new(),
             notices: Notices::default(),
             now: Time::ZERO,
             undecided: true,
@@ -156,12 +198,12 @@ impl Application {
     pub fn define(
         &mut self,
         now: Time,
-        mut profile: Profile,
+        profile: Profile,
         mut scaling: ScalingConfig,
     ) -> Result<(), Error> {
         scaling.check()?;
-        if self.commands.is_some() {
-            (profile, scaling) = (profile.with_slots(1), scaling.with_min(0).with_initial(0));
+        if self.for_commands {
+            scaling = scaling.with_min(0).with_initial(0);
         }
         self.input(now, Input::Define(Box::new(profile.clone())))?;
         self.tasks.set_scaling(self.now, &profile, scaling)?;
@@ -173,9 +215,9 @@ impl Application {
     ///
     /// # Errors
     /// The task is malformed, its id is in use or its profile is not defined; or the application
-    /// runs commands, or is finishing.
+    /// is finishing.
     pub fn submit(&mut self, now: Time, task: Task) -> Result<(), Error> {
-        self.check_task(&task, false)?;
+        self.check_task(&task)?;
         let now = self.advance(now);
         self.tasks.submit(now, task)
     }
@@ -190,26 +232,28 @@ impl Application {
         gang: impl IntoIterator<Item = Task>,
     ) -> Result<(), Error> {
         let gang = Vec::from_iter(gang);
-        gang.iter().try_for_each(|task| self.check_task(task, false))?;
+        gang.iter().try_for_each(|task| self.check_task(task))?;
         let now = self.advance(now);
         self.tasks.submit_gang(now, gang)
     }
 
     /// Queues a task that is the process of its own container. The container runs `spec`, and its
-    /// exit is the attempt's result. It needs [`with_commands`](ApplicationConfig::with_commands).
+    /// exit is the attempt's result.
+    /// Slots, reuse and locality waits do not apply. A share of a device needs a manager that
+    /// [has shares](crate::message::Session::with_shares), and under any other the task fails.
     ///
     /// # Errors
     /// The task or the spec is malformed, the id is in use or the profile is not defined; or the
-    /// application does not run commands, or is finishing.
+    /// application is finishing.
     pub fn submit_command(
         &mut self,
         now: Time,
         task: Task,
         spec: impl Into<Arc<LaunchSpec>>,
     ) -> Result<(), Error> {
-        self.submit_commands(now, vec![(task, spec.into())], |tasks, now, one| {
-            one.into_iter().try_for_each(|task| tasks.submit(now, task))
-        })
+        let (task, spec) = self.check_command(task, spec.into())?;
+        let now = self.advance(now);
+        self.tasks.submit_one(now, task, spec)
     }
 
     /// Queues commands that are launched together or not at all, and are retried together.
@@ -221,14 +265,17 @@ impl Application {
         now: Time,
         gang: impl IntoIterator<Item = (Task, impl Into<Arc<LaunchSpec>>)>,
     ) -> Result<(), Error> {
-        let gang = gang.into_iter().map(|(task, spec)| (task, spec.into())).collect();
-        self.submit_commands(now, gang, |tasks, now, gang| tasks.submit_gang(now, gang))
+        let gang = gang.into_iter().map(|(task, spec)| self.check_command(task, spec.into()));
+        let gang = gang.take(TaskScheduler::MAX_GANG + 1).collect::<Result<Vec<_>, _>>()?;
+        let now = self.advance(now);
+        self.tasks.submit_together(now, gang.into_iter())
     }
 
     /// Cancels a task, and its gang. One that has ended or is not known is left alone.
     pub fn cancel(&mut self, now: Time, task: impl Into<TaskId>) {
         let now = self.advance(now);
         self.tasks.cancel(now, task);
+        self.exchange();
     }
 
     /// Reports that an attempt succeeded. Like every report, it is safe to repeat or to send late.
@@ -281,20 +328,27 @@ impl Application {
 
     /// Reports that a worker is ready or has sent a heartbeat, if the allocator expects that.
     pub fn worker_alive(&mut self, now: Time, worker: WorkerId) {
-        self.advance(now);
-        self.tell(Input::WorkerAlive(worker));
+        let result = self.input(now, Input::WorkerAlive(worker));
+        self.expect(result);
     }
 
     /// Reports a worker that the host has found dead. Its tasks are retried and it is replaced.
     pub fn worker_lost(&mut self, now: Time, worker: WorkerId, exit: Exit) {
-        self.advance(now);
-        self.tell(Input::WorkerLost(worker, exit));
+        let result = self.input(now, Input::WorkerLost(worker, exit));
+        self.expect(result);
     }
 
     /// Gives a worker no more tasks, and releases it once it runs and holds nothing.
+    /// Whatever fails or is lost there from now on costs its task nothing, unless it is fatal.
     pub fn drain_worker(&mut self, now: Time, worker: WorkerId) {
         let now = self.advance(now);
         self.tasks.drain_worker(now, worker);
+    }
+
+    /// Undoes [`drain_worker`](Self::drain_worker), unless the worker has been released.
+    pub fn resume_worker(&mut self, now: Time, worker: WorkerId) {
+        let now = self.advance(now);
+        self.tasks.resume_worker(now, worker);
     }
 
     /// Puts a host in a rack, or in none. Racks that the manager reports are taken up unasked.
@@ -308,7 +362,7 @@ impl Application {
         rack: Option<RackName>,
     ) -> Result<(), Error> {
         self.input(now, Input::SetRack(host.clone(), rack.clone()))?;
-        self.learn_rack(&host, rack.as_ref())
+        self.tasks.set_rack(self.now, &host, rack.as_ref())
     }
 
     /// Replaces the hosts that the application keeps off. Its workers there are drained.
@@ -316,7 +370,7 @@ impl Application {
     /// # Errors
     /// A name is malformed, or the failure tracker keeps no blacklist.
     pub fn set_excluded(&mut self, now: Time, hosts: Vec<HostName>) -> Result<(), Error> {
-        self.input(now, Input::SetExcluded(self.with_detours(&hosts)))?;
+        self.input(now, Input::SetExcluded(hosts.clone()))?;
         self.excluded = hosts;
         Ok(())
     }
@@ -331,20 +385,21 @@ impl Application {
     pub fn driver_lost(&mut self, now: Time, why: &str) {
         let now = self.advance(now);
         self.master.driver_lost(now, why);
-        self.hear_master();
+        self.exchange();
     }
 
     /// Makes the application finish as soon as every task has ended: as failed if any task failed,
     /// and as succeeded otherwise. Call it once the last tasks are submitted.
     pub fn finish_when_done(&mut self) {
-        (self.finish_when_done, self.undecided) = (true, true);
+        self.goal.complete();
+        self.undecided = true;
     }
 
     /// Cancels every task and finishes now with `status`. Only the first finish counts.
     pub fn finish(&mut self, now: Time, status: FinalStatus, diagnostics: impl Into<String>) {
         let now = self.advance(now);
         self.master.finish(now, status, diagnostics);
-        self.hear_master();
+        self.exchange();
     }
 
     /// Takes in news from the transport. A [`Driver`](crate::transport::Driver) calls this.
@@ -352,22 +407,52 @@ impl Application {
     /// # Errors
     /// The event is malformed. Nothing has changed then.
     pub fn handle_event(&mut self, now: Time, event: Event) -> Result<(), Error> {
-        self.advance(now);
-        self.take_news(event)
+        let (mut place, mut rack, registered) = (None, None, matches!(event, Event::Registered(_)));
+        match &event {
+            Event::Granted(grant) => {
+                place = grant.container().as_worker().map(|id| (id, grant.host().clone()))
+            }
+            Event::Node(node) => rack = node.rack().map(|rack| (node.host().clone(), rack.clone())),
+            Event::Offered(offer) => {
+                rack = offer.rack().map(|rack| (offer.host().clone(), rack.clone()))
+            }
+            _ => {}
+        }
+        self.input(now, Input::Event(event))?;
+        if let Some(session) = self.master.session().filter(|_| registered) {
+            self.incarnation = self.incarnation.max(session.attempt());
+            self.tasks.raise_incarnation(self.incarnation);
+        }
+        place.into_iter().for_each(|(worker, host)| self.learn_host(worker, &host));
+        rack.map_or(Ok(()), |(host, rack)| self.tasks.set_rack(self.now, &host, Some(&rack)))
     }
 
     /// Decides, and returns the next thing for the transport. A driver calls this.
     pub fn poll_action(&mut self, now: Time) -> Option<Action> {
-        if self.actions.is_empty() {
+        if now > self.now {
             self.advance(now);
-            self.decide();
         }
-        self.actions.pop_front()
+        loop {
+            // The scheduler goes first, so that the master never asks by a stale target.
+            while mem::take(&mut self.undecided) {
+                self.step_tasks();
+            }
+            let action = self.master.poll_action(self.now);
+            self.exchange();
+            if action.is_some() || !self.undecided {
+                return action;
+            }
+        }
     }
 
     /// The next thing for a worker to do. Poll it until it is empty after each step.
     pub fn poll_work(&mut self) -> Option<Work> {
-        self.work.pop_front()
+        match self.tasks.poll_action()? {
+            TaskAction::Start(start) => Some(Work::Start(start)),
+            TaskAction::Stop { attempt, worker } => Some(Work::Stop { attempt, worker }),
+            // This scheduler's releases come as orders.
+            TaskAction::Release { .. } => None,
+        }
     }
 
     /// The next piece of news. A host that reads them all after each step misses none. Of those
@@ -378,13 +463,11 @@ impl Application {
 
     /// When to step again if nothing else happens. It is `None` once the application is over.
     pub fn poll_timeout(&self) -> Option<Time> {
-        if self.undecided || !self.actions.is_empty() {
+        if self.undecided {
             return Some(self.now);
         }
-        let detours = self.commands.as_ref().and_then(|commands| commands.detours.poll_timeout());
-        let master = self.master.poll_timeout()?;
-        let own = earliest([self.tasks.poll_timeout(), detours]).filter(|_| !self.wound_up);
-        earliest([Some(master), own])
+        let tasks = self.tasks.poll_timeout().filter(|_| !self.wound_up);
+        earliest([self.master.poll_timeout(), tasks])
     }
 
     /// How the application ended, once there is nothing left to do.
@@ -416,22 +499,208 @@ impl Application {
         &self.tasks
     }
 
-    fn check_task(&self, task: &Task, is_command: bool) -> Result<(), Error> {
-        let rule = match (is_command, self.commands.is_some()) {
-            _ if self.wound_up => "comes after the finish",
-            _ if !self.profiles.contains_key(&task.profile()) => {
-                return Err(Error::unknown("profile", task.profile()));
+    fn check_task(&self, task: &Task) -> Result<(), Error> {
+        match self.profiles.contains_key(&task.profile()) {
+            _ if self.wound_up => {
+                Err(Error::of(ErrorKind::Conflict, "task", task.id(), "comes after the finish"))
             }
-            (true, false) => "is a command, which needs `ApplicationConfig::with_commands`",
-            (false, true) => "has no command, and this application runs only commands",
-            _ => return Ok(()),
-        };
-        Err(Error::of(ErrorKind::Conflict, "task", task.id(), rule))
+            false => Err(Error::unknown("profile", task.profile())),
+            true => Ok(()),
+        }
+    }
+
+    fn check_command(
+        &self,
+        task: Task,
+        spec: Arc<LaunchSpec>,
+    ) -> Result<(Task, Option<Arc<LaunchSpec>>), Error> {
+        self.check_task(&task)?;
+        spec.check()?;
+        Ok((task.with_slots(1), Some(spec)))
     }
 
     fn input(&mut self, now: Time, input: Input) -> Result<(), Error> {
-        self.advance(now);
-        self.forward(input)
+        let now = self.advance(now);
+        let result = self.master.handle(now, input);
+        self.exchange();
+        result
+    }
+
+    fn step_tasks(&mut self) {
+        self.tasks.step(self.now);
+        self.exchange();
+        while let Some(update) = self.tasks.poll_scaling() {
+            let (profile, target) = (update.profile(), update.target());
+            self.tell(if update.of_commands {
+                Input::SetCommandLimit(profile, target)
+            } else {
+                Input::SetTarget(profile, target)
+            });
+            if let Some(preferences) = update.into_preferences() {
+                self.tell(Input::SetPreferences(profile, Box::new(preferences)));
+            }
+        }
+        if !self.wound_up {
+            let progress = self.tasks.progress();
+            self.master.set_progress(
+                progress.total() - progress.waiting() - progress.running(),
+                progress.total().max(1),
+            );
+            if let Some((status, diagnostics)) = self.goal.result(progress) {
+                self.master.finish(self.now, status, diagnostics);
+            }
+        }
+        self.exchange();
+    }
+
+    /// Passes each layer's news to the other, until neither has any.
+    fn exchange(&mut self) {
+        self.hear_master();
+        loop {
+            if let Some(notice) = self.tasks.poll_notice() {
+                self.hear_task(notice);
+            } else if let Some(order) = self.tasks.poll_order() {
+                self.tell(match order {
+                    Order::Run(commands) => Input::Run(commands),
+                    Order::Withdraw(task) => Input::Withdraw(task.get()),
+                    Order::StopWorker(worker) | Order::Release(worker) => Input::StopWorker(worker),
+                    Order::SetSuspect(worker, suspect) => Input::SetSuspect(worker, suspect),
+                });
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Gives the master an input that has been checked already.
+    fn tell(&mut self, input: Input) {
+        let result = self.master.handle(self.now, input);
+        self.hear_master();
+        self.expect(result);
+    }
+
+    /// Only a caller's own allocator or policy can make one layer refuse another's values.
+    fn expect(&mut self, result: Result<(), Error>) {
+        if let (Err(error), false) = (result, self.wound_up) {
+            self.notices.push(ApplicationNotice::Allocator(Notice::PolicyFault(error.to_string())));
+        }
+    }
+
+    fn hear_task(&mut self, notice: TaskNotice) {
+        match &notice {
+            TaskNotice::AttemptSucceeded { host: Some(host), .. } => {
+                self.tell(Input::TaskSucceeded(host.clone()))
+            }
+            TaskNotice::AttemptFailed { host: Some(host), failure, .. }
+                if failure.kind() == FailureKind::Counted =>
+            {
+                self.tell(Input::TaskFailed(host.clone()));
+            }
+            // No producer could run again, and nothing is left that would read its data.
+            TaskNotice::HoldsLost { .. } if self.wound_up => return,
+            TaskNotice::Ended { outcome: Outcome::Failed(error), .. } => {
+                self.goal.note_failure(error)
+            }
+            _ => {}
+        }
+        self.notices.push(ApplicationNotice::Task(notice));
+    }
+
+    fn hear_master(&mut self) {
+        // The tasks are cancelled before their workers end, so that none is taken to have failed.
+        if self.master.verdict().is_some() && !mem::replace(&mut self.wound_up, true) {
+            self.tasks.cancel_all(self.now);
+            self.undecided = true;
+        }
+        while let Some(notice) = self.master.poll_notice() {
+            self.undecided = true;
+            match &notice {
+                Notice::Launching(worker) => {
+                    self.command_launching(worker);
+                    continue;
+                }
+                Notice::Started(worker) => self.worker_started(worker),
+                Notice::Ended(worker, exit, _) => {
+                    self.tasks.remove_worker(self.now, worker.id(), exit);
+                    self.placements.remove(worker.id());
+                }
+                Notice::Refused(command, why) => {
+                    self.tasks.refuse_command(self.now, TaskId::new(*command), why)
+                }
+                Notice::Draining(worker, _) => self.set_warned(*worker, true),
+                Notice::Resumed(worker) => self.set_warned(*worker, false),
+                Notice::Blacklisted(host) => self.set_blacklisted(host, true),
+                Notice::Unblacklisted(host) => self.set_blacklisted(host, false),
+                Notice::Impossible(profile, why) => {
+                    self.tasks.set_unservable(self.now, *profile, Some(why))
+                }
+                Notice::Possible(profile) => self.tasks.set_unservable(self.now, *profile, None),
+                _ => {}
+            }
+            self.notices.push(ApplicationNotice::Allocator(notice));
+        }
+    }
+
+    fn command_launching(&mut self, worker: &Worker) {
+        let container = describe(worker, self.profiles.get(&worker.profile()));
+        match worker
+            .command()
+            .and_then(|id| self.tasks.launch_command(self.now, TaskId::new(id), container))
+        {
+            Some(start) => {
+                self.place(worker.id(), worker.host());
+                self.notices.push(ApplicationNotice::CommandLaunched(start));
+            }
+            None => self.tasks.order(Order::StopWorker(worker.id())),
+        }
+    }
+
+    fn worker_started(&mut self, worker: &Worker) {
+        if self.placements.contains(worker.id()) {
+            self.tasks.set_command_started(worker.id(), true);
+            worker.host().into_iter().for_each(|host| self.learn_host(worker.id(), host));
+        } else if worker.command().is_some()
+            || (self.for_commands && !self.tasks.wants_workers(worker.profile()))
+        {
+            self.tasks.order(Order::StopWorker(worker.id()));
+        } else {
+            let added = self
+                .tasks
+                .add_worker(self.now, describe(worker, self.profiles.get(&worker.profile())));
+            self.expect(added);
+            self.place(worker.id(), worker.host());
+        }
+    }
+
+    /// In the create view a worker may be in use before its host is known.
+    fn learn_host(&mut self, worker: WorkerId, host: &HostName) {
+        if self.placements.lacks_host(worker) {
+            let placed = self.tasks.set_worker_host(self.now, worker, host);
+            self.expect(placed);
+            self.place(worker, Some(host));
+        }
+    }
+
+    /// Notes where a worker of the scheduler is, and drains it if it must get no work.
+    fn place(&mut self, worker: WorkerId, host: Option<&HostName>) {
+        self.placements.insert(worker, host);
+        if self.placements.is_warned(worker) {
+            self.tasks.set_drain(self.now, worker, DrainReason::Warned, true);
+        }
+        if host.is_some_and(|host| self.placements.is_blacklisted(host)) {
+            self.tasks.set_drain(self.now, worker, DrainReason::Blacklisted, true);
+        }
+    }
+
+    fn set_warned(&mut self, worker: WorkerId, warned: bool) {
+        self.placements.set_warned(worker, warned);
+        self.tasks.set_drain(self.now, worker, DrainReason::Warned, warned);
+    }
+
+    fn set_blacklisted(&mut self, host: &HostName, listed: bool) {
+        for worker in self.placements.set_blacklisted(host, listed) {
+            self.tasks.set_drain(self.now, worker, DrainReason::Blacklisted, listed);
+        }
     }
 
     /// Begins each call that takes the time.

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{ApplicationMaster, Ending, Phase, Stage};
-use crate::allocator::{Input, Notice};
+use crate::allocator::{Command, Input, Notice};
 use crate::model::Error;
 use crate::model::message::{
-    Action, BatchOutcome, Event, FinalReport, FinalStatus, Request, TransportError,
+    Action, BatchOutcome, Event, FinalReport, FinalStatus, Registration, Request, TransportError,
 };
 
 /// How long the one finish call to a manager that was given up may take.
@@ -19,6 +19,17 @@ impl ApplicationMaster {
             Input::SetTarget(profile, target) if self.start_up.held_targets.is_some() => {
                 self.forward(Input::SetTarget(profile, 0))?;
                 self.start_up.held_targets.get_or_insert_default().insert(profile, target);
+            }
+            Input::SetCommandLimit(profile, limit) if self.start_up.held_targets.is_some() => {
+                self.forward(Input::SetCommandLimit(profile, 0))?;
+                self.start_up.held_limits.insert(profile, limit);
+            }
+            Input::Run(commands) if self.start_up.held_targets.is_some() => {
+                for profile in commands.iter().map(Command::profile) {
+                    self.forward(Input::SetCommandLimit(profile, 0))?;
+                    self.start_up.held_limits.entry(profile).or_insert(u32::MAX);
+                }
+                return self.forward(Input::Run(commands));
             }
             Input::Heartbeat(progress) => {
                 self.progress = if progress > 0.0 { progress.min(1.0) } else { 0.0 };
@@ -35,7 +46,11 @@ impl ApplicationMaster {
 
     fn take_news(&mut self, event: Event) -> Result<(), Error> {
         match &event {
-            Event::Registered(session) => self.link.on_registered(self.now, session.clone()),
+            Event::Registered(session) => {
+                self.application_id =
+                    session.application_id().map(str::to_owned).or(self.application_id.take());
+                self.link.on_registered(self.now, session.clone());
+            }
             Event::Finished if self.stage() == Some(Stage::Reporting) => {
                 self.enter(Stage::Over { confirmed: true });
             }
@@ -78,7 +93,11 @@ impl ApplicationMaster {
             return None;
         }
         if !self.link.registered && self.link.take_call(self.now, &self.config) {
-            return Some(Action::Request(Request::Register(self.config.registration.clone())));
+            let registration = self
+                .application_id
+                .iter()
+                .fold(self.config.registration.clone(), Registration::with_application_id);
+            return Some(Action::Request(Request::Register(registration)));
         }
         if self.stage() != Some(Stage::Reporting) {
             if let Some(action) = self.poll_allocator() {
@@ -102,8 +121,14 @@ impl ApplicationMaster {
         if self.ending.is_none() {
             self.start_up.check_ready_deadline(self.now);
         }
-        for (profile, target) in self.start_up.take_targets(self.now).unwrap_or_default() {
-            if let Err(error) = self.forward(Input::SetTarget(profile, target)) {
+        let Some(targets) = self.start_up.take_targets(self.now) else { return };
+        let targets =
+            targets.into_iter().map(|(profile, target)| Input::SetTarget(profile, target));
+        let limits = std::mem::take(&mut self.start_up.held_limits).into_iter();
+        for input in
+            targets.chain(limits.map(|(profile, limit)| Input::SetCommandLimit(profile, limit)))
+        {
+            if let Err(error) = self.forward(input) {
                 self.begin_ending(FinalReport::new(FinalStatus::Failed, error.to_string()));
             }
         }

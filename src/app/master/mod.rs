@@ -54,6 +54,8 @@ pub struct ApplicationMaster {
     config: MasterConfig,
     allocator: Box<dyn Allocator + Send + Sync>,
     link: Link,
+    /// The id that the manager last gave the application.
+    application_id: Option<String>,
     start_up: StartUp,
     ending: Option<Ending>,
     progress: f32,
@@ -126,6 +128,7 @@ impl ApplicationMaster {
             config,
             allocator: Box::new(allocator),
             link: Link::default(),
+            application_id: None,
             ending: None,
             progress: 0.0,
             notices: Notices::default(),
@@ -265,7 +268,7 @@ impl Allocator for ApplicationMaster {
         match self.stage() {
             Some(Stage::Over { .. }) => None,
             _ if self.undecided => Some(self.now),
-            Some(Stage::Reporting) => self.link.poll_timeout(true),
+            Some(Stage::Reporting) => earliest([self.link.poll_timeout(true)]),
             Some(Stage::Releasing { until }) => {
                 earliest([link, self.allocator.poll_timeout(), Some(until)])
             }
@@ -276,6 +279,7 @@ impl Allocator for ApplicationMaster {
     fn explain(&self, profile: ProfileId) -> Explanation {
         let explanation = self.allocator.explain(profile);
         let held = self.start_up.held_targets.as_ref().and_then(|held| held.get(&profile));
+        let held = held.max(self.start_up.held_limits.get(&profile));
         match self.link.last_error() {
             _ if held.is_some_and(|&target| target > 0) => {
                 Explanation::new(profile, explanation.counts(), Wait::Capped)
@@ -295,6 +299,8 @@ impl Allocator for ApplicationMaster {
     }
 
     fn save(&self, now: Time) -> Result<AllocatorSnapshot, Error> {
-        self.allocator.save(now)
+        let mut snapshot = self.allocator.save(now)?;
+        snapshot.add_unread(self.notices.iter());
+        Ok(snapshot)
     }
 }

@@ -1,7 +1,7 @@
 //! A master's state across a restart.
 
 use super::{ApplicationMaster, MasterConfig};
-use crate::allocator::{Allocator, AllocatorSnapshot};
+use crate::allocator::{Allocator, AllocatorSnapshot, Input};
 use crate::model::message::FinalReport;
 use crate::model::{Error, ProfileId, Time};
 use crate::support::versioned;
@@ -11,12 +11,14 @@ const MILLION: u32 = 1_000_000;
 versioned! {
     /// What an [`ApplicationMaster`] needs in order to go on after a restart.
     #[derive(Clone, Debug, PartialEq)]
-    pub struct MasterSnapshot, version 1 {
+    pub struct MasterSnapshot, version 2 {
         progress_millionths: u32,
         ready: bool,
         held_targets: Option<Vec<(ProfileId, u32)>>,
         finish: Option<FinalReport>,
-        allocator: AllocatorSnapshot,
+        pub(in crate::app) allocator: AllocatorSnapshot,
+        held_limits: Vec<(ProfileId, u32)> = since 2,
+        application_id: Option<String> = since 2,
     }
 }
 
@@ -32,7 +34,9 @@ impl ApplicationMaster {
             ready: self.start_up.ready,
             held_targets: self.start_up.held_targets.clone().map(Vec::from_iter),
             finish: self.verdict().cloned(),
-            allocator: self.allocator.save(now)?,
+            allocator: Allocator::save(self, now)?,
+            held_limits: self.start_up.held_limits.clone().into_iter().collect(),
+            application_id: self.application_id.clone(),
         })
     }
 
@@ -59,6 +63,10 @@ impl ApplicationMaster {
         for (profile, target) in snapshot.held_targets.into_iter().flatten() {
             master.set_target(now, profile, target).map_err(Error::damaged)?;
         }
+        for (profile, limit) in snapshot.held_limits {
+            master.handle(now, Input::SetCommandLimit(profile, limit)).map_err(Error::damaged)?;
+        }
+        master.application_id = snapshot.application_id;
         if let Some(report) = snapshot.finish {
             master.begin_ending(report);
         }

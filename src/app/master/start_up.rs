@@ -11,6 +11,8 @@ pub(super) struct StartUp {
     begun: bool,
     /// The targets that wait for the driver, for as long as asks do.
     pub(super) held_targets: Option<BTreeMap<ProfileId, u32>>,
+    /// The limits on commands that wait with them.
+    pub(super) held_limits: BTreeMap<ProfileId, u32>,
     ask_at: Time,
     driver_lost_at: Option<Time>,
     ready_at: Option<Time>,

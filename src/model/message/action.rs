@@ -47,6 +47,11 @@ pub enum Request {
         offer: OfferId,
         /// The workers. Answer each with [`Event::Launched`](super::Event::Launched).
         launches: Vec<Launch>,
+        /// More offers of the same node, to be accepted with the first as one. There are none
+        /// unless the session [combines offers](super::Session::with_combined_offers).
+        more_offers: Vec<OfferId>,
+        /// For how long the rest should not be offered again, unless a revive comes.
+        filter: Duration,
     },
     /// Offer view: give an offer back.
     #[non_exhaustive]
@@ -63,9 +68,19 @@ pub enum Request {
 }
 
 impl Request {
-    /// A [`Request::Accept`].
+    /// A [`Request::Accept`] of one offer, with no filter.
     pub fn accept(offer: OfferId, launches: Vec<Launch>) -> Self {
-        Self::Accept { offer, launches }
+        Self::accept_all(offer, Vec::new(), launches, Duration::ZERO)
+    }
+
+    /// A [`Request::Accept`] with all its parts.
+    pub fn accept_all(
+        offer: OfferId,
+        more_offers: Vec<OfferId>,
+        launches: Vec<Launch>,
+        filter: Duration,
+    ) -> Self {
+        Self::Accept { offer, launches, more_offers, filter }
     }
 
     /// A [`Request::Decline`].

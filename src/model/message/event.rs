@@ -32,7 +32,8 @@ pub enum Event {
     Adopted(Grant),
     /// Create view: a worker of an earlier incarnation exists and has not started.
     AdoptedPending(ContainerId, ProfileId),
-    /// Create view: why a worker has not started yet, such as a full cluster or a spent quota.
+    /// Why a worker has not started yet, such as a full cluster, a spent quota or a long download.
+    /// It stops the worker's launch timeout until its launch has a result.
     Waiting(ContainerId, String),
     /// The result of a launch, a create or an accept.
     Launched(ContainerId, LaunchResult),
@@ -45,9 +46,11 @@ pub enum Event {
     /// Offer view: an offer is void.
     Rescinded(OfferId),
     /// Every container that the application had, started or not, at some moment after the
-    /// request. Report the exits and adoptions that are known before this: a container that is
-    /// missing has vanished, and one that the allocator does not know is released.
+    /// request. Report the starts, exits and adoptions that may have been missed before this: a
+    /// container that is missing has vanished, and one that the allocator does not know is released.
     Listed(ListId, Vec<ContainerId>),
+    /// The manager no longer means to take these containers back.
+    PreemptionWithdrawn(Vec<ContainerId>),
 }
 
 /// Pairs an [`Event::Listed`] with its request.

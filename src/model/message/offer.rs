@@ -1,6 +1,6 @@
 //! Resources that a manager holds out.
 
-use crate::model::{DeviceAddresses, HostName, NodeId, OfferId, Resources};
+use crate::model::{DeviceAddresses, HostName, NodeId, OfferId, RackName, Resources};
 
 /// Free resources on one host, for one accept or decline.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +15,7 @@ pub struct Offer {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct OfferExtras {
     node: Option<NodeId>,
+    rack: Option<RackName>,
     labels: Vec<String>,
     pub(crate) devices: Vec<DeviceAddresses>,
 }
@@ -29,6 +30,13 @@ impl Offer {
     #[must_use]
     pub fn with_node(mut self, node: impl Into<NodeId>) -> Self {
         self.extras.node = Some(node.into());
+        self
+    }
+
+    /// Names the host's rack.
+    #[must_use]
+    pub fn with_rack(mut self, rack: impl Into<RackName>) -> Self {
+        self.extras.rack = Some(rack.into());
         self
     }
 
@@ -64,6 +72,11 @@ impl Offer {
     /// The node on the host, if the manager names nodes.
     pub fn node(&self) -> Option<&NodeId> {
         self.extras.node.as_ref()
+    }
+
+    /// The host's rack, if the manager names it.
+    pub fn rack(&self) -> Option<&RackName> {
+        self.extras.rack.as_ref()
     }
 
     /// The node's labels.

@@ -26,18 +26,32 @@ pub struct Registration {
     host: String,
     port: u16,
     tracking_url: String,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    application_id: Option<String>,
 }
 
 impl Registration {
     /// An application that listens at `host` and `port`. The default one listens nowhere.
     pub fn new(host: impl Into<String>, port: u16) -> Self {
-        Self { host: host.into(), port, tracking_url: String::new() }
+        Self { host: host.into(), port, ..Self::default() }
     }
 
     /// Sets the page that the manager links to.
     #[must_use]
     pub fn with_tracking_url(self, url: impl Into<String>) -> Self {
         Self { tracking_url: url.into(), ..self }
+    }
+
+    /// Names the application as the manager did in an earlier [session](Session::application_id).
+    /// A master does this by itself, also after a restore.
+    #[must_use]
+    pub fn with_application_id(self, id: impl Into<String>) -> Self {
+        Self { application_id: Some(id.into()), ..self }
+    }
+
+    /// The manager's id for the application, if it has given one.
+    pub fn application_id(&self) -> Option<&str> {
+        self.application_id.as_deref()
     }
 
     /// The host, which may be empty.
@@ -60,6 +74,10 @@ impl Registration {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Session {
     view: View,
+    shares: bool,
+    combined_offers: bool,
+    /// Boxed, since every event is as large as the largest.
+    application_id: Option<Box<str>>,
     expiry: Option<Duration>,
     attempt: u32,
     max_attempts: Option<u32>,
@@ -68,7 +86,35 @@ pub struct Session {
 impl Session {
     /// The first attempt's session with a manager of this `view`.
     pub fn new(view: View) -> Self {
-        Self { view, expiry: None, attempt: 1, max_attempts: None }
+        Self {
+            view,
+            shares: false,
+            combined_offers: false,
+            application_id: None,
+            expiry: None,
+            attempt: 1,
+            max_attempts: None,
+        }
+    }
+
+    /// Gives the manager's id for the application. Every later registration carries it.
+    #[must_use]
+    pub fn with_application_id(self, id: impl Into<String>) -> Self {
+        Self { application_id: Some(id.into().into()), ..self }
+    }
+
+    /// Create view: says whether the manager gives a [share](super::Create::share) of a device.
+    /// Default: it does not, and a command that wants one is refused.
+    #[must_use]
+    pub fn with_shares(self, shares: bool) -> Self {
+        Self { shares, ..self }
+    }
+
+    /// Offer view: says whether one [accept](super::Request::Accept) may take several offers of a
+    /// node, which are then added up. Default: it may not.
+    #[must_use]
+    pub fn with_combined_offers(self, combined_offers: bool) -> Self {
+        Self { combined_offers, ..self }
     }
 
     /// Says after how much silence the manager gives the application up.
@@ -92,6 +138,21 @@ impl Session {
     /// How the manager hands out containers.
     pub fn view(&self) -> View {
         self.view
+    }
+
+    /// The manager's id for the application, if it has one.
+    pub fn application_id(&self) -> Option<&str> {
+        self.application_id.as_deref()
+    }
+
+    /// Whether the manager gives shares of devices.
+    pub fn has_shares(&self) -> bool {
+        self.shares
+    }
+
+    /// Whether one accept may take several offers of a node.
+    pub fn combines_offers(&self) -> bool {
+        self.combined_offers
     }
 
     /// After how much silence the manager gives the application up, if it does.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Details, Grant, Secret};
 use crate::model::launch::LaunchSpec;
 use crate::model::{
-    ContainerId, DeviceAddresses, HostName, Locality, NodeId, Profile, RackName, Resources,
+    ContainerId, DeviceAddresses, HostName, Locality, NodeId, Profile, RackName, Resources, Share,
     WorkerId,
 };
 
@@ -108,13 +108,22 @@ pub struct Create {
     pub(crate) racks: Vec<RackName>,
     pub(crate) relax: Locality,
     pub(crate) avoid: Arc<[HostName]>,
+    pub(crate) share: Option<(Arc<str>, Share)>,
 }
 
 impl Create {
     /// An order to create `worker` of `profile` anywhere.
     pub fn new(worker: WorkerId, profile: impl Into<Arc<Profile>>) -> Self {
         let (hosts, racks, avoid) = Default::default();
-        Self { worker, profile: profile.into(), hosts, racks, relax: Locality::Anywhere, avoid }
+        Self {
+            worker,
+            profile: profile.into(),
+            hosts,
+            racks,
+            relax: Locality::Anywhere,
+            avoid,
+            share: None,
+        }
     }
 
     /// Prefers `hosts` and then `racks`, and goes no farther than `relax`.
@@ -183,6 +192,12 @@ impl Create {
     /// Hosts on which the worker must not land.
     pub fn avoided(&self) -> &[HostName] {
         &self.avoid
+    }
+
+    /// The resource of which it takes a share of one device in place of its profile's whole ones,
+    /// and that share. Only a session [with shares](super::Session::with_shares) gets such orders.
+    pub fn share(&self) -> Option<(&str, Share)> {
+        self.share.as_ref().map(|(name, share)| (&**name, *share))
     }
 }
 

@@ -25,7 +25,7 @@ impl RequestConfig {
     }
 
     /// Caps the containers that are asked for at one time, and shares the cap equally between the
-    /// profiles. It spares a busy manager and slows a large ramp-up. A cap of 0 counts as 1.
+    /// profiles. If they outnumber it they take turns, of 10 s at first and 10 min at most. It spares a busy manager and slows a large ramp-up. A cap of 0 counts as 1.
     /// Default: no cap.
     #[must_use]
     pub fn with_max_pending(self, max_pending: u32) -> Self {

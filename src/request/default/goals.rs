@@ -74,7 +74,7 @@ impl<'a> Room<'a> {
         matching: &mut ReplicaMatching,
         full: impl Fn(HostId) -> bool,
     ) -> (Goals, Goals) {
-        let slots = self.part.profile().slots();
+        let slots = self.part.slots();
         matching.clear();
         for replicas in self.part.replicas() {
             matching.add_task(replicas.iter().copied());

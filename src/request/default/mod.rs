@@ -6,13 +6,18 @@ mod plan;
 mod shortlist;
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 pub use config::RequestConfig;
 use plan::Plan;
 
 use super::{AskTable, Demand, RequestBuilder};
 use crate::locality::ReplicaMatching;
-use crate::model::{Map, OrderedMap, ProfileId, Time, Timers};
+use crate::model::{Map, OrderedMap, ProfileId, Time, Timers, doubled, earliest};
+
+/// Turns grow longer, since an ask that is withdrawn loses its place in the manager's queue.
+const FIRST_TURN: Duration = Duration::from_secs(10);
+const LONGEST_TURN: Duration = Duration::from_secs(600);
 
 /// Asks for what is missing, on the hosts that are furthest below their share.
 ///
@@ -30,6 +35,8 @@ pub struct DefaultRequestBuilder {
     deadlines: Timers<ProfileId>,
     /// Under a cap: the shortfall of each profile that has one.
     short: OrderedMap<ProfileId, u32>,
+    /// While more profiles are short than the cap has room for: when this turn ends, and how many have.
+    turn: Option<(Time, u32)>,
     matching: ReplicaMatching,
 }
 
@@ -57,13 +64,26 @@ impl DefaultRequestBuilder {
         }
     }
 
-    /// Gives every profile an equal part of `cap`, and what one does not need to the others.
+    /// Gives every profile an equal part of `cap`, and what one does not need to the others. If
+    /// there are more profiles than that, they take turns.
     fn share_out(&mut self, now: Time, demand: &Demand, cap: u32, table: &mut AskTable) {
         let priority = |id| demand.profile(id).map_or(0, |part| part.profile().priority());
         let mut short: Vec<_> =
             self.short.iter().map(|(id, shortfall)| (*id, *shortfall)).collect();
         // Parts round down, so whoever comes last gets what is left over.
         short.sort_by_key(|&(id, shortfall)| (shortfall.min(cap), priority(id), Reverse(id)));
+        self.turn = (short.len() > cap as usize).then(|| match self.turn {
+            Some((until, turns)) if until > now => (until, turns),
+            over => {
+                let turns = over.map_or(0, |(_, turns)| turns.saturating_add(1));
+                (now + doubled(FIRST_TURN, turns / short.len() as u32, LONGEST_TURN), turns)
+            }
+        });
+        if let Some((_, turns)) = self.turn {
+            short.sort_by_key(|&(id, _)| (priority(id), Reverse(id)));
+            let served = u64::from(turns) * u64::from(cap) % short.len() as u64;
+            short.rotate_right(served as usize);
+        }
         let mut left = cap;
         for (served, &(id, shortfall)) in short.iter().enumerate() {
             let share = shortfall.min(left / (short.len() - served) as u32);
@@ -101,6 +121,6 @@ impl RequestBuilder for DefaultRequestBuilder {
     }
 
     fn poll_timeout(&self) -> Option<Time> {
-        self.deadlines.next()
+        earliest([self.deadlines.next(), self.turn.map(|(until, _)| until)])
     }
 }

@@ -50,7 +50,7 @@ impl Plan {
     pub(super) fn absorb(&mut self, part: &ProfileDemand, table: &mut AskTable) {
         let id = part.profile().id();
         if part.preferences_changed() {
-            let slots = part.profile().slots();
+            let slots = part.slots();
             let most = |&(host, free): &(HostId, u32)| {
                 (host, part.held_on(host).saturating_add(free / slots))
             };
@@ -106,7 +106,7 @@ impl Plan {
         let firm_total = self.firm.need().min(share.into()) as u32;
         if !self.firm.is_empty() {
             // Partly filled containers come last, and naming them would let the manager pick them.
-            let spare_names = part.profile().slots() == 1;
+            let spare_names = part.slots() == 1;
             let rows = table.rows_mut(id, Locality::Host);
             rows.set_total(firm_total);
             self.firm
@@ -186,7 +186,7 @@ impl Plan {
 fn weighted(part: &ProfileDemand) -> u64 {
     match part.tasks() {
         _ if part.weights().is_empty() => 0,
-        Some(tasks) => tasks.div_ceil(part.profile().slots().into()),
+        Some(tasks) => tasks.div_ceil(part.slots().into()),
         None => part.target().into(),
     }
 }

@@ -1,27 +1,34 @@
 //! Whole applications under random faults, from one seed.
 
+mod account;
+mod agenda;
 mod checks;
-mod faults;
+mod crew;
+mod journal;
 mod plan;
+mod programs;
+mod record;
 mod report;
 mod run;
+mod storm;
+mod subject;
 mod witness;
-mod work;
+mod world;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use report::{ChaosFailure, ChaosReport};
 use run::Run;
+use subject::Subject;
 
 use crate::allocator::{Allocator, DefaultAllocator, Policies};
 
-type BoxedAllocator = Box<dyn Allocator + Send + Sync>;
-
 /// Runs an [`Application`](crate::app::Application) on a [`SimCluster`](super::SimCluster) while
-/// everything goes wrong, and checks its books after every step.
+/// things go wrong, and checks it against an account of its own after every step.
 ///
-/// The seed decides the view, the cluster, the tasks and the faults, so a failure can be replayed.
+/// The seed decides the view, the cluster, the settings, the tasks and the faults, so a failure can
+/// be replayed. Some seeds have no faults, and then every task must succeed.
 ///
 /// ```
 /// use wharfinger::sim::Chaos;
@@ -29,24 +36,12 @@ type BoxedAllocator = Box<dyn Allocator + Send + Sync>;
 /// let chaos = Chaos::new();
 /// for seed in 0..3 {
 ///     let report = chaos.run(seed)?;
-///     assert!(report.faults().total() > 20);
+///     assert!(report.tasks() > 0);
 /// }
 /// # Ok::<(), wharfinger::sim::ChaosFailure>(())
 /// ```
-#[derive(Clone)]
-pub struct Chaos {
-    policies: Arc<dyn Fn(Policies) -> Policies + Send + Sync>,
-    allocator: Arc<dyn Fn(DefaultAllocator) -> BoxedAllocator + Send + Sync>,
-}
-
-impl Default for Chaos {
-    fn default() -> Self {
-        Self {
-            policies: Arc::new(|policies| policies),
-            allocator: Arc::new(|allocator| Box::new(allocator)),
-        }
-    }
-}
+#[derive(Clone, Default)]
+pub struct Chaos(Subject);
 
 impl Chaos {
     /// A simulation of the bundled allocator and policies.
@@ -60,7 +55,7 @@ impl Chaos {
         self,
         replace: impl Fn(Policies) -> Policies + Send + Sync + 'static,
     ) -> Self {
-        Self { policies: Arc::new(replace), ..self }
+        Self(Subject { policies: Some(Arc::new(replace)), ..self.0 })
     }
 
     /// Tests the host's own allocator, which `make` builds around or in place of the one that it is
@@ -71,7 +66,7 @@ impl Chaos {
         self,
         make: impl Fn(DefaultAllocator) -> A + Send + Sync + 'static,
     ) -> Self {
-        Self { allocator: Arc::new(move |allocator| Box::new(make(allocator))), ..self }
+        Self(Subject { allocator: Some(Arc::new(move |inner| Box::new(make(inner)))), ..self.0 })
     }
 
     /// Runs one application to its end.
@@ -80,8 +75,8 @@ impl Chaos {
     /// A rule was broken. An application that fails for a true reason breaks none.
     pub fn run(&self, seed: u64) -> Result<ChaosReport, ChaosFailure> {
         // Keeping a trail is slow, so only a run that has failed is run again with one.
-        Run::play(self, seed, false)
-            .map_err(|first| Run::play(self, seed, true).err().unwrap_or(first))
+        Run::play(&self.0, seed, false)
+            .map_err(|first| Run::play(&self.0, seed, true).err().unwrap_or(first))
     }
 }
 

@@ -1,144 +1,123 @@
-//! One run: the cluster, the application and the agenda, on virtual time.
+//! One run, on virtual time. It plays the caller, and passes what happens to those that keep count.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::plan::{CALM, Plan, STORM_SECS};
-use super::witness::{Record, Witness};
-use super::work::{Backlog, Commands};
-use super::{Chaos, ChaosFailure, ChaosReport};
-use crate::allocator::{DefaultAllocator, Policies};
-use crate::app::Application;
-use crate::failure::DefaultFailureTracker;
-use crate::model::{Error, HostName, Time, WorkerId};
+use super::account::{Account, Cost};
+use super::agenda::{Agenda, Item};
+use super::checks::{self, IdleWatch};
+use super::crew::Crew;
+use super::journal::Journal;
+use super::plan::Plan;
+use super::programs::FAILURE_PERCENT;
+use super::report::{ChaosFailure, ChaosReport};
+use super::storm::{KINDS, Storm};
+use super::subject::Subject;
+use super::world::{World, neighbours_stay};
+use crate::allocator::{Allocator, Notice, Worker, WorkerState};
+use crate::app::{ApplicationNotice, Phase, Work};
+use crate::model::{Error, Exit, ExitCause, Set, Time, WorkerId};
 use crate::sim::rng::Rng;
-use crate::sim::{FaultCounts, FaultyLink, SimCluster};
-use crate::task::AttemptId;
-use crate::transport::{ApplicationId, Driver, EmbeddedManager, lock};
+use crate::sim::{Fault, FaultCounts};
+use crate::task::{Assignment, AttemptId, Failure, FailureKind, TaskNotice};
 
-/// Something that the run has arranged to happen.
-#[derive(Clone, Debug)]
-pub(super) enum Item {
-    Wave,
-    Fault,
-    Kill(HostName),
-    Restore(HostName),
-    Mend(HostName),
-    Calm,
-    AttemptEnds(AttemptId),
-    WorkerReports(WorkerId),
-    ReleaseHold(String),
+/// How long the waits, back-offs and blacklistings after the faults may add to the work itself.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(3600);
+/// The checks that pass over every task run less often than the others.
+const CHANGES_PER_AUDIT: u64 = 8;
+/// How many workers may be ordered for each task, each fault and each minute.
+const ORDERS_PER_CAUSE: u64 = 10;
+
+/// Where in a step the application master is killed and restored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Crash {
+    BeforeDeciding,
+    BeforeSending,
+    BeforePolling,
 }
 
 pub(super) struct Run<'a> {
-    chaos: &'a Chaos,
-    pub(super) plan: Plan,
-    pub(super) rng: Rng,
-    pub(super) now: Time,
-    agenda: BTreeMap<(Time, u64), Item>,
-    arranged: u64,
-    pub(super) cluster: SimCluster,
-    pub(super) hosts: Vec<HostName>,
-    pub(super) id: ApplicationId,
-    pub(super) link: FaultyLink,
-    driver: Driver<FaultyLink>,
-    pub(super) app: Application,
-    life: u32,
-    pub(super) record: Arc<Mutex<Record>>,
-    pub(super) backlog: Backlog,
-    pub(super) commands: Arc<Mutex<Commands>>,
-    pub(super) faults: FaultCounts,
-    pub(super) steps: u64,
+    plan: Plan,
+    rng: Rng,
+    now: Time,
+    journal: Journal,
+    agenda: Agenda,
+    world: World<'a>,
+    account: Account,
+    crew: Crew,
+    idle: IdleWatch,
+    /// The workers that will report themselves ready.
+    awaited: Set<WorkerId>,
+    crash: Option<Crash>,
+    finishing: bool,
+    faults: FaultCounts,
+    steps: u64,
+    /// How many steps have had work or news of a worker or a task.
+    changes: u64,
 }
 
 impl<'a> Run<'a> {
     pub(super) fn play(
-        chaos: &'a Chaos,
+        subject: &'a Subject,
         seed: u64,
         keep_trail: bool,
     ) -> Result<ChaosReport, ChaosFailure> {
-        let record = Arc::<Mutex<Record>>::default();
-        lock(&record).trail = keep_trail.then(Default::default);
-        let played = Self::new(chaos, Rng(seed), record.clone()).and_then(Self::run_to_the_end);
-        let mut record = lock(&record);
-        let rule = match (record.broken.take(), played) {
+        let journal = Journal::new(keep_trail);
+        let played = Self::new(subject, Rng(seed), journal.clone()).and_then(Self::run_to_the_end);
+        let (broken, last_steps) = journal.close();
+        let rule = match (broken, played) {
             (None, Ok(Some(report))) => return Ok(report),
             (Some(rule), _) => rule,
             (None, Ok(None)) => "the application stopped without a final report".to_owned(),
             (None, Err(error)) => format!("a sound input was refused: {error}"),
         };
-        Err(ChaosFailure { seed, rule, last_steps: record.trail.take().unwrap_or_default().into() })
+        Err(ChaosFailure { seed, rule, last_steps })
     }
 
-    fn new(chaos: &'a Chaos, mut rng: Rng, record: Arc<Mutex<Record>>) -> Result<Self, Error> {
+    fn new(subject: &'a Subject, mut rng: Rng, journal: Journal) -> Result<Self, Error> {
         let plan = Plan::draw(&mut rng);
-        lock(&record).note(format_args!("{plan:?}"));
-        let commands = Arc::new(Mutex::new(Commands::new(Rng(rng.next()))));
-        let workload = commands.clone();
-        let cluster = SimCluster::new(plan.cluster())
-            .with_racks(plan.racks, plan.hosts_per_rack, Plan::node())?
-            .with_launch_delay(rng.delay(2))
-            .with_stop_delay(rng.delay(1))
-            .with_workload(move |launch| lock(&workload).fate(launch));
-        let manager = cluster.connect();
-        let id = manager.application();
-        let link = connect(manager, &plan, &mut rng);
-        let allocator = DefaultAllocator::with_policies(plan.allocator.clone(), policies(chaos)?)?;
-        let witness = Witness::new((chaos.allocator)(allocator), record.clone());
+        journal.note(format_args!("{plan:?}"));
+        let mut agenda = Agenda::default();
+        agenda.arrange(Time::from_secs(if plan.has_neighbour { 5 } else { 0 }), Item::Wave);
+        let faults = if plan.has_faults { rng.between(4, 30) } else { 0 };
+        for (item, count) in [(Item::Wave, plan.waves(&mut rng)), (Item::Fault, faults)] {
+            (0..count).for_each(|_| {
+                agenda.arrange(Time::ZERO + rng.delay(plan.storm_secs()), item.clone())
+            });
+        }
+        agenda.arrange(plan.calm(), Item::Calm);
         Ok(Self {
-            app: Application::with_allocator(plan.application(&mut rng), witness)?,
-            driver: Driver::new(link.clone()),
-            hosts: cluster.hosts(),
+            world: World::new(subject, &plan, &mut rng, journal.clone())?,
+            account: Account::new(journal.clone()),
+            crew: Crew::new(journal.clone()),
             now: Time::ZERO,
-            agenda: BTreeMap::new(),
-            arranged: 0,
-            life: 1,
-            backlog: Backlog::default(),
+            idle: IdleWatch::default(),
+            awaited: Set::default(),
+            crash: None,
+            finishing: false,
             faults: FaultCounts::default(),
             steps: 0,
-            chaos,
+            changes: 0,
             plan,
             rng,
-            cluster,
-            id,
-            link,
-            record,
-            commands,
+            journal,
+            agenda,
         })
     }
 
     fn run_to_the_end(mut self) -> Result<Option<ChaosReport>, Error> {
-        self.arrange(Duration::ZERO, Item::Wave);
-        for (item, count) in
-            [(Item::Wave, self.rng.between(3, 7)), (Item::Fault, self.rng.between(15, 35))]
-        {
-            for _ in 0..count {
-                let after = self.rng.delay(STORM_SECS);
-                self.arrange(after, item.clone());
-            }
-        }
-        self.arrange(CALM.since(self.now), Item::Calm);
-
         let mut steps_at_this_moment = 0;
-        while self.app.final_report().is_none() && lock(&self.record).broken.is_none() {
-            let next_item = self.agenda.first_key_value().map(|((at, _), _)| *at);
-            let Some(now) = self.cluster.advance([self.driver.poll_timeout(&self.app), next_item])
-            else {
-                break;
-            };
+        while self.world.app.final_report().is_none() && !self.journal.is_broken() {
+            let Some(now) = self.world.advance(self.agenda.poll_timeout()) else { break };
             steps_at_this_moment = if now > self.now { 0 } else { steps_at_this_moment + 1 };
-            (self.now, lock(&self.record).now) = (now, now);
-            self.require(steps_at_this_moment < 1000, format_args!("it spins"));
+            self.now = now;
+            self.journal.advance(now);
+            self.journal.require(steps_at_this_moment < 1000, format_args!("it spins"));
             self.step()?;
         }
-        let Some(outcome) = self.app.final_report().cloned() else { return Ok(None) };
-        self.check_the_end(&outcome);
-        self.faults += &self.link.faults();
-        self.faults += &lock(&self.commands).faults;
-        let (view, nodes, tasks) =
-            (self.plan.view, self.hosts.len() as u32, self.backlog.submitted());
+        let Some(outcome) = self.world.app.final_report().cloned() else { return Ok(None) };
+        checks::check_the_end(&self.world, &self.account, &outcome, &self.journal);
+        self.faults += &self.world.faults();
+        let (view, nodes, tasks) = (self.plan.view, self.plan.hosts(), self.account.submitted());
         Ok(Some(ChaosReport {
             view,
             nodes,
@@ -150,82 +129,375 @@ impl<'a> Run<'a> {
     }
 
     fn step(&mut self) -> Result<(), Error> {
-        if let Some(first) = self.agenda.first_entry().filter(|first| first.key().0 <= self.now) {
-            let item = first.remove();
-            self.note(format_args!("{item:?}"));
-            self.carry_out(item)?;
+        let item = self.agenda.pop_due(self.now);
+        let mut changed = item.is_some();
+        item.into_iter().try_for_each(|item| self.carry_out(item))?;
+        self.crash_at(Crash::BeforeDeciding)?;
+        self.world.step(self.now, self.crash == Some(Crash::BeforeSending))?;
+        if self.crash_at(Crash::BeforeSending)? || self.crash_at(Crash::BeforePolling)? {
+            self.world.step(self.now, false)?;
         }
-        self.driver.step(self.now, &mut self.app);
-        self.driver.take_error().map_or(Ok(()), Err)?;
-        self.serve_the_application();
+        changed |= self.serve_the_application();
         self.steps += 1;
-        self.audit()
+        self.changes += u64::from(changed);
+        self.audit(changed)
     }
 
     fn carry_out(&mut self, item: Item) -> Result<(), Error> {
+        let now = self.now;
+        self.journal.note(format_args!("{item:?}"));
         match item {
-            Item::Wave => self.submit_wave()?,
+            Item::Wave | Item::Fault if self.finishing => {}
+            Item::Wave => {
+                for gang in self.plan.wave(
+                    &mut self.rng,
+                    self.account.submitted().into(),
+                    self.world.hosts(),
+                ) {
+                    self.journal.note(format_args!("submit: {gang:?}"));
+                    self.world.submit(now, &Vec::from_iter(&gang))?;
+                    self.account.submit(gang);
+                }
+            }
             Item::Fault => self.inject_fault()?,
-            Item::Kill(host) if self.now < CALM => self.cluster.kill_node(self.now, host)?,
+            Item::Kill(host) if now < self.plan.calm() => {
+                self.world.cluster.kill_node(now, host)?
+            }
             Item::Kill(_) => {}
-            Item::Restore(host) => self.cluster.resume_node(self.now, host)?,
-            Item::Mend(host) => self.cluster.mend_node(host),
-            Item::Calm => self.end_the_faults()?,
+            Item::Restore(host) => self.world.cluster.resume_node(now, host)?,
+            Item::Mend(host) => self.world.cluster.mend_node(host),
+            Item::Calm => self.storm().end()?,
             Item::AttemptEnds(attempt) => self.end_attempt(attempt),
-            Item::WorkerReports(worker) => self.report_ready(worker),
-            Item::ReleaseHold(key) => self.app.release_hold(self.now, &key),
+            Item::WorkerReports(worker) => {
+                self.awaited.remove(&worker);
+                if self.world.is_truly_running(worker) {
+                    self.world.app.worker_alive(now, worker);
+                }
+            }
+            Item::ReleaseHold(key) => {
+                self.crew.release_hold(&key);
+                self.world.app.release_hold(now, &key);
+            }
         }
         Ok(())
     }
 
-    /// Kills the application master and starts its next attempt. Says whether that had a snapshot.
-    pub(super) fn restart_master(&mut self, with_snapshot: bool) -> Result<bool, Error> {
-        let snapshot = with_snapshot.then(|| self.app.save(self.now).ok()).flatten();
-        self.faults += &self.link.faults();
-        self.link =
-            connect(self.cluster.next_attempt(self.now, self.id)?, &self.plan, &mut self.rng);
-        self.driver = Driver::new(self.link.clone());
-        self.life += 1;
+    fn storm(&mut self) -> Storm<'_, 'a> {
+        let Self { now, plan, rng, world, agenda, account, crew, .. } = self;
+        Storm { now: *now, plan, rng, world, agenda, account, crew }
+    }
 
-        let (config, policies) = (self.plan.application(&mut self.rng), policies(self.chaos)?);
-        let settings = self.plan.allocator.clone().with_incarnation(self.life);
-        let witness =
-            |allocator| Witness::new((self.chaos.allocator)(allocator), self.record.clone());
-        let Some(snapshot) = snapshot else {
-            let allocator = witness(DefaultAllocator::with_policies(settings.clone(), policies)?);
-            self.app = Application::with_allocator(config.with_allocator(settings), allocator)?;
-            self.submit_again()?;
-            return Ok(false);
+    fn inject_fault(&mut self) -> Result<(), Error> {
+        let fault = self.rng.choose(KINDS);
+        self.journal.note(format_args!("fault: {fault}"));
+        self.world.record().disturb();
+        match fault {
+            Fault::MasterRestored => {
+                self.crash = Some(self.rng.choose([
+                    Crash::BeforeDeciding,
+                    Crash::BeforeSending,
+                    Crash::BeforePolling,
+                ]))
+            }
+            Fault::MasterRestarted => self.restart(false)?,
+            _ if self.storm().inject(fault)? => self.faults.count(fault),
+            _ => {}
+        }
+        if matches!(fault, Fault::TargetChanged | Fault::MasterRestarted) {
+            // A lower maximum retires workers, and the manager may be starting some for the old one.
+            self.crew.distrust(
+                self.world.cluster.containers(self.world.id()).iter().filter_map(|it| it.worker()),
+            );
+        }
+        self.upset_peers();
+        Ok(())
+    }
+
+    /// Has the members of a gang notice that one of them is gone, before the application does.
+    fn upset_peers(&mut self) {
+        let members = || {
+            self.crew
+                .attempts()
+                .map(|it| &it.start)
+                .filter(|it| !self.account.job(it.task()).is_command)
         };
-        self.app = Application::restore_with(snapshot, config, self.now, self.life, |saved| {
-            DefaultAllocator::restore(saved, settings, policies, self.now, self.life).map(witness)
-        })?;
-        Ok(true)
-    }
-
-    pub(super) fn arrange(&mut self, after: Duration, item: Item) {
-        self.arranged += 1;
-        self.agenda.insert((self.now + after, self.arranged), item);
-    }
-
-    pub(super) fn note(&self, what: fmt::Arguments<'_>) {
-        lock(&self.record).note(what);
-    }
-
-    pub(super) fn require(&self, holds: bool, otherwise: fmt::Arguments<'_>) {
-        if !holds {
-            lock(&self.record).require(holds, otherwise);
+        let gone = members().filter(|start| !self.world.is_truly_running(start.worker()));
+        let broken = Set::from_iter(gone.map(|start| self.account.gang_of(start.task())));
+        let peers = members().filter(|start| broken.contains(&self.account.gang_of(start.task())));
+        for attempt in Vec::from_iter(peers.map(Assignment::attempt)) {
+            self.fail(attempt, Failure::counted("a peer went away"), Cost::Attempt);
         }
     }
-}
 
-fn connect(manager: EmbeddedManager, plan: &Plan, rng: &mut Rng) -> FaultyLink {
-    let link = FaultyLink::new(manager, rng.next());
-    link.set_fault_percent(plan.link_fault_percent);
-    link
-}
+    /// Whether the application has not begun to finish.
+    fn is_working(&self) -> bool {
+        matches!(self.world.app.master().phase(), Phase::Registering | Phase::Running)
+    }
 
-fn policies(chaos: &Chaos) -> Result<Policies, Error> {
-    let tracker = DefaultFailureTracker::new(Plan::failures())?;
-    Ok((chaos.policies)(Policies::default().with_failure_tracker(tracker)))
+    fn crash_at(&mut self, point: Crash) -> Result<bool, Error> {
+        let crashes = self.crash.take_if(|crash| *crash == point).is_some() && self.is_working();
+        crashes.then(|| self.restart(true)).transpose().map(|done| done.is_some())
+    }
+
+    fn restart(&mut self, with_snapshot: bool) -> Result<(), Error> {
+        let snapshot = with_snapshot.then(|| self.world.app.save(self.now).ok()).flatten();
+        let restored = snapshot.is_some();
+        self.faults.count(if restored { Fault::MasterRestored } else { Fault::MasterRestarted });
+        // The ends of tasks and of holds go unread, and must come again from the snapshot.
+        while let Some(notice) = self.world.app.poll_notice() {
+            match notice {
+                ApplicationNotice::Task(
+                    TaskNotice::Ended { .. } | TaskNotice::HoldsLost { .. },
+                ) if restored => {}
+                notice => self.hear(notice),
+            }
+        }
+        self.journal.note(format_args!("restart"));
+        self.world.restart(&self.plan, &mut self.rng, snapshot)?;
+        self.account.restart(restored);
+        self.idle = IdleWatch::default();
+        if !restored {
+            self.crew.forget();
+            self.account.open_gangs().try_for_each(|gang| self.world.submit(self.now, &gang))?;
+        }
+        Ok(())
+    }
+
+    /// Reads the notices and carries out the work of one step, and returns whether there were any.
+    fn serve_the_application(&mut self) -> bool {
+        let mut any = false;
+        while let Some(notice) = self.world.app.poll_notice() {
+            any = true;
+            self.hear(notice);
+        }
+        while let Some(work) = self.world.app.poll_work() {
+            any = true;
+            self.journal.note(format_args!("work: {work:?}"));
+            match work {
+                Work::Start(start) => self.start_attempt(start),
+                // A worker that is dead confirms nothing.
+                Work::Stop { attempt, worker } if !self.world.is_truly_running(worker) => {
+                    self.crew.told_to_stop(attempt)
+                }
+                Work::Stop { attempt, .. } => {
+                    self.crew.end(attempt);
+                    self.world.app.stopped(self.now, attempt);
+                }
+            }
+        }
+        any
+    }
+
+    fn hear(&mut self, notice: ApplicationNotice) {
+        self.journal.note(format_args!("told: {notice}"));
+        match notice {
+            ApplicationNotice::CommandLaunched(start) => self.take_on(start),
+            ApplicationNotice::Allocator(Notice::Started(worker)) => {
+                self.crew.process_started(worker.id())
+            }
+            ApplicationNotice::Allocator(Notice::Ended(worker, ..)) => {
+                let finishing = self.finishing || !self.is_working();
+                if let Some(end) = self.world.record().end_of(worker.id()) {
+                    self.crew.worker_ended(worker.id(), end, &mut self.account, finishing);
+                }
+            }
+            ApplicationNotice::Allocator(Notice::BudgetSpent(how)) => {
+                self.journal.require(
+                    self.crew.crashes() >= 3,
+                    format_args!("only {} failures count, and {how}", self.crew.crashes()),
+                );
+                self.account.give_up();
+                self.finishing = true;
+            }
+            ApplicationNotice::Allocator(Notice::PolicyFault(what)) => {
+                self.journal.require(false, format_args!("{what}"))
+            }
+            ApplicationNotice::Task(TaskNotice::AttemptFailed { attempt, failure, .. }) => {
+                self.account.check_failure(attempt.task(), failure.kind(), failure.message());
+            }
+            ApplicationNotice::Task(TaskNotice::HoldsLost { worker, keys }) => {
+                let has_ended = !self.world.record().live().contains_key(&worker);
+                self.crew.check_lost(&keys, worker, has_ended);
+            }
+            ApplicationNotice::Task(TaskNotice::Ended { task, outcome }) => {
+                self.account.check_end(&self.plan, task, &outcome, self.world.has_run(task.get()));
+            }
+            _ => {}
+        }
+    }
+
+    fn take_on(&mut self, start: Assignment) {
+        let profile = self.account.job(start.task()).task.profile();
+        self.account.started(self.now, start.task());
+        self.crew.start(start, &self.account, &self.plan.profiles[profile.get() as usize]);
+    }
+
+    fn start_attempt(&mut self, start: Assignment) {
+        let (task, worker, record) = (start.task(), start.worker(), self.world.record());
+        self.journal.require(
+            record.live().contains_key(&worker),
+            format_args!("task {task} is handed to worker {worker}, which is known to be gone"),
+        );
+        self.journal.require(
+            !record.has_notice(worker),
+            format_args!("task {task} started on draining worker {worker}"),
+        );
+        drop(record);
+        let job = self.account.job(task);
+        // Some attempts end at once, so that a retry without a back-off would show.
+        let duration =
+            if self.plan.has_faults && self.rng.chance(10) { Duration::ZERO } else { job.duration };
+        self.agenda.arrange(self.now + duration, Item::AttemptEnds(start.attempt()));
+        self.take_on(start);
+    }
+
+    /// An attempt reports only if its worker is truly running, whatever the books say.
+    fn end_attempt(&mut self, attempt: AttemptId) {
+        let (now, task) = (self.now, attempt.task());
+        let Some(worker) = self.crew.get(attempt).map(|running| running.start.worker()) else {
+            // One that was stopped, or that an earlier life started, reports all the same.
+            return self.world.app.failed(
+                now,
+                attempt,
+                Failure::fatal("a stale report was believed"),
+            );
+        };
+        let Some(truth) = self.world.truth(worker).filter(|_| self.world.is_truly_running(worker))
+        else {
+            return;
+        };
+        let is_stormy = self.plan.has_faults && now < self.plan.calm();
+        let source = self
+            .rng
+            .pick(&self.crew.holders())
+            .copied()
+            .filter(|_| is_stormy && self.rng.chance(FAILURE_PERCENT));
+        if self.account.job(task).is_poison {
+            self.faults.count(Fault::WorkerKilledByTask);
+            self.world.cluster.end_container(
+                now,
+                self.world.id(),
+                truth.id(),
+                Exit::new(ExitCause::LimitExceeded),
+            );
+        } else if let Some((source, reader)) = source.zip(self.crew.get(attempt).cloned()) {
+            self.faults.count(Fault::DataLost);
+            self.crew.missed_data(&reader, source);
+            // To a gang this may be a mere symptom, and then the cause is an attempt.
+            let cost = if self.account.is_alone(task) { Cost::Loss } else { Cost::Attempt };
+            self.fail(attempt, Failure::caused_by(source, "no such block"), cost);
+        } else if is_stormy && self.rng.chance(FAILURE_PERCENT) {
+            self.faults.count(Fault::TaskFailed);
+            self.fail(attempt, Failure::counted("an injected failure"), Cost::Attempt);
+        } else {
+            self.succeed(attempt, worker);
+        }
+    }
+
+    fn succeed(&mut self, attempt: AttemptId, worker: WorkerId) {
+        let key = attempt.to_string();
+        if self.rng.chance(10) && self.world.app.hold(self.now, worker, &key).is_ok() {
+            self.crew.hold(worker, key.clone());
+            self.agenda.arrange(
+                self.now + self.plan.task_duration(&mut self.rng) * 4,
+                Item::ReleaseHold(key),
+            );
+        }
+        self.crew.end(attempt);
+        self.account.has_run(attempt.task());
+        self.world.app.succeeded(self.now, attempt);
+    }
+
+    /// Reports a failure that costs so much, unless its worker had notice.
+    fn fail(&mut self, attempt: AttemptId, failure: Failure, cost: Cost) {
+        let worker = self.crew.get(attempt).map(|running| running.start.worker());
+        let Some(worker) = worker.filter(|&worker| self.world.is_truly_running(worker)) else {
+            return;
+        };
+        let is_free = (self.world.record().has_notice(worker) || self.crew.is_drained(worker))
+            && failure.kind() == FailureKind::Counted;
+        self.crew.end(attempt);
+        self.account.strike(attempt.task(), if is_free { Cost::Nothing } else { cost });
+        self.world.app.failed(self.now, attempt, failure);
+    }
+
+    fn audit(&mut self, changed: bool) -> Result<(), Error> {
+        let is_settling =
+            self.now > self.plan.calm() && self.account.open() == 0 && !self.finishing;
+        let work =
+            (self.account.work() + neighbours_stay(&self.plan)) * (self.plan.max_attempts + 4);
+        let overdue = self.now
+            > self.plan.calm() + work + TIME_TO_SETTLE * if self.plan.pace > 1 { 48 } else { 1 };
+        let awaits =
+            self.plan.await_ready && self.world.app.master().metrics().counts().starting() > 0;
+        if !(changed
+            || is_settling
+            || overdue
+            || awaits
+            || self.idle.is_watching()
+            || self.steps.is_multiple_of(16))
+        {
+            return Ok(());
+        }
+        let (world, journal, workers) =
+            (&self.world, &self.journal, self.world.app.master().workers());
+        checks::check_the_books(world, &workers, journal);
+        // A report of this step has yet to be decided on.
+        let is_decided = world.app.poll_timeout().is_none_or(|at| at > self.now);
+        if is_decided
+            && !self.finishing
+            && (self.changes.is_multiple_of(CHANGES_PER_AUDIT)
+                || self.plan.pace > 1
+                || self.idle.is_watching())
+        {
+            world.app.tasks().audit()?;
+            checks::check_progress(world, &self.account, &self.crew, journal);
+            self.idle.check(&self.plan, world, &workers, &self.account, &self.crew, journal);
+        }
+        let causes = u64::from(self.account.submitted())
+            + self.faults.total()
+            + 10
+            + self.now.since(Time::ZERO).as_secs() / 60;
+        let orders = world.record().orders();
+        journal.require(
+            orders <= ORDERS_PER_CAUSE * causes,
+            format_args!("{orders} workers were ordered for {} tasks", self.account.submitted()),
+        );
+        self.await_reports(&workers);
+        if overdue || is_settling {
+            self.finish_if_settled(&workers, overdue);
+        }
+        Ok(())
+    }
+
+    fn await_reports(&mut self, workers: &[Worker]) {
+        for worker in workers
+            .iter()
+            .filter(|it| it.state() == WorkerState::Starting && it.command().is_none())
+        {
+            if self.plan.await_ready && self.awaited.insert(worker.id()) {
+                self.world.record().expect(worker);
+                self.agenda
+                    .arrange(self.now + Duration::from_secs(2), Item::WorkerReports(worker.id()));
+            }
+        }
+    }
+
+    /// A finish ends every container, so a leak can only be seen before it.
+    fn finish_if_settled(&mut self, workers: &[Worker], overdue: bool) {
+        let unsettled = match self.account.open() {
+            _ if self.finishing => Some("the finish never ends".into()),
+            0 => checks::unsettled(&self.world, workers),
+            open => Some(format!("{open} tasks never end")),
+        };
+        match unsettled {
+            Some(what) => {
+                self.journal.require(!overdue, format_args!("{what}: {}", self.world.app.explain()))
+            }
+            None => {
+                self.finishing = true;
+                self.world.app.finish_when_done();
+            }
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! How much room a pool's workers have for some work.
 
 use crate::task::keys::{GangKey, WorkerKey};
-use crate::task::needs::{Avoid, Needs, Room};
+use crate::task::needs::{Avoid, Isolation, Needs, Room};
 use crate::task::reservation::Reservation;
 use crate::task::workers::{Fleet, Worker};
 
@@ -48,7 +48,13 @@ impl Space<'_> {
         }
         let kept =
             self.reservation.map_or(0, |held| held.slots_kept(worker, needs, gang, self.exclusive));
-        room.times(needs, kept).min(if self.exclusive { 1 } else { u32::MAX })
+        let most = match needs.isolation() {
+            Isolation::None if !self.exclusive => u32::MAX,
+            Isolation::None => 1,
+            Isolation::Apart => u32::from(worker.suspects == 0),
+            Isolation::Alone => u32::from(worker.attempts.is_empty() && kept == 0),
+        };
+        room.times(needs, kept).min(most)
     }
 
     /// The first of `workers` that has room, and for how many.
@@ -58,5 +64,29 @@ impl Space<'_> {
         search: Search<'_>,
     ) -> Option<(WorkerKey, u32)> {
         workers.into_iter().map(|&key| (key, self.room(key, search))).find(|&(_, room)| room > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::support::Key;
+    use crate::task::workers::fleet_of;
+
+    #[test]
+    fn a_suspect_shares_no_worker_with_another() {
+        let (mut fleet, key) = (fleet_of(&[4]), WorkerKey::new(0));
+        let all = [Isolation::None, Isolation::Apart, Isolation::Alone].map(|isolation| {
+            let mut needs = Needs::new(1, None);
+            needs.set_isolation(isolation);
+            needs
+        });
+        let rooms = |fleet: &Fleet| {
+            let space = Space { fleet, reservation: None, exclusive: false, scaled: false };
+            all.each_ref().map(|needs| space.room(key, Search::single(needs, Avoid::Nothing)))
+        };
+        assert_eq!(rooms(&fleet), [4, 1, 1]);
+        fleet.seat(key, Key::new(0), &all[1], None);
+        assert_eq!(rooms(&fleet), [3, 0, 0]);
     }
 }

@@ -3,32 +3,42 @@
 use super::TaskScheduler;
 use crate::device::Share;
 use crate::model::{Error, agree};
+use crate::task::attempts::Phase;
 use crate::task::keys::{PoolKey, WorkerRef};
 use crate::task::workers::{Duty, Scope};
 
 pub(super) fn audit(scheduler: &TaskScheduler) -> Result<(), Error> {
-    let TaskScheduler { tasks, attempts, gangs, ready, workers, pools, .. } = scheduler;
+    let TaskScheduler { tasks, attempts, gangs, ready, workers, pools, backoffs, .. } = scheduler;
+    let in_line = |key| ready.position(key, &tasks[key]).is_some();
     let runs = |task| attempts.of(task).next().is_some();
     agree(
         "running tasks",
         attempts.running_tasks(),
-        tasks.iter().filter(|(key, _)| runs(*key)).count() as u64,
+        tasks
+            .iter()
+            .filter(|(key, _)| attempts.of(*key).any(|it| attempts[it].phase != Phase::Launching))
+            .count() as u64,
     )?;
     for (key, task) in tasks.iter() {
         agree("the index of tasks", tasks.find(task.id), Some(key))?;
-        agree(
-            "whether a task is in line",
-            ready.position(key, task).is_some(),
-            task.gang.is_none() && !runs(key),
-        )?;
+        let places = [in_line(key), runs(key), backoffs.get(&key).is_some()]
+            .into_iter()
+            .filter(|it| *it)
+            .count();
+        agree("the places of a task", places, if task.gang.is_some() { places.min(1) } else { 1 })?;
     }
     for (key, gang) in gangs.iter() {
         agree(
             "a gang's running members",
             gang.running as usize,
-            gang.members.iter().filter(|&&it| runs(it)).count(),
+            gang.members.iter().filter(|&&it| runs(it) || in_line(it)).count(),
         )?;
-        agree("whether a gang is in line", ready.gang(key).is_some(), gang.running == 0)?;
+        let pauses = gangs.cause(key).is_some() || backoffs.get(&gang.members[0]).is_some();
+        agree(
+            "whether a gang is in line",
+            ready.gang(key).is_some(),
+            gang.running == 0 && !pauses,
+        )?;
     }
     agree("worker ids", workers.len(), workers.iter().count())?;
     agree("seats", attempts.iter().count(), workers.iter().map(|(_, it)| it.attempts.len()).sum())?;
@@ -47,9 +57,8 @@ fn audit_pool(
 ) -> Result<(), Error> {
     let in_line = tasks.iter().filter(|&(key, task)| {
         task.pool == pool
-            && task
-                .gang
-                .map_or(ready.position(key, task).is_some(), |gang| ready.gang(gang).is_some())
+            && (ready.position(key, task).is_some()
+                || task.gang.is_some_and(|gang| ready.gang(gang).is_some()))
     });
     agree("waiting tasks", ready[pool].len(), in_line.clone().count() as u64)?;
     let with_preference = in_line.filter(|(_, task)| task.has_preference()).count();
@@ -67,6 +76,11 @@ fn audit_pool(
         fleet.busy() as usize,
         usable().filter(|it| !it.attempts.is_empty()).count(),
     )?;
+    let keepers = fleet
+        .draining()
+        .iter()
+        .filter(|&&key| fleet[key].holds_data && fleet[key].attempts.is_empty());
+    agree("workers that only hold data", fleet.keepers() as usize, keepers.count())?;
     agree("free slots", fleet.free_slots(), usable().map(|it| u64::from(it.room.slots)).sum())
 }
 
@@ -76,7 +90,7 @@ fn audit_worker(
 ) -> Result<(), Error> {
     let (fleet, worker) = (&workers[at.pool], &workers[at]);
     agree("draining workers", fleet.draining().contains(&at.key), worker.duty == Duty::Draining)?;
-    agree("a worker's holds", worker.holds_data, !workers.holds_of(worker.id).is_empty())?;
+    agree("a worker's holds", worker.holds_data, workers.holds_of(worker.id).next().is_some())?;
     agree("a released worker's work", false, worker.duty == Duty::Releasing && !worker.is_idle())?;
     for scope in worker.scopes() {
         let serves = worker.duty == Duty::Usable;

@@ -2,33 +2,40 @@
 //! propose. `docs/architecture.md` follows a task through it.
 
 mod audit;
+mod explain;
+mod review;
 mod snapshot;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Bound;
+use std::sync::Arc;
 
 use super::attempts::{Attempt, Attempts, Phase, StopCause};
+use super::blame::{Ending, Setback, is_crash};
+use super::commands::Commands;
 use super::failure::bounded;
 use super::gangs::{Fate, Gangs, Part};
+use super::ids::Stamp;
 use super::keys::{AttemptKey, GangKey, PoolKey, TaskKey, WorkerKey, WorkerRef};
-use super::needs::{Avoid, Needs};
+use super::needs::{Avoid, Isolation, Needs};
 use super::outlook::Outlook;
 use super::placement::{HostMatcher, Search, Seating, Space};
-use super::pools::Pools;
+use super::pools::{PoolKind, Pools};
 use super::ready::{Claimant, Position, QueueKey, Ready, Turn, Turns, Widening};
 use super::reservation::{Reservation, leading_gang};
 use super::scaling::Scaling;
 use super::tasks::{Hosts, Tally, Tasks};
-use super::workers::{Duty, Scope, Worker, Workers};
+use super::workers::{DrainReason, Duty, Scope, Worker, Workers};
 use super::{
-    Assignment, AttemptId, Failure, FailureKind, Outcome, Progress, ScalingConfig, ScalingUpdate,
-    Task, TaskAction, TaskConfig, TaskError, TaskId, TaskNotice, TaskSnapshot, TaskStatus,
-    UnplaceableReason, WorkerSpec,
+    Assignment, AttemptId, Failure, FailureKind, Order, Outcome, Progress, ScalingConfig,
+    ScalingUpdate, Task, TaskAction, TaskConfig, TaskError, TaskId, TaskNotice, TaskSnapshot,
+    TaskStatus, UnplaceableReason, WorkerSpec,
 };
 use crate::device::{DeviceClaim, DevicePool};
+use crate::model::launch::LaunchSpec;
 use crate::model::{
     Error, Exit, ExitCause, HostId, HostName, Map, OrderedMap, Profile, ProfileId, RackName, Set,
-    Time, Topology, WorkerId, check_name, earliest,
+    Time, Timers, Topology, WorkerId, check_name, earliest,
 };
 use crate::request::Preferences;
 use crate::support::Notices;
@@ -70,8 +77,13 @@ pub struct TaskScheduler {
     ready: Ready,
     workers: Workers,
     pools: Pools,
+    commands: Commands,
+    /// When each task that backs off joins the line again. A gang goes by its first member.
+    backoffs: Timers<TaskKey>,
     matcher: HostMatcher,
     actions: VecDeque<Unpolled>,
+    /// There if an application carries out all that concerns the allocator.
+    orders: Option<VecDeque<Order>>,
     notices: Notices<TaskNotice>,
 }
 
@@ -102,10 +114,18 @@ impl TaskScheduler {
             ready: Ready::default(),
             workers: Workers::default(),
             pools: Pools::default(),
+            commands: Commands::default(),
+            backoffs: Timers::default(),
             matcher: HostMatcher::default(),
             actions: VecDeque::new(),
+            orders: None,
             notices: Notices::default(),
         }
+    }
+
+    /// A scheduler for an application, which takes its releases and commands as [orders](Self::poll_order).
+    pub(crate) fn with_orders(config: TaskConfig, incarnation: u32) -> Self {
+        Self { orders: Some(VecDeque::new()), ..Self::new(config, incarnation) }
     }
 
     /// Carries on from a snapshot. Attempts that ran still do, under the same ids, and unconfirmed
@@ -120,15 +140,20 @@ impl TaskScheduler {
         now: Time,
         incarnation: u32,
     ) -> Result<Self, Error> {
+        Self::new(config, incarnation).filled(snapshot, now)
+    }
+
+    /// Restores a snapshot into a new scheduler.
+    pub(crate) fn filled(mut self, snapshot: TaskSnapshot, now: Time) -> Result<Self, Error> {
+        let incarnation = self.attempts.incarnation();
         if incarnation <= snapshot.incarnation {
             let rule =
                 format_args!("must be above {}, which saved the snapshot", snapshot.incarnation);
             return Err(Error::conflict("incarnation", incarnation, rule));
         }
-        let mut scheduler = Self::new(config, incarnation);
-        scheduler.now.advance(now);
-        snapshot::load(&mut scheduler, snapshot).map_err(Error::damaged)?;
-        Ok(scheduler)
+        self.now.advance(now);
+        snapshot::load(&mut self, snapshot).map_err(Error::damaged)?;
+        Ok(self)
     }
 
     /// Everything but the settings and the clocks: after a restore each wait starts afresh.
@@ -162,10 +187,20 @@ impl TaskScheduler {
     /// # Errors
     /// The task is malformed, or another with its id has not ended.
     pub fn submit(&mut self, now: Time, task: Task) -> Result<(), Error> {
+        self.submit_one(now, task, None)
+    }
+
+    /// Queues a task, which with a `spec` is a command.
+    pub(crate) fn submit_one(
+        &mut self,
+        now: Time,
+        task: Task,
+        spec: Option<Arc<LaunchSpec>>,
+    ) -> Result<(), Error> {
         self.check_room_for_tasks(1)?;
         let hosts = self.check_task(&task)?;
         self.now.advance(now);
-        let key = self.admit(task, hosts, Tally::default());
+        let key = self.admit(task, spec, hosts, Tally::default());
         self.enqueue(key);
         Ok(())
     }
@@ -181,13 +216,21 @@ impl TaskScheduler {
         now: Time,
         tasks: impl IntoIterator<Item = Task>,
     ) -> Result<(), Error> {
-        let tasks = Vec::from_iter(tasks.into_iter().take(Self::MAX_GANG + 1));
-        let hosts = self.check_gang(&tasks)?;
+        self.submit_together(now, tasks.into_iter().map(|task| (task, None)))
+    }
+
+    /// Queues a gang. Either all its members have specs, and are commands, or none has.
+    pub(crate) fn submit_together(
+        &mut self,
+        now: Time,
+        tasks: impl Iterator<Item = (Task, Option<Arc<LaunchSpec>>)>,
+    ) -> Result<(), Error> {
+        let (tasks, specs): (Vec<_>, Vec<_>) = tasks.take(Self::MAX_GANG + 1).unzip();
+        let hosts = self.check_gang(&tasks, specs.iter().any(Option::is_some))?;
         self.now.advance(now);
-        let members = tasks
-            .into_iter()
-            .zip(hosts)
-            .map(|(task, hosts)| self.admit(task, hosts, Tally::default()))
+        let members = tasks.into_iter().zip(specs).zip(hosts);
+        let members = members
+            .map(|((task, spec), hosts)| self.admit(task, spec, hosts, Tally::default()))
             .collect();
         let gang = self.gangs.form(members, &mut self.tasks);
         self.enqueue_gang(gang);
@@ -237,7 +280,7 @@ impl TaskScheduler {
     }
 
     /// Returns the members' hosts.
-    fn check_gang(&mut self, tasks: &[Task]) -> Result<Vec<Hosts>, Error> {
+    fn check_gang(&mut self, tasks: &[Task], commands: bool) -> Result<Vec<Hosts>, Error> {
         let first =
             tasks.first().ok_or_else(|| Error::invalid("gang size", 0, "must be at least 1"))?.id;
         if tasks.len() > Self::MAX_GANG {
@@ -261,13 +304,19 @@ impl TaskScheduler {
                 .add(Needs::new(task.slots, task.devices.clone()));
         }
         for (profile, part) in parts {
-            let Some(scaling) =
-                self.pools.find(profile).and_then(|pool| self.pools[pool].scaling.as_ref())
+            let Some(scaling) = self
+                .pools
+                .find(profile, PoolKind::Workers)
+                .and_then(|pool| self.pools[pool].scaling.as_ref())
             else {
                 continue;
             };
-            let (needed, max) =
-                (scaling.fewest_workers_for(&part), scaling.scaler().config().max());
+            let needed = if commands {
+                part.sizes.values().sum()
+            } else {
+                scaling.fewest_workers_for(&part)
+            };
+            let max = scaling.scaler().config().max();
             if needed > max.into() {
                 let limit = format_args!("{max} workers of profile {profile}: it needs {needed}");
                 return Err(Error::too_large("the gang of task", first, limit));
@@ -276,40 +325,96 @@ impl TaskScheduler {
         Ok(hosts)
     }
 
-    fn admit(&mut self, task: Task, hosts: Hosts, tally: Tally) -> TaskKey {
-        let pool = self.pool_for(task.profile);
-        self.tasks.insert(task, pool, hosts, tally)
+    fn admit(
+        &mut self,
+        task: Task,
+        spec: Option<Arc<LaunchSpec>>,
+        hosts: Hosts,
+        tally: Tally,
+    ) -> TaskKey {
+        let kind = if spec.is_some() { PoolKind::Commands } else { PoolKind::Workers };
+        let pool = self.pool_for(task.profile, kind);
+        let key = self.tasks.insert(task, pool, hosts, tally);
+        spec.into_iter().for_each(|spec| self.commands.insert(key, spec));
+        key
     }
 
-    /// The pool of `profile`, which is made on first use.
-    fn pool_for(&mut self, profile: ProfileId) -> PoolKey {
-        self.pools.find(profile).unwrap_or_else(|| {
+    /// A pool of `profile`, which is made on first use.
+    fn pool_for(&mut self, profile: ProfileId, kind: PoolKind) -> PoolKey {
+        self.pools.find(profile, kind).unwrap_or_else(|| {
             self.workers.add_pool();
             self.ready.add_pool();
-            self.pools.add(profile)
+            self.pools.add(profile, kind)
         })
     }
 
+    /// Puts a task in line. A command goes to the allocator too.
     fn enqueue(&mut self, key: TaskKey) {
-        self.pools.touch(self.tasks[key].pool);
-        self.ready.push_task(self.now, key, &self.tasks[key]);
+        self.join_line(key);
+        self.dispatch(&[key]);
     }
 
-    fn dequeue(&mut self, key: TaskKey) {
-        self.pools.touch(self.tasks[key].pool);
-        self.ready.remove_task(key, &self.tasks[key]);
+    fn join_line(&mut self, key: TaskKey) {
+        let task = &self.tasks[key];
+        self.pools.touch(task.pool);
+        self.ready.push_task(self.now, key, task);
+        task.gang.into_iter().for_each(|gang| self.gangs.change_running(gang, 1));
+    }
+
+    fn leave_line(&mut self, key: TaskKey) {
+        let task = &self.tasks[key];
+        self.pools.touch(task.pool);
+        self.ready.remove_task(key, task);
+        task.gang.into_iter().for_each(|gang| self.gangs.change_running(gang, -1));
     }
 
     fn enqueue_gang(&mut self, key: GangKey) {
         self.ready.push_gang(self.now, key, &self.gangs[key], &self.tasks);
         self.touch_gang(key);
+        self.dispatch(&self.gangs[key].members.clone());
     }
 
     fn dequeue_gang(&mut self, key: GangKey) {
-        if self.ready.gang(key).is_some() {
-            self.ready.remove_gang(key, &self.gangs[key], &self.tasks);
-            self.touch_gang(key);
+        self.ready.remove_gang(key, &self.gangs[key], &self.tasks);
+        self.touch_gang(key);
+    }
+
+    /// Hands commands to the allocator, unless one of them could never run.
+    #[inline]
+    fn dispatch(&mut self, keys: &[TaskKey]) {
+        let describe = |&key: &TaskKey| {
+            let (task, pool) = (&self.tasks[key], &self.pools[self.tasks[key].pool]);
+            pool.supply().container.filter(|size| task.needs.fits_container(size))?;
+            self.commands.describe(
+                key,
+                task,
+                pool.profile(),
+                &self.topology,
+                self.config.shun_wait(),
+            )
+        };
+        if self.is_command(keys[0])
+            && let Some(commands) = keys.iter().map(describe).collect()
+        {
+            self.order(Order::Run(commands));
         }
+    }
+
+    fn withdraw(&mut self, key: TaskKey) {
+        if self.is_command(key) {
+            self.order(Order::Withdraw(self.tasks[key].id));
+        }
+    }
+
+    pub(crate) fn order(&mut self, order: Order) {
+        if let Some(orders) = &mut self.orders {
+            orders.push_back(order);
+        }
+    }
+
+    #[inline]
+    fn is_command(&self, key: TaskKey) -> bool {
+        self.pools[self.tasks[key].pool].has_commands()
     }
 
     fn touch_gang(&mut self, key: GangKey) {
@@ -319,31 +424,38 @@ impl TaskScheduler {
     }
 
     fn cancel_task(&mut self, key: TaskKey) {
+        self.give_up(key, Outcome::Cancelled);
+    }
+
+    /// Ends a task and its gang. One that runs ends as cancelled, once it has stopped.
+    fn give_up(&mut self, key: TaskKey, outcome: Outcome) {
         if let Some(gang) = self.tasks[key].gang {
-            return self.end_gang(gang, Outcome::Cancelled);
-        }
-        if self.ready.position(key, &self.tasks[key]).is_some() {
-            self.dequeue(key);
+            return self.end_gang(gang, outcome);
         }
         self.stop(key, StopCause::Cancelled);
         if self.attempts.of(key).next().is_none() {
-            self.end(key, Outcome::Cancelled);
+            self.end(key, outcome);
         }
     }
 
     /// Ends a task that is in no line and on no worker.
     fn end(&mut self, key: TaskKey, outcome: Outcome) {
+        self.commands.remove(key);
         let task = self.tasks.end(key, &outcome);
         self.notify(TaskNotice::Ended { task, outcome });
     }
 
     /// Ends a gang as soon as its members have stopped, unless it is ending already.
     fn end_gang(&mut self, key: GangKey, outcome: Outcome) {
-        if !matches!(self.gangs[key].fate, Some(Fate::End(_))) {
+        if self.ready.gang(key).is_some() {
             self.dequeue_gang(key);
-            self.stop_gang(key, Fate::End(outcome));
-            self.conclude_gang(key);
+            self.gangs[key].members.clone().into_iter().for_each(|member| self.withdraw(member));
         }
+        self.judge_gang(key);
+        if !matches!(self.gangs[key].fate, Some(Fate::End(_))) {
+            self.stop_gang(key, Fate::End(outcome));
+        }
+        self.conclude_gang(key);
     }
 
     fn stop_gang(&mut self, key: GangKey, fate: Fate) {
@@ -353,8 +465,21 @@ impl TaskScheduler {
         }
     }
 
+    /// Charges a failed gang for its root cause, and returns when it may start again.
+    fn judge_gang(&mut self, key: GangKey) -> Option<Time> {
+        let cause = self.gangs.take_cause(key)?;
+        let charged = self.charge(self.gangs[key].members[0], cause);
+        charged.map_err(|error| self.gangs.set_fate(key, Fate::End(Outcome::Failed(error)))).ok()
+    }
+
+    /// Carries out a gang's fate if no member runs. A failure waits for the step, by which news
+    /// of its cause may have come.
     fn conclude_gang(&mut self, key: GangKey) {
+        if self.gangs.cause(key).is_some() {
+            return;
+        }
         match self.gangs.take_fate(key) {
+            Some(Fate::Retry) if self.backoffs.get(&self.gangs[key].members[0]).is_some() => {}
             Some(Fate::Retry) => self.enqueue_gang(key),
             Some(Fate::End(outcome)) => {
                 self.gangs
@@ -370,7 +495,7 @@ impl TaskScheduler {
 
     /// Reports that an attempt succeeded.
     pub fn succeeded(&mut self, now: Time, attempt: AttemptId) {
-        self.report(now, attempt, None);
+        self.report(now, attempt, Ending::Succeeded);
     }
 
     /// Reports that an attempt succeeded and left data named `key` on its worker, which then has a
@@ -387,7 +512,8 @@ impl TaskScheduler {
     ) -> Result<(), Error> {
         check_name("hold key", key)?;
         let found = self.find_attempt(attempt).map(|key| &self.attempts[key]);
-        if let Some(running) = found.filter(|running| running.phase == Phase::Started) {
+        if let Some(running) = found.filter(|running| !matches!(running.phase, Phase::Stopping(_)))
+        {
             self.hold(now, self.workers[running.worker].id, key)?;
         }
         self.succeeded(now, attempt);
@@ -396,28 +522,101 @@ impl TaskScheduler {
 
     /// Reports that an attempt failed.
     pub fn failed(&mut self, now: Time, attempt: AttemptId, failure: Failure) {
-        self.report(now, attempt, Some(failure));
+        self.report(now, attempt, Ending::Failed(failure));
     }
 
     /// Confirms that an attempt has stopped, as any other report of its end does too. If it was not
     /// told to stop, this is a [free](Failure::free) failure.
     pub fn stopped(&mut self, now: Time, attempt: AttemptId) {
-        self.report(now, attempt, Some(Failure::free("stopped by the host")));
+        self.report(now, attempt, Ending::Stopped(Failure::free("stopped by the host")));
     }
 
     fn find_attempt(&self, id: AttemptId) -> Option<AttemptKey> {
         self.attempts.of(self.tasks.find(id.task())?).find(|&key| self.attempts[key].id == id)
     }
 
-    fn report(&mut self, now: Time, attempt: AttemptId, failure: Option<Failure>) {
+    fn report(&mut self, now: Time, attempt: AttemptId, ending: Ending) {
         self.now.advance(now);
-        if let Some(key) = self.find_attempt(attempt) {
-            self.settle(key, failure);
+        let Some(key) = self.find_attempt(attempt) else { return };
+        // An earlier life of the caller may have polled the start after it had saved.
+        if self.attempts[key].phase == Phase::Unannounced {
+            self.announce(key);
+        }
+        let Attempt { task, worker, .. } = self.attempts[key];
+        if self.is_command(task) {
+            self.order(Order::StopWorker(self.workers[worker].id));
+        }
+        self.settle(key, ending);
+    }
+
+    /// The allocator has given a waiting command its container. Returns the attempt, unless no
+    /// such command can use it.
+    pub(crate) fn launch_command(
+        &mut self,
+        now: Time,
+        task: TaskId,
+        container: WorkerSpec,
+    ) -> Option<Assignment> {
+        let (now, key) = (self.now.advance(now), self.tasks.find(task)?);
+        let pool = self
+            .pools
+            .find(container.profile, PoolKind::Commands)
+            .filter(|&it| it == self.tasks[key].pool)?;
+        // The members of a gang get their containers one by one, so from here on each waits alone.
+        if let Some(gang) = self.tasks[key].gang.filter(|&gang| self.ready.gang(gang).is_some()) {
+            self.dequeue_gang(gang);
+            self.gangs[gang].members.clone().into_iter().for_each(|member| self.join_line(member));
+        }
+        self.ready.position(key, &self.tasks[key])?;
+        let id = container.id;
+        let added = self.add_to_pool(now, container.with_slots(1), PoolKind::Commands);
+        let at = self.workers.find(id).filter(|at| added.is_ok() && at.pool == pool);
+        let Some(at) = at.filter(|&at| {
+            self.workers[at].duty == Duty::Usable
+                && self.workers[at].could_run(&self.tasks[key].needs)
+        }) else {
+            at.into_iter().for_each(|at| self.retire(at));
+            let error = TaskError::Unplaceable { task, reason: UnplaceableReason::TooLarge };
+            self.give_up(key, Outcome::Failed(error));
+            return None;
+        };
+        self.leave_line(key);
+        let attempt = self.begin(key, at.key);
+        self.retire(at);
+        let assignment = self.announce(attempt);
+        self.attempts.set_phase(attempt, Phase::Launching);
+        Some(assignment)
+    }
+
+    /// Says whether the process of the command on `worker` has started.
+    pub(crate) fn set_command_started(&mut self, worker: WorkerId, started: bool) {
+        let attempt =
+            self.workers.find(worker).and_then(|at| self.workers[at].attempts.first().copied());
+        if let Some(key) = attempt
+            .filter(|&key| matches!(self.attempts[key].phase, Phase::Launching | Phase::Started))
+        {
+            self.attempts.set_phase(key, if started { Phase::Started } else { Phase::Launching });
+        }
+    }
+
+    /// Fails a command that the allocator cannot run.
+    pub(crate) fn refuse_command(&mut self, now: Time, task: TaskId, why: &str) {
+        self.now.advance(now);
+        if let Some(key) = self.tasks.find(task).filter(|&key| self.is_command(key)) {
+            self.give_up(key, Outcome::Failed(TaskError::Fatal { task, message: bounded(why) }));
         }
     }
 
     /// Starts a task that is in no line on a worker that has room for it.
     fn start(&mut self, task: TaskKey, worker: WorkerKey) {
+        let key = self.begin(task, worker);
+        self.actions.push_back(Unpolled::Start(key, self.attempts[key].id));
+        if !self.config.reuse() {
+            self.retire(self.attempts[key].worker);
+        }
+    }
+
+    fn begin(&mut self, task: TaskKey, worker: WorkerKey) -> AttemptKey {
         let entry = &self.tasks[task];
         let (id, at) =
             (self.attempts.issue_id(entry.id), WorkerRef { pool: entry.pool, key: worker });
@@ -428,11 +627,7 @@ impl TaskScheduler {
             .needs
             .devices()
             .and_then(|it| self.workers[at.pool].devices_mut(worker).claim(it));
-        let key = self.occupy(id, task, at, devices);
-        self.actions.push_back(Unpolled::Start(key, id));
-        if !self.config.reuse() {
-            self.retire(at);
-        }
+        self.occupy(id, task, at, devices)
     }
 
     fn occupy(
@@ -449,13 +644,18 @@ impl TaskScheduler {
         if let Some(gang) = entry.gang {
             self.gangs.change_running(gang, 1);
         }
-        self.attempts
-            .begin(id, task, at, |key| fleet.seat(at.key, key, entry.needs.slots(), devices))
+        let key = self
+            .attempts
+            .begin(self.now, id, task, at, |key| fleet.seat(at.key, key, &entry.needs, devices));
+        if self.attempts[key].seat.suspect {
+            self.order(Order::SetSuspect(self.workers[at].id, true));
+        }
+        key
     }
 
     /// Hands an attempt to the caller.
     fn announce(&mut self, key: AttemptKey) -> Assignment {
-        self.attempts.announce(key);
+        self.attempts.set_phase(key, Phase::Started);
         let attempt = &self.attempts[key];
         self.tasks.count_start(attempt.task);
         let (task, worker) = (&self.tasks[attempt.task], &self.workers[attempt.worker]);
@@ -474,14 +674,24 @@ impl TaskScheduler {
         }
     }
 
-    /// Withdraws those of a task's attempts that the caller has not heard of, and stops the rest.
+    /// Takes a task out of line, withdraws the attempts that the caller has not heard of, and
+    /// stops the rest.
     fn stop(&mut self, task: TaskKey, cause: StopCause) {
+        self.backoffs.set(task, None);
+        if self.ready.position(task, &self.tasks[task]).is_some() {
+            self.leave_line(task);
+            self.withdraw(task);
+        }
         for key in Vec::from_iter(self.attempts.of(task)) {
-            match self.attempts[key].phase {
+            let Attempt { id, worker, phase, .. } = self.attempts[key];
+            match phase {
                 Phase::Unannounced => self.vacate(key),
-                Phase::Started => {
+                Phase::Launching | Phase::Started => {
                     self.attempts.begin_stop(key, cause, self.now + self.config.stop_timeout());
-                    self.actions.push_back(Unpolled::Stop(key, self.attempts[key].id));
+                    match self.is_command(task) {
+                        true => self.order(Order::StopWorker(self.workers[worker].id)),
+                        false => self.actions.push_back(Unpolled::Stop(key, id)),
+                    }
                 }
                 Phase::Stopping(_) => {}
             }
@@ -495,55 +705,93 @@ impl TaskScheduler {
             self.gangs.change_running(gang, -1);
         }
         self.pools.touch(worker.pool);
-        let position = seat.position;
+        let (position, suspect) = (seat.position, seat.suspect);
         if let Some(moved) = self.workers[worker.pool].vacate(worker.key, seat) {
             self.attempts.reseat(moved, position);
         }
+        if suspect {
+            self.order(Order::SetSuspect(self.workers[worker].id, false));
+        }
     }
 
-    /// Ends an attempt, which succeeded unless there is a `failure`, and sees to what follows.
-    fn settle(&mut self, key: AttemptKey, failure: Option<Failure>) {
-        let Attempt { id, task, worker, phase, .. } = self.attempts[key];
+    /// Ends an attempt, and sees to what follows.
+    fn settle(&mut self, key: AttemptKey, ending: Ending) {
+        let Attempt { id: attempt, task, worker, phase, began, .. } = self.attempts[key];
+        let (site, gang) = (self.workers[worker].site(), self.tasks[task].gang);
+        let ending = if self.workers[worker].has_notice() { ending.after_notice() } else { ending };
         self.vacate(key);
-        let fate = match phase {
-            Phase::Unannounced | Phase::Stopping(StopCause::Gang) => Fate::Retry,
-            Phase::Stopping(StopCause::Cancelled) => Fate::End(Outcome::Cancelled),
-            Phase::Started => self.judge(task, id, worker, failure),
+        let failure = match (phase, ending) {
+            (Phase::Stopping(StopCause::Cancelled), _) => {
+                return self.end(task, Outcome::Cancelled);
+            }
+            (Phase::Unannounced, _) | (_, Ending::Withdrawn) => None,
+            (Phase::Stopping(_), Ending::Succeeded | Ending::Stopped(_)) => None,
+            (_, Ending::Failed(failure) | Ending::Stopped(failure)) => Some(failure),
+            (_, Ending::Succeeded) => {
+                self.workers[worker.pool].mark_proven(worker.key);
+                let host = self.host_name(site.host);
+                self.notify(TaskNotice::AttemptSucceeded { attempt, worker: site.worker, host });
+                return match gang {
+                    Some(gang) => self.conclude_gang(gang),
+                    None => self.end(task, Outcome::Succeeded),
+                };
+            }
         };
-        match (self.tasks[task].gang, fate) {
-            (None, Fate::Retry) => self.enqueue(task),
-            (None, Fate::End(outcome)) => self.end(task, outcome),
-            (Some(gang), fate) => {
-                if self.gangs[gang].fate.is_none() && fate != Fate::End(Outcome::Succeeded) {
-                    self.stop_gang(gang, fate);
+        if let Some(FailureKind::CausedBy(other)) = failure.as_ref().map(Failure::kind) {
+            self.lose_holds(other, attempt.stamp());
+        }
+        let setback = failure.map(|failure| Setback { attempt, site, began, failure });
+        match (gang, setback) {
+            (None, None) => self.enqueue(task),
+            (None, Some(setback)) => match self.charge(task, setback) {
+                Ok(until) if until > self.now => self.backoffs.set(task, Some(until)),
+                Ok(_) => self.enqueue(task),
+                Err(error) => self.end(task, Outcome::Failed(error)),
+            },
+            (Some(gang), setback) => {
+                match setback {
+                    Some(setback) => self.blame_gang(gang, setback),
+                    None => self.gangs.note_stopped(gang, site.worker, attempt),
+                }
+                if self.gangs[gang].fate.is_none() {
+                    self.stop_gang(gang, Fate::Retry);
                 }
                 self.conclude_gang(gang);
             }
         }
     }
 
-    fn judge(
-        &mut self,
-        task: TaskKey,
-        attempt: AttemptId,
-        at: WorkerRef,
-        failure: Option<Failure>,
-    ) -> Fate {
-        let site = self.workers[at].site();
-        let (worker, host) = (site.worker, self.host_name(site.host));
-        let Some(failure) = failure else {
-            self.notify(TaskNotice::AttemptSucceeded { attempt, worker, host });
-            return Fate::End(Outcome::Succeeded);
+    fn blame_gang(&mut self, key: GangKey, setback: Setback) {
+        let runs_member = |worker| {
+            let attempts =
+                self.workers.find(worker).into_iter().flat_map(|at| &self.workers[at].attempts);
+            attempts
+                .into_iter()
+                .any(|&attempt| self.tasks[self.attempts[attempt].task].gang == Some(key))
         };
-        self.notify(TaskNotice::AttemptFailed { attempt, worker, host, failure: failure.clone() });
-        match failure.kind() {
-            FailureKind::Counted => self.tasks.avoid(task, site),
-            FailureKind::CausedBy(other) => self.lose_holds(other),
+        if !matches!(self.gangs[key].fate, Some(Fate::End(_))) {
+            self.gangs.blame(key, setback, runs_member);
+        }
+    }
+
+    /// Counts a failed attempt against `payer`, and returns when it may start again.
+    fn charge(&mut self, payer: TaskKey, setback: Setback) -> Result<Time, TaskError> {
+        let Setback { attempt, site, began, failure } = setback;
+        let host = self.host_name(site.host);
+        self.notify(TaskNotice::AttemptFailed {
+            attempt,
+            worker: site.worker,
+            host,
+            failure: failure.clone(),
+        });
+        match (failure.kind(), self.tasks.find(attempt.task())) {
+            (FailureKind::Free, _) => return Ok(self.now),
+            (FailureKind::Counted, Some(task)) => self.tasks.avoid(task, site),
             _ => {}
         }
-        let payer = self.tasks[task].gang.map_or(task, |gang| self.gangs[gang].members[0]);
-        let error = self.tasks.charge(payer, attempt.task(), &failure, &self.config);
-        error.map_or(Fate::Retry, |error| Fate::End(Outcome::Failed(error)))
+        self.tasks.charge(payer, attempt.task(), &failure, &self.config).map_or(Ok(()), Err)?;
+        let Tally { failures, losses, .. } = self.tasks[payer].tally;
+        Ok(began + self.config.backoff_after(failures.saturating_add(losses)))
     }
 
     // Workers come, hold data, drain and go.
@@ -554,6 +802,10 @@ impl TaskScheduler {
     /// # Errors
     /// The worker is malformed, or one with its id has another profile or size.
     pub fn add_worker(&mut self, now: Time, worker: WorkerSpec) -> Result<(), Error> {
+        self.add_to_pool(now, worker, PoolKind::Workers)
+    }
+
+    fn add_to_pool(&mut self, now: Time, worker: WorkerSpec, kind: PoolKind) -> Result<(), Error> {
         worker.check()?;
         let WorkerSpec { id, profile, slots, millicores, host, devices, eager } = worker;
         if let Some(at) = self.workers.find(id) {
@@ -579,7 +831,7 @@ impl TaskScheduler {
             return Ok(());
         }
         let (pool, rack) =
-            (self.pool_for(profile), host.and_then(|host| self.topology.rack_of(host)));
+            (self.pool_for(profile, kind), host.and_then(|host| self.topology.rack_of(host)));
         self.workers.add(
             pool,
             Worker {
@@ -640,32 +892,94 @@ impl TaskScheduler {
     }
 
     /// Starts nothing more on a worker. It is released once it runs nothing and holds nothing.
+    /// Whatever fails or is lost there from now on costs its task nothing, unless it is fatal.
     pub fn drain_worker(&mut self, now: Time, worker: WorkerId) {
+        self.set_drain(now, worker, DrainReason::Requested, true);
+    }
+
+    /// Undoes [`drain_worker`](Self::drain_worker), unless the worker has been released.
+    pub fn resume_worker(&mut self, now: Time, worker: WorkerId) {
+        self.set_drain(now, worker, DrainReason::Requested, false);
+    }
+
+    /// Adds or takes away one reason to drain a worker.
+    pub(crate) fn set_drain(
+        &mut self,
+        now: Time,
+        worker: WorkerId,
+        reason: DrainReason,
+        applies: bool,
+    ) {
         self.now.advance(now);
         let Some(at) = self.workers.find(worker) else { return };
-        self.retire(at);
-        for key in self.workers[at].attempts.clone() {
+        self.change_duty(at, reason, applies);
+        for key in self.workers[at].attempts.clone().into_iter().filter(|_| applies) {
             if self.attempts.get(key).is_some_and(|attempt| attempt.phase == Phase::Unannounced) {
-                self.settle(key, None);
+                self.settle(key, Ending::Withdrawn);
             }
         }
     }
 
-    /// Reports that a worker is gone. Its holds are reported lost, and its attempts fail: counted
-    /// if the worker itself failed or passed a limit, free if it was preempted or released, and
-    /// otherwise as [lost](crate::task::FailureKind::Lost).
+    /// Reports that a worker is gone. Its holds are reported lost, and its attempts fail: free if
+    /// it was drained, preempted or released, counted if it crashed or passed a limit under one
+    /// task, and otherwise as [lost](crate::task::FailureKind::Lost). Tasks under which it crashed
+    /// are retried apart.
     pub fn remove_worker(&mut self, now: Time, worker: WorkerId, exit: &Exit) {
         self.now.advance(now);
-        if let Some(at) = self.workers.find(worker) {
+        let at = self.workers.find(worker);
+        if let Some(at) = at {
             self.retire(at);
-            self.lose_holds(worker);
-            let failure = Failure::of_exit(worker, exit);
-            while let Some(&key) = self.workers[at].attempts.last() {
-                self.settle(key, Some(failure.clone()));
-            }
+            self.lose_holds(worker, (u32::MAX, u64::MAX));
             self.pools.touch(at.pool);
+            let ending = self.weigh_exit(at, exit);
+            for (gang, attempt) in self.gangs.failed_on(worker) {
+                let noticed = self.workers[at].has_notice();
+                if let Ending::Failed(failure) =
+                    if noticed { ending.clone().after_notice() } else { ending.clone() }
+                {
+                    let began = self.gangs.cause(gang).map_or(self.now, |cause| cause.began);
+                    self.blame_gang(
+                        gang,
+                        Setback { attempt, site: self.workers[at].site(), began, failure },
+                    );
+                }
+            }
+            while let Some(&key) = self.workers[at].attempts.last() {
+                self.settle(key, ending.clone());
+            }
         }
         self.workers.forget(worker);
+    }
+
+    /// What a worker's exit means for its attempts. After a crash their tasks are suspects.
+    fn weigh_exit(&mut self, at: WorkerRef, exit: &Exit) -> Ending {
+        let worker = &self.workers[at];
+        let begun = worker
+            .attempts
+            .iter()
+            .map(|&key| &self.attempts[key])
+            .filter(|it| it.phase != Phase::Unannounced);
+        if self.pools[at.pool].has_commands() {
+            let started = begun.clone().all(|attempt| attempt.phase != Phase::Launching);
+            return Ending::of_command(
+                worker.id,
+                self.host_name(worker.host).as_ref(),
+                exit,
+                started,
+            );
+        }
+        let tasks = Vec::from_iter(begun.map(|attempt| attempt.task));
+        let payer = |&task: &TaskKey| self.tasks[task].gang.ok_or(task);
+        let shared = tasks.iter().any(|task| payer(task) != payer(&tasks[0]));
+        for task in tasks.into_iter().filter(|_| is_crash(exit) && !worker.has_notice()) {
+            match self.tasks[task].needs.isolation() {
+                _ if self.tasks[task].gang.is_some() => {}
+                Isolation::None => self.tasks.isolate(task, Isolation::Apart),
+                Isolation::Apart if shared => self.tasks.isolate(task, Isolation::Alone),
+                _ => {}
+            }
+        }
+        Ending::of_worker(worker.id, exit, shared)
     }
 
     /// Removes, as vanished, each worker that no longer `exists`. Use it after a restore.
@@ -684,7 +998,7 @@ impl TaskScheduler {
         check_name("hold key", key)?;
         let at = self.workers.find(worker).ok_or_else(|| Error::unknown("worker", worker))?;
         self.now.advance(now);
-        self.workers.hold(at, key);
+        self.workers.hold(at, key, self.attempts.stamp());
         self.pools.touch(at.pool);
         self.clear_idle(at);
         Ok(())
@@ -714,12 +1028,31 @@ impl TaskScheduler {
         profile.check()?;
         config.check()?;
         self.now.advance(now);
-        let pool = self.pool_for(profile.id());
+        let pool = self.pool_for(profile.id(), PoolKind::Workers);
+        self.scale_pool(pool, profile, config.clone(), !self.config.reuse())?;
+        if self.orders.is_some() {
+            // No container is kept warm for commands, and each fills its own.
+            let (pool, config) = (
+                self.pool_for(profile.id(), PoolKind::Commands),
+                config.with_min(0).with_initial(0),
+            );
+            self.scale_pool(pool, profile, config, true)?;
+        }
+        Ok(())
+    }
+
+    fn scale_pool(
+        &mut self,
+        pool: PoolKey,
+        profile: &Profile,
+        config: ScalingConfig,
+        exclusive: bool,
+    ) -> Result<(), Error> {
         self.workers[pool].new_epoch();
         match &mut self.pools.touch(pool).scaling {
             Some(scaling) => scaling.reconfigure(profile, config)?,
             unscaled => {
-                *unscaled = Some(Scaling::new(profile, config, !self.config.reuse())?);
+                *unscaled = Some(Scaling::new(profile, config, exclusive)?);
                 self.workers[pool].recheck_idle();
             }
         }
@@ -731,9 +1064,11 @@ impl TaskScheduler {
     /// [unplaceable timeout](crate::task::TaskConfig::with_unplaceable_timeout).
     pub fn set_unservable(&mut self, now: Time, profile: ProfileId, reason: Option<&str>) {
         self.now.advance(now);
-        let pool = self.pool_for(profile);
-        self.pools.touch(pool).unservable = reason.map(bounded);
-        self.workers[pool].new_epoch();
+        let workers = self.pool_for(profile, PoolKind::Workers);
+        for pool in [workers].into_iter().chain(self.pools.find(profile, PoolKind::Commands)) {
+            self.pools.touch(pool).unservable = reason.map(bounded);
+            self.workers[pool].new_epoch();
+        }
     }
 
     fn relocate(&mut self, at: WorkerRef, host: HostId) {
@@ -744,10 +1079,13 @@ impl TaskScheduler {
         }
     }
 
-    /// Makes a usable worker a draining one.
+    /// Drains a worker for good.
     fn retire(&mut self, at: WorkerRef) {
-        if self.workers[at].duty == Duty::Usable {
-            self.workers[at.pool].set_duty(at.key, Duty::Draining);
+        self.change_duty(at, DrainReason::Retired, true);
+    }
+
+    fn change_duty(&mut self, at: WorkerRef, reason: DrainReason, applies: bool) {
+        if self.workers[at.pool].set_drain(at.key, reason, applies) {
             self.pools.touch(at.pool);
             self.clear_idle(at);
         }
@@ -759,11 +1097,11 @@ impl TaskScheduler {
         }
     }
 
-    fn lose_holds(&mut self, worker: WorkerId) {
-        let Some(at) = self.workers.find(worker).filter(|&at| self.workers[at].holds_data) else {
-            return;
-        };
-        let keys = Vec::from_iter(self.workers.holds_of(worker).iter().map(|key| key.to_string()));
+    /// Reports as lost what `worker` has held since before a moment. Later data may be sound.
+    fn lose_holds(&mut self, worker: WorkerId, before: Stamp) {
+        let older = self.workers.holds_of(worker).filter(|(_, stamp)| **stamp < before);
+        let keys = Vec::from_iter(older.map(|(key, _)| key.to_string()));
+        let Some(at) = self.workers.find(worker).filter(|_| !keys.is_empty()) else { return };
         keys.iter().for_each(|key| self.workers.drop_hold(at, key));
         self.pools.touch(at.pool);
         self.notify(TaskNotice::HoldsLost { worker, keys });
@@ -775,10 +1113,26 @@ impl TaskScheduler {
     pub fn step(&mut self, now: Time) {
         let now = self.now.advance(now);
         while let Some(key) = self.attempts.pop_overdue(now) {
-            let worker = self.workers[self.attempts[key].worker].id;
-            self.settle(key, None);
+            let worker = &self.workers[self.attempts[key].worker];
+            let (id, silence) =
+                (worker.id, Failure::free("it fell silent after its worker was given notice"));
+            self.settle(
+                key,
+                if worker.has_notice() { Ending::Failed(silence) } else { Ending::Withdrawn },
+            );
             // The attempt may still be running there, so its slot is not to be trusted.
-            self.drain_worker(now, worker);
+            self.set_drain(now, id, DrainReason::Retired, true);
+        }
+        for gang in self.gangs.to_judge() {
+            let until = self.judge_gang(gang).filter(|&until| until > now);
+            self.backoffs.set(self.gangs[gang].members[0], until);
+            self.conclude_gang(gang);
+        }
+        while let Some(task) = self.backoffs.pop_due(now) {
+            match self.tasks[task].gang {
+                Some(gang) => self.enqueue_gang(gang),
+                None => self.enqueue(task),
+            }
         }
         while let Some(widening) = self.ready.pop_impatient(now) {
             self.pools.touch(self.tasks[widening.position.who()].pool);
@@ -836,11 +1190,14 @@ impl TaskScheduler {
         let grace = self.config.unplaceable_timeout().min(self.config.no_worker_timeout());
         let Some(reason) = lines.queue.outlook.take_due(now, now + grace) else { return };
         for key in lines.all() {
-            if self.ready.wait_of(key).0 + grace <= now {
+            // The end of one member takes the rest of its gang along.
+            if self.tasks.contains(key)
+                && self.ready.position(key, &self.tasks[key]).is_some()
+                && self.ready.wait_of(key).0 + grace <= now
+            {
                 let error =
                     TaskError::Unplaceable { task: self.tasks[key].id, reason: reason.clone() };
-                self.dequeue(key);
-                self.end(key, Outcome::Failed(error));
+                self.give_up(key, Outcome::Failed(error));
             }
         }
     }
@@ -880,16 +1237,7 @@ impl TaskScheduler {
         let pools = || self.gangs[key].parts.keys().copied();
         let epoch = pools().map(|pool| self.workers[pool].epoch()).sum();
         if !self.ready.gang(key)?.outlook.is_as_of(epoch) {
-            let seated = self.seating(key).capacity();
-            let obstacles =
-                pools().filter(|_| seated < self.gangs[key].members.len()).map(|pool| {
-                    let reason = match self.workers[pool].len() {
-                        0 => UnplaceableReason::NoWorkers,
-                        _ => UnplaceableReason::GangTooLarge,
-                    };
-                    self.pools[pool].supply().obstacle(reason, self.now, &self.config)
-                });
-            let obstacle = obstacles.min_by_key(|(_, deadline)| *deadline);
+            let (seated, obstacle) = review::gang_obstacle(self, key);
             let outlook = &mut self.ready.gang_mut(key)?.outlook;
             let before = outlook.deadline();
             outlook.review_gang(epoch, seated, obstacle);
@@ -902,7 +1250,7 @@ impl TaskScheduler {
 
     /// The reservation that a pool's first gang or first task would make, and from when.
     fn claim(&mut self, pool: PoolKey) -> Option<(Time, Reservation)> {
-        let collects = self.collects(pool);
+        let collects = (!self.pools[pool].has_commands()).then(|| self.collects(pool))?;
         let (since, reservation) =
             Reservation::claim(&mut self.ready, &self.gangs, pool, collects)?;
         Some((since + self.config.reserve_after(), reservation))
@@ -998,7 +1346,7 @@ impl TaskScheduler {
         {
             gang.overtaken = true;
         }
-        self.dequeue(task);
+        self.leave_line(task);
         self.start(task, worker);
     }
 
@@ -1035,25 +1383,31 @@ impl TaskScheduler {
                 _ if !worker.is_idle() => {}
                 (Duty::Usable, Some(scaling)) => scaling.scaler_mut().set_idle(self.now, worker.id),
                 (Duty::Draining, _) => {
-                    self.actions.push_back(Unpolled::Release(worker.id));
+                    match &mut self.orders {
+                        Some(orders) => orders.push_back(Order::Release(worker.id)),
+                        None => self.actions.push_back(Unpolled::Release(worker.id)),
+                    }
                     self.workers[pool].set_duty(key, Duty::Releasing);
                     self.pools.touch(pool);
                 }
                 _ => {}
             }
         }
-        let grows = self.pools[pool].unservable.is_none();
+        let findings = review::findings(
+            &self.pools[pool],
+            pool,
+            &self.ready,
+            &self.gangs,
+            &self.workers[pool],
+        );
         let Some(scaling) = &mut self.pools[pool].scaling else { return };
-        let first_gang = self.ready[pool]
-            .gangs()
-            .first()
-            .and_then(|gang| self.gangs[gang.who()].parts.get(&pool));
-        for key in
-            scaling.decide(self.now, pool, &self.workers, &self.ready[pool], first_gang, grows)
-        {
+        for key in scaling.decide(self.now, pool, &self.workers, &self.ready[pool], findings) {
             self.retire(WorkerRef { pool, key });
         }
-        if let Some(scaling) = &mut self.pools[pool].scaling {
+        // The allocator knows where commands would like to run.
+        if !self.pools[pool].has_commands()
+            && let Some(scaling) = &mut self.pools[pool].scaling
+        {
             scaling.schedule_preferences(self.now, &self.workers[pool], &self.ready[pool]);
         }
     }
@@ -1100,18 +1454,34 @@ impl TaskScheduler {
                         worker: self.workers[self.attempts[key].worker].id,
                     });
                 }
-                Unpolled::Release(worker)
-                    if self
-                        .workers
-                        .find(worker)
-                        .is_some_and(|at| self.workers[at].duty == Duty::Releasing) =>
-                {
-                    self.workers.forget(worker);
-                    return Some(TaskAction::Release { worker });
+                Unpolled::Release(worker) => {
+                    if self.confirm_release(worker) {
+                        return Some(TaskAction::Release { worker });
+                    }
                 }
                 _ => {}
             }
         }
+    }
+
+    /// The next thing for the allocator.
+    pub(crate) fn poll_order(&mut self) -> Option<Order> {
+        loop {
+            match self.orders.as_mut()?.pop_front()? {
+                Order::Release(worker) if !self.confirm_release(worker) => {}
+                order => return Some(order),
+            }
+        }
+    }
+
+    /// Forgets a worker, unless it has been given data or work since its release was decided.
+    fn confirm_release(&mut self, worker: WorkerId) -> bool {
+        let stands =
+            self.workers.find(worker).is_some_and(|at| self.workers[at].duty == Duty::Releasing);
+        if stands {
+            self.workers.forget(worker);
+        }
+        stands
     }
 
     /// The next scaled profile whose target or preferences have changed. Carry out the
@@ -1135,7 +1505,9 @@ impl TaskScheduler {
                 });
                 Preferences::replicas(hosts).unplaced()
             });
-            Some(ScalingUpdate { profile: self.pools[pool].profile(), target, preferences })
+            let (profile, of_commands) =
+                (self.pools[pool].profile(), self.pools[pool].has_commands());
+            Some(ScalingUpdate { profile, target, preferences, of_commands })
         })
     }
 
@@ -1159,42 +1531,13 @@ impl TaskScheduler {
             self.ready.poll_timeout(),
             self.pools.poll_timeout(),
             self.attempts.poll_timeout(),
+            self.backoffs.next(),
         ])
-        .filter(|&at| at < Time::MAX)
     }
 
     /// What a task is doing or waiting for as of the last step, unless it has ended or is unknown.
     pub fn explain(&self, task: impl Into<TaskId>) -> Option<TaskStatus> {
-        let key = self.tasks.find(task.into())?;
-        if let Some(key) = self.attempts.of(key).next() {
-            let Attempt { id: attempt, worker, .. } = self.attempts[key];
-            let stopping = self
-                .attempts
-                .stop_deadline(key)
-                .map(|until| TaskStatus::Stopping { attempt, until });
-            return Some(
-                stopping
-                    .unwrap_or(TaskStatus::Running { attempt, worker: self.workers[worker].id }),
-            );
-        }
-        let task = &self.tasks[key];
-        let outlook = match task.gang.map(|gang| self.ready.gang(gang)) {
-            Some(None) => return Some(TaskStatus::WaitingForGang),
-            Some(Some(gang)) => &gang.outlook,
-            None => &self.ready[task.pool].queues().get(&task.needs)?.outlook,
-        };
-        if let Some((reason, until)) = outlook.obstacle().cloned() {
-            return Some(TaskStatus::Unplaceable { reason, until });
-        } else if task.gang.is_some() {
-            return Some(TaskStatus::Assembling);
-        }
-        let (_, reach) = self.ready.wait_of(key);
-        Some(match (reach.until, outlook.avoid_until().filter(|&until| until > self.now)) {
-            _ if self.workers[task.pool].free_slots() == 0 => TaskStatus::Busy,
-            (Some(until), _) => TaskStatus::WaitingForLocality { level: reach.level, until },
-            (_, Some(until)) => TaskStatus::AvoidingFailures { until },
-            _ => TaskStatus::Busy,
-        })
+        explain::status(self, self.tasks.find(task.into())?)
     }
 
     /// The hosts on which a task has failed, and that its retries keep away from.
@@ -1220,6 +1563,32 @@ impl TaskScheduler {
     /// Every worker that has not been removed or released.
     pub fn workers(&self) -> impl Iterator<Item = WorkerId> {
         self.workers.iter().map(|(_, worker)| worker.id)
+    }
+
+    /// A worker's profile, and the task whose container it is if it is a command's.
+    pub(crate) fn role_of(&self, worker: WorkerId) -> Option<(ProfileId, Option<TaskId>)> {
+        let pool = &self.pools[self.workers.find(worker)?.pool];
+        let command = self.attempts_on(worker).next().filter(|_| pool.has_commands());
+        Some((pool.profile(), command.map(AttemptId::task)))
+    }
+
+    /// The profiles that are scaled, in order.
+    pub(crate) fn scaled_profiles(&self) -> BTreeSet<ProfileId> {
+        self.pools
+            .keys()
+            .map(|pool| &self.pools[pool])
+            .filter(|pool| pool.scaling.is_some())
+            .map(|pool| pool.profile())
+            .collect()
+    }
+
+    /// Whether a profile has a use for workers, as against containers for its commands.
+    pub(crate) fn wants_workers(&self, profile: ProfileId) -> bool {
+        let scaling = self
+            .pools
+            .find(profile, PoolKind::Workers)
+            .and_then(|pool| self.pools[pool].scaling.as_ref());
+        scaling.is_some_and(|scaling| scaling.scaler().target() > 0)
     }
 
     /// The attempts that hold slots on `worker`.

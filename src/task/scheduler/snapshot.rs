@@ -1,18 +1,25 @@
 //! From a scheduler to its snapshot, and back. A restore checks all that it reads.
 
+use std::mem::take;
+use std::sync::Arc;
+
 use super::{TaskScheduler, Unpolled};
-use crate::model::{Bytes, Error, ErrorKind, Profile};
+use crate::model::launch::LaunchSpec;
+use crate::model::{Bytes, Error, ErrorKind, Map, Profile, ProfileId, Set, check_name};
 use crate::task::attempts::{Phase, StopCause};
+use crate::task::blame::Setback;
+use crate::task::gangs::Fate;
+use crate::task::ids::Stamp;
 use crate::task::keys::{TaskKey, WorkerRef};
-use crate::task::needs::Site;
-use crate::task::pools::Pool;
+use crate::task::needs::{Isolation, Site};
+use crate::task::pools::{Pool, PoolKind};
 use crate::task::stored::{
-    StoredAttempt, StoredNotice, StoredPhase, StoredProfile, StoredScaling, StoredTask, StoredWork,
-    StoredWorker,
+    StoredAttempt, StoredNotice, StoredPhase, StoredProfile, StoredScaling, StoredSetback,
+    StoredTask, StoredWork, StoredWorker,
 };
 use crate::task::tasks::{Tally, Tasks};
-use crate::task::workers::Duty;
-use crate::task::{Progress, Task, TaskNotice, TaskSnapshot, WorkerSpec};
+use crate::task::workers::DrainReason;
+use crate::task::{Failure, Progress, Task, TaskId, TaskNotice, TaskSnapshot, WorkerSpec};
 
 pub(super) fn save(scheduler: &TaskScheduler) -> TaskSnapshot {
     let TaskScheduler { tasks, gangs, ready, topology, workers, pools, .. } = scheduler;
@@ -20,6 +27,15 @@ pub(super) fn save(scheduler: &TaskScheduler) -> TaskSnapshot {
         let ticket = ready.position(key, task).map(|position| position.ticket());
         (ticket, task.id, StoredWork::Task(Box::new(save_task(scheduler, key))))
     });
+    let setbacks =
+        gangs.iter().filter_map(|(key, _)| gangs.cause(key)).map(|cause| StoredSetback {
+            attempt: cause.attempt,
+            worker: cause.site.worker,
+            host: scheduler.host_name(cause.site.host),
+            kind: cause.failure.kind().into(),
+            message: cause.failure.message().into(),
+        });
+    let setbacks = setbacks.collect();
     let gangs = gangs.iter().map(|(key, gang)| {
         let members = gang.members.iter().map(|&member| save_task(scheduler, member)).collect();
         let ticket = ready.gang(key).map(|waiting| waiting.position.ticket());
@@ -33,24 +49,48 @@ pub(super) fn save(scheduler: &TaskScheduler) -> TaskSnapshot {
     });
     let mut racks = Vec::from_iter(racks);
     racks.sort_unstable();
-    let unread = scheduler.notices.iter().filter_map(|notice| match notice.clone() {
-        TaskNotice::Ended { task, outcome } => Some(StoredNotice::Ended(task, outcome)),
-        TaskNotice::HoldsLost { worker, keys } => Some(StoredNotice::HoldsLost(worker, keys)),
-        _ => None,
-    });
+    let commands = tasks
+        .iter()
+        .filter_map(|(key, task)| Some((task.id, scheduler.commands.spec(key)?.clone())));
+    let stragglers = tasks
+        .iter()
+        .filter(|&(key, task)| task.gang.is_some() && ready.position(key, task).is_some());
+    let suspects =
+        tasks.iter().map(|(_, task)| task).filter(|task| task.needs.isolation() != Isolation::None);
+    let drained = workers.iter().filter(|(_, worker)| worker.drains_for(DrainReason::Requested));
+    let holds = workers.iter().flat_map(|(_, worker)| workers.holds_of(worker.id));
     let Progress { succeeded, failed, cancelled, .. } = scheduler.progress();
-    TaskSnapshot {
+    let mut snapshot = TaskSnapshot {
         version: TaskSnapshot::VERSION,
         incarnation: scheduler.attempts.incarnation(),
         succeeded,
         failed,
         cancelled,
         racks,
-        profiles: pools.keys().map(|pool| save_profile(&pools[pool])).collect(),
+        profiles: pools
+            .keys()
+            .map(|pool| &pools[pool])
+            .filter(|pool| !pool.has_commands())
+            .map(save_profile)
+            .collect(),
         workers: workers.iter().map(|(at, _)| save_worker(scheduler, at)).collect(),
         work: work.into_iter().map(|(.., work)| work).collect(),
-        unread: unread.collect(),
-    }
+        unread: Vec::new(),
+        commands: commands.collect(),
+        stragglers: stragglers.map(|(_, task)| task.id).collect(),
+        suspects: suspects
+            .map(|task| (task.id, task.needs.isolation() == Isolation::Alone))
+            .collect(),
+        setbacks,
+        drained: drained.map(|(_, worker)| worker.id).collect(),
+        hold_stamps: holds.map(|(_, stamp)| *stamp).collect(),
+    };
+    snapshot.commands.sort_unstable_by_key(|(task, _)| *task);
+    snapshot.stragglers.sort_unstable();
+    snapshot.suspects.sort_unstable();
+    snapshot.setbacks.sort_unstable_by_key(|setback: &StoredSetback| setback.attempt);
+    snapshot.add_unread(scheduler.notices.iter());
+    snapshot
 }
 
 fn save_profile(pool: &Pool) -> StoredProfile {
@@ -73,9 +113,9 @@ fn save_worker(scheduler: &TaskScheduler, at: WorkerRef) -> StoredWorker {
         host: scheduler.host_name(worker.host),
         devices: worker.room.devices.devices().to_vec(),
         eager: worker.eager,
-        draining: worker.duty != Duty::Usable,
+        draining: worker.drains_for(DrainReason::Retired),
         used: worker.used,
-        holds: scheduler.workers.holds_of(worker.id),
+        holds: scheduler.workers.holds_of(worker.id).map(|(key, _)| key.clone()).collect(),
     }
 }
 
@@ -93,7 +133,7 @@ fn save_task(scheduler: &TaskScheduler, key: TaskKey) -> StoredTask {
                 .map(|claim| worker.room.devices.addresses(claim)),
             phase: match attempt.phase {
                 Phase::Unannounced => StoredPhase::Unannounced,
-                Phase::Started => StoredPhase::Started,
+                Phase::Launching | Phase::Started => StoredPhase::Started,
                 Phase::Stopping(_) => StoredPhase::Stopping,
             },
         }
@@ -120,8 +160,31 @@ fn save_task(scheduler: &TaskScheduler, key: TaskKey) -> StoredTask {
     }
 }
 
+/// What a snapshot has on its tasks beside the tasks themselves. Each entry is taken as it is used.
+struct Annex {
+    specs: Map<TaskId, Arc<LaunchSpec>>,
+    stragglers: Set<TaskId>,
+    suspects: Map<TaskId, bool>,
+    setbacks: Map<TaskId, StoredSetback>,
+}
+
 /// Fills a new scheduler.
-pub(super) fn load(scheduler: &mut TaskScheduler, snapshot: TaskSnapshot) -> Result<(), Error> {
+pub(super) fn load(scheduler: &mut TaskScheduler, mut snapshot: TaskSnapshot) -> Result<(), Error> {
+    // Without an application nobody would run the commands, so they are tasks like any other.
+    if scheduler.orders.is_none() {
+        snapshot.commands.clear();
+    }
+    let mut annex = Annex {
+        specs: take(&mut snapshot.commands).into_iter().collect(),
+        stragglers: take(&mut snapshot.stragglers).into_iter().collect(),
+        suspects: take(&mut snapshot.suspects).into_iter().collect(),
+        setbacks: take(&mut snapshot.setbacks)
+            .into_iter()
+            .map(|it| (it.attempt.task(), it))
+            .collect(),
+    };
+    let containers = snapshot.placed().filter(|(task, _)| annex.specs.contains_key(task));
+    let containers = Set::from_iter(containers.map(|(_, worker)| worker));
     let TaskSnapshot { succeeded, failed, cancelled, .. } = snapshot;
     let most = succeeded.max(failed).max(cancelled);
     if most > 1 << 60 {
@@ -140,79 +203,155 @@ pub(super) fn load(scheduler: &mut TaskScheduler, snapshot: TaskSnapshot) -> Res
         .iter()
         .try_for_each(|(host, rack)| scheduler.set_rack(scheduler.now, host, Some(rack)))?;
     snapshot.profiles.into_iter().try_for_each(|profile| load_profile(scheduler, profile))?;
-    snapshot.workers.iter().try_for_each(|worker| load_worker(scheduler, worker))?;
-    snapshot.work.into_iter().try_for_each(|work| load_work(scheduler, work))?;
+    let mut stamps = snapshot.hold_stamps.into_iter();
+    for worker in &snapshot.workers {
+        let kind =
+            if containers.contains(&worker.id) { PoolKind::Commands } else { PoolKind::Workers };
+        load_worker(scheduler, worker, kind, &mut stamps)?;
+    }
+    snapshot.work.into_iter().try_for_each(|work| load_work(scheduler, work, &mut annex))?;
+    let Annex { specs, stragglers, suspects, setbacks } = annex;
+    if let Some(task) =
+        specs.keys().chain(&stragglers).chain(suspects.keys()).chain(setbacks.keys()).min()
+    {
+        return Err(Error::conflict(
+            "task",
+            task,
+            "is named, and is not there or not of that kind",
+        ));
+    }
     // Attempts are seated on usable workers, so the drains come last.
     for stored in &snapshot.workers {
         if let Some(at) = scheduler.workers.find(stored.id)
-            && (stored.draining || (scheduler.workers[at].used && !scheduler.config.reuse()))
+            && (stored.draining
+                || containers.contains(&stored.id)
+                || (stored.used && !scheduler.config.reuse()))
         {
             scheduler.retire(at);
         }
     }
+    snapshot.drained.into_iter().for_each(|worker| scheduler.drain_worker(scheduler.now, worker));
     Ok(())
 }
 
 fn load_profile(scheduler: &mut TaskScheduler, stored: StoredProfile) -> Result<(), Error> {
+    if let Some(scaling) = stored.scaling {
+        load_scaling(scheduler, stored.id, scaling)?;
+    }
     scheduler.set_unservable(scheduler.now, stored.id, stored.unservable.as_deref());
-    let Some(StoredScaling { config, slots, resources, target }) = stored.scaling else {
-        return Ok(());
-    };
-    let profile = Profile::new(resources).with_id(stored.id).with_slots(slots);
+    Ok(())
+}
+
+fn load_scaling(
+    scheduler: &mut TaskScheduler,
+    id: ProfileId,
+    stored: StoredScaling,
+) -> Result<(), Error> {
+    let StoredScaling { config, slots, resources, target } = stored;
+    let profile = Profile::new(resources).with_id(id).with_slots(slots);
     scheduler.set_scaling(scheduler.now, &profile.with_overhead(Bytes::ZERO), config)?;
-    let pool = scheduler.pool_for(stored.id);
-    if let Some((scaling, target)) = scheduler.pools[pool].scaling.as_mut().zip(target) {
-        scaling.scaler_mut().resume(target);
+    // Commands do not ramp up again, or those that are pending would lose their places.
+    for (kind, target) in [(PoolKind::Workers, target), (PoolKind::Commands, Some(u32::MAX))] {
+        let scaling =
+            scheduler.pools.find(id, kind).and_then(|pool| scheduler.pools[pool].scaling.as_mut());
+        if let Some((scaling, target)) = scaling.zip(target) {
+            scaling.scaler_mut().resume(target);
+        }
     }
     Ok(())
 }
 
-fn load_worker(scheduler: &mut TaskScheduler, stored: &StoredWorker) -> Result<(), Error> {
+fn load_worker(
+    scheduler: &mut TaskScheduler,
+    stored: &StoredWorker,
+    kind: PoolKind,
+    stamps: &mut impl Iterator<Item = Stamp>,
+) -> Result<(), Error> {
     let StoredWorker { id, profile, slots, millicores, host, devices, eager, .. } = stored.clone();
     if scheduler.workers.find(id).is_some() {
         return Err(Error::conflict("worker", id, "is listed twice"));
     }
-    let now = scheduler.now;
-    scheduler.add_worker(
-        now,
-        WorkerSpec { id, profile, slots, millicores: Some(millicores), host, devices, eager },
-    )?;
-    if let Some(at) = scheduler.workers.find(id).filter(|_| stored.used) {
+    let spec =
+        WorkerSpec { id, profile, slots, millicores: Some(millicores), host, devices, eager };
+    scheduler.add_to_pool(scheduler.now, spec, kind)?;
+    let at = scheduler.workers.find(id).ok_or_else(|| Error::unknown("worker", id))?;
+    if stored.used {
         scheduler.workers[at.pool].mark_used(at.key);
+        scheduler.workers[at.pool].mark_proven(at.key);
     }
-    stored.holds.iter().try_for_each(|key| scheduler.hold(now, id, key))
+    for key in &stored.holds {
+        check_name("hold key", key)?;
+        // Version 1 has no stamps, and its holds count as older than every attempt.
+        scheduler.workers.hold(at, key, stamps.next().unwrap_or_default());
+    }
+    Ok(())
 }
 
-fn load_work(scheduler: &mut TaskScheduler, work: StoredWork) -> Result<(), Error> {
+fn load_work(
+    scheduler: &mut TaskScheduler,
+    work: StoredWork,
+    annex: &mut Annex,
+) -> Result<(), Error> {
     match work {
-        StoredWork::Task(task) => match load_task(scheduler, *task)? {
+        StoredWork::Task(task) => match load_task(scheduler, *task, annex)? {
             (key, Some(attempt)) => load_attempt(scheduler, key, attempt)?,
             (key, None) => scheduler.enqueue(key),
         },
-        StoredWork::Gang { members, fate } => {
-            let runs = members.iter().any(|member| member.attempt.is_some());
-            if members.is_empty() || (!runs && fate.is_some()) {
-                return Err(Error::new(
-                    ErrorKind::Stored,
-                    "a gang is empty, or is over and has not ended",
-                ));
+        StoredWork::Gang { members, fate } => load_gang(scheduler, members, fate, annex)?,
+    }
+    Ok(())
+}
+
+fn load_gang(
+    scheduler: &mut TaskScheduler,
+    members: Vec<StoredTask>,
+    fate: Option<Fate>,
+    annex: &mut Annex,
+) -> Result<(), Error> {
+    let damaged = |rule| Err(Error::new(ErrorKind::Stored, format!("a gang {rule}")));
+    let setback = members.iter().find_map(|member| annex.setbacks.remove(&member.id));
+    let members: Vec<_> = members
+        .into_iter()
+        .map(|member| load_task(scheduler, member, annex))
+        .collect::<Result<_, _>>()?;
+    let Some(commands) = members.first().map(|(key, _)| scheduler.is_command(*key)) else {
+        return damaged("is empty");
+    };
+    if members.iter().any(|(key, _)| scheduler.is_command(*key) != commands) {
+        return damaged("has both commands and tasks");
+    }
+    let gang =
+        scheduler.gangs.form(members.iter().map(|(key, _)| *key).collect(), &mut scheduler.tasks);
+    let mut stragglers = Vec::new();
+    for (key, attempt) in members {
+        match attempt {
+            Some(attempt) => load_attempt(scheduler, key, attempt)?,
+            None if fate.is_none() && annex.stragglers.remove(&scheduler.tasks[key].id) => {
+                stragglers.push(key)
             }
-            let members: Vec<_> = members
-                .into_iter()
-                .map(|member| load_task(scheduler, member))
-                .collect::<Result<_, _>>()?;
-            let gang = scheduler
-                .gangs
-                .form(members.iter().map(|(key, _)| *key).collect(), &mut scheduler.tasks);
-            for (key, attempt) in members {
-                attempt.map_or(Ok(()), |attempt| load_attempt(scheduler, key, attempt))?;
-            }
-            match fate {
-                Some(fate) => scheduler.gangs.set_fate(gang, fate),
-                None if !runs => scheduler.enqueue_gang(gang),
-                None => {}
-            }
+            None => {}
         }
+    }
+    for &key in &stragglers {
+        scheduler.enqueue(key);
+    }
+    let runs = scheduler.gangs[gang].running > 0;
+    match (fate, setback) {
+        (Some(Fate::Retry), Some(StoredSetback { attempt, worker, host, kind, message })) => {
+            let site = Site {
+                worker,
+                host: host.map(|host| scheduler.topology.add_host(&host)).transpose()?,
+            };
+            let failure = Failure::new(kind.into(), &message);
+            scheduler.gangs.set_fate(gang, Fate::Retry);
+            scheduler.blame_gang(gang, Setback { attempt, site, began: scheduler.now, failure });
+            scheduler.touch_gang(gang);
+        }
+        (_, Some(_)) => return damaged("has failed and is not being stopped"),
+        (Some(_), None) if !runs => return damaged("is over and has not ended"),
+        (Some(fate), None) => scheduler.gangs.set_fate(gang, fate),
+        (None, None) if !runs => scheduler.enqueue_gang(gang),
+        (None, None) => {}
     }
     Ok(())
 }
@@ -220,13 +359,22 @@ fn load_work(scheduler: &mut TaskScheduler, work: StoredWork) -> Result<(), Erro
 fn load_task(
     scheduler: &mut TaskScheduler,
     stored: StoredTask,
+    annex: &mut Annex,
 ) -> Result<(TaskKey, Option<StoredAttempt>), Error> {
     let StoredTask { id, profile, priority, slots, weighted, starts, failures, losses, .. } =
         stored;
     let devices = stored.devices.filter(|request| request.count() > 0);
     let task = Task { id, profile, priority, slots, hosts: stored.hosts.into(), weighted, devices };
     let hosts = scheduler.check_task(&task)?;
-    let key = scheduler.admit(task, hosts, Tally { starts, failures, losses });
+    let spec = annex.specs.remove(&id);
+    spec.iter().try_for_each(|spec| spec.check())?;
+    if spec.is_some() && scheduler.pools.find(profile, PoolKind::Commands).is_none() {
+        return Err(Error::unknown("profile", profile));
+    }
+    let key = scheduler.admit(task, spec, hosts, Tally { starts, failures, losses });
+    if let Some(alone) = annex.suspects.remove(&id) {
+        scheduler.tasks.isolate(key, if alone { Isolation::Alone } else { Isolation::Apart });
+    }
     for (worker, host) in stored.failed_on {
         let host = host.map(|host| scheduler.topology.add_host(&host)).transpose()?;
         scheduler.tasks.avoid(key, Site { worker, host });
@@ -246,7 +394,7 @@ fn load_attempt(
     }
     let at = scheduler.workers.find(stored.worker).filter(|at| at.pool == entry.pool);
     let at = at.ok_or_else(|| wrong("is on no worker of its profile"))?;
-    if entry.needs.slots() > scheduler.workers[at].room.slots {
+    if entry.needs.slots_of(scheduler.workers[at].slots) > scheduler.workers[at].room.slots {
         return Err(wrong("overcommits its worker"));
     }
     let devices = match (entry.needs.devices(), &stored.devices) {
@@ -259,8 +407,10 @@ fn load_attempt(
     let cause = if entry.gang.is_some() { StopCause::Gang } else { StopCause::Cancelled };
     let key = scheduler.occupy(id, task, at, devices);
     match stored.phase {
-        StoredPhase::Unannounced => scheduler.actions.push_back(Unpolled::Start(key, id)),
-        StoredPhase::Started | StoredPhase::Stopping => scheduler.attempts.announce(key),
+        StoredPhase::Unannounced if !scheduler.is_command(task) => {
+            scheduler.actions.push_back(Unpolled::Start(key, id))
+        }
+        _ => scheduler.attempts.set_phase(key, Phase::Started),
     }
     if stored.phase == StoredPhase::Stopping {
         scheduler.stop(task, cause);

@@ -13,7 +13,7 @@ use crate::device::{DeviceClaim, DevicePool};
 use crate::model::{HostId, Locality, Map, RackId, WorkerId};
 use crate::support::Slab;
 use crate::task::keys::{AttemptKey, WorkerKey};
-use crate::task::needs::{Needs, Room, Site};
+use crate::task::needs::{Isolation, Needs, Room, Site};
 
 /// A set of workers, and the tasks that would go to one of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +44,18 @@ pub(in crate::task) enum Duty {
     Releasing,
 }
 
+/// Why a worker gets no new tasks. It gets them again when no reason is left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DrainReason {
+    /// The scheduler has no more use for it. This one never ends.
+    Retired,
+    /// The caller said so.
+    Requested,
+    /// The manager means to take it away.
+    Warned,
+    Blacklisted,
+}
+
 /// What an attempt takes of its worker.
 #[derive(Debug)]
 pub(in crate::task) struct Seat {
@@ -51,6 +63,7 @@ pub(in crate::task) struct Seat {
     pub(in crate::task) position: u32,
     pub(in crate::task) slots: u32,
     pub(in crate::task) devices: Option<Box<DeviceClaim>>,
+    pub(in crate::task) suspect: bool,
 }
 
 /// A worker, to read. Only its [`Fleet`] changes it.
@@ -66,7 +79,13 @@ pub(in crate::task) struct Worker {
     pub(in crate::task) attempts: SmallVec<[AttemptKey; 8]>,
     pub(in crate::task) holds_data: bool,
     pub(in crate::task) duty: Duty,
+    /// A bit for each [`DrainReason`].
+    pub(in crate::task) drain_reasons: u8,
+    /// How many of its attempts are of tasks under which a worker has died.
+    pub(in crate::task) suspects: u32,
     pub(in crate::task) used: bool,
+    /// Whether an attempt has succeeded on it.
+    pub(in crate::task) proven: bool,
 }
 
 impl Worker {
@@ -83,7 +102,10 @@ impl Worker {
             attempts: SmallVec::new(),
             holds_data: false,
             duty: Duty::Usable,
+            drain_reasons: 0,
+            suspects: 0,
             used: false,
+            proven: false,
         }
     }
 
@@ -100,6 +122,20 @@ impl Worker {
 
     pub(in crate::task) fn is_idle(&self) -> bool {
         self.attempts.is_empty() && !self.holds_data
+    }
+
+    pub(in crate::task) fn drains_for(&self, reason: DrainReason) -> bool {
+        self.drain_reasons & 1 << reason as u8 != 0
+    }
+
+    /// Whether its end was announced, so that no task is to blame for it.
+    pub(in crate::task) fn has_notice(&self) -> bool {
+        self.drains_for(DrainReason::Requested) || self.drains_for(DrainReason::Warned)
+    }
+
+    /// Whether it stays only for the sake of its data.
+    fn is_keeper(&self) -> bool {
+        self.duty == Duty::Draining && self.holds_data && self.attempts.is_empty()
     }
 
     /// Whether a task with `needs` would fit if nothing else ran here.
@@ -138,6 +174,8 @@ pub(in crate::task) struct Fleet {
     /// Usable workers that run something, and the free slots of all usable ones.
     busy: u32,
     free_slots: u64,
+    /// Draining workers that run nothing and hold data.
+    keepers: u32,
     epoch: u64,
 }
 
@@ -157,6 +195,23 @@ impl Fleet {
         self.unlist(key);
         self.workers[key].duty = duty;
         self.list(key);
+    }
+
+    /// Adds or takes away a reason to drain a worker, and returns whether its duty changed.
+    pub(in crate::task) fn set_drain(
+        &mut self,
+        key: WorkerKey,
+        reason: DrainReason,
+        applies: bool,
+    ) -> bool {
+        let worker = &mut self.workers[key];
+        worker.drain_reasons =
+            worker.drain_reasons & !(1 << reason as u8) | u8::from(applies) << reason as u8;
+        let changes = (worker.drain_reasons == 0) != (worker.duty == Duty::Usable);
+        if changes {
+            self.set_duty(key, if applies { Duty::Draining } else { Duty::Usable });
+        }
+        changes
     }
 
     pub(in crate::task) fn relocate(&mut self, key: WorkerKey, host: HostId, rack: Option<RackId>) {
@@ -181,6 +236,7 @@ impl Fleet {
             Duty::Draining => self.draining.extend([key]),
             Duty::Releasing => return,
         }
+        self.keepers += u32::from(worker.is_keeper());
         self.emptied.insert(key);
         self.epoch += 1;
     }
@@ -199,6 +255,7 @@ impl Fleet {
             self.busy -= u32::from(!worker.attempts.is_empty());
             self.free_slots -= u64::from(worker.room.slots);
         }
+        self.keepers -= u32::from(worker.is_keeper());
         for set in [&mut self.draining, &mut self.freed, &mut self.emptied] {
             set.remove(&key);
         }
@@ -215,10 +272,12 @@ impl Fleet {
         &mut self,
         key: WorkerKey,
         attempt: AttemptKey,
-        slots: u32,
+        needs: &Needs,
         devices: Option<DeviceClaim>,
     ) -> Seat {
         let worker = &mut self.workers[key];
+        let (slots, suspect) = (needs.slots_of(worker.slots), needs.isolation() != Isolation::None);
+        worker.suspects += u32::from(suspect);
         worker.room.slots -= slots;
         self.busy += u32::from(worker.attempts.is_empty());
         self.free_slots -= u64::from(slots);
@@ -229,7 +288,12 @@ impl Fleet {
                 self.areas.entry(scope).or_default().open.remove(&key);
             }
         }
-        Seat { position: worker.attempts.len() as u32 - 1, slots, devices: devices.map(Box::new) }
+        Seat {
+            position: worker.attempts.len() as u32 - 1,
+            slots,
+            devices: devices.map(Box::new),
+            suspect,
+        }
     }
 
     /// Frees a seat, and returns the attempt that was moved to its position, if any.
@@ -250,6 +314,8 @@ impl Fleet {
             self.free_slots += u64::from(seat.slots);
         }
         worker.room.slots += seat.slots;
+        worker.suspects -= u32::from(seat.suspect);
+        self.keepers += u32::from(worker.is_keeper());
         self.emptied.extend(worker.attempts.is_empty().then_some(key));
         worker.attempts.get(seat.position as usize).copied()
     }
@@ -258,15 +324,22 @@ impl Fleet {
         self.workers[key].used = true;
     }
 
+    pub(in crate::task) fn mark_proven(&mut self, key: WorkerKey) {
+        self.workers[key].proven = true;
+    }
+
     /// A worker that comes to hold data is not released after all.
     pub(super) fn gain_data(&mut self, key: WorkerKey) {
-        self.workers[key].holds_data = true;
-        if self[key].duty != Duty::Usable {
-            self.set_duty(key, Duty::Draining);
+        if self[key].duty == Duty::Usable {
+            return self.workers[key].holds_data = true;
         }
+        self.unlist(key);
+        (self.workers[key].holds_data, self.workers[key].duty) = (true, Duty::Draining);
+        self.list(key);
     }
 
     pub(super) fn lose_data(&mut self, key: WorkerKey) {
+        self.keepers -= u32::from(self[key].is_keeper());
         self.workers[key].holds_data = false;
         self.emptied.insert(key);
         self.epoch += u64::from(self[key].duty == Duty::Draining);
@@ -310,18 +383,23 @@ impl Fleet {
         &self.draining
     }
 
-    /// Draining workers that will be gone when their tasks end.
+    /// Draining workers whose places others will take when their tasks end.
     pub(in crate::task) fn departing(&self) -> impl Iterator<Item = WorkerKey> {
-        self.draining.iter().copied().filter(|&key| !self[key].holds_data)
+        self.draining.iter().copied().filter(|&key| !self[key].is_keeper())
     }
 
     pub(in crate::task) fn iter(&self) -> impl Iterator<Item = (WorkerKey, &Worker)> {
         self.workers.iter()
     }
 
-    /// The workers that have not been released.
+    /// The workers that count toward the minimum and the maximum: all but released ones and keepers.
     pub(in crate::task) fn len(&self) -> u32 {
-        (self.usable(Scope::Everywhere).len() + self.draining.len()) as u32
+        (self.usable(Scope::Everywhere).len() + self.draining.len()) as u32 - self.keepers
+    }
+
+    /// How many draining workers only hold data.
+    pub(in crate::task) fn keepers(&self) -> u32 {
+        self.keepers
     }
 
     pub(in crate::task) fn busy(&self) -> u32 {
@@ -365,10 +443,22 @@ pub(in crate::task) mod tests {
     fn a_worker_is_open_while_it_has_a_free_slot() {
         let (mut fleet, key, here) = (fleet_of(&[2]), WorkerKey::new(0), Scope::Host(HostId(0)));
         let epoch = fleet.epoch();
-        let [first, _] = [0, 1].map(|attempt| fleet.seat(key, AttemptKey::new(attempt), 1, None));
+        let [first, _] = [0, 1]
+            .map(|attempt| fleet.seat(key, AttemptKey::new(attempt), &Needs::new(1, None), None));
         assert!(fleet.open(here).is_empty() && fleet.usable(here).contains(&key));
         assert_eq!(fleet.vacate(key, first), Some(AttemptKey::new(1)));
         assert_eq!((fleet.open(here).len(), fleet.free_slots(), fleet.epoch()), (1, 1, epoch));
+    }
+
+    #[test]
+    fn a_worker_is_usable_again_when_its_last_reason_to_drain_ends() {
+        let (mut fleet, key) = (fleet_of(&[2]), WorkerKey::new(0));
+        fleet.gain_data(key);
+        let reasons = [DrainReason::Warned, DrainReason::Blacklisted];
+        assert_eq!(reasons.map(|reason| fleet.set_drain(key, reason, true)), [true, false]);
+        assert_eq!((fleet.len(), fleet.keepers()), (0, 1));
+        assert_eq!(reasons.map(|reason| fleet.set_drain(key, reason, false)), [false, true]);
+        assert_eq!((fleet.len(), fleet.keepers(), fleet.free_slots()), (1, 0, 2));
     }
 
     #[test]

@@ -9,9 +9,11 @@ mod holds;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+pub(crate) use fleet::DrainReason;
 pub(super) use fleet::{Duty, Fleet, Scope, Seat, Worker};
 use holds::Holds;
 
+use super::ids::Stamp;
 use super::keys::{PoolKey, WorkerRef};
 use crate::model::{Map, WorkerId};
 use crate::support::{Key, Recent};
@@ -48,8 +50,8 @@ impl Workers {
         self.gone.insert(id, 0);
     }
 
-    pub(super) fn hold(&mut self, at: WorkerRef, key: &str) {
-        self.holds.insert(self[at].id, key);
+    pub(super) fn hold(&mut self, at: WorkerRef, key: &str, stamp: Stamp) {
+        self.holds.insert(self[at].id, key, stamp);
         self[at.pool].gain_data(at.key);
     }
 
@@ -63,9 +65,9 @@ impl Workers {
         self.holds.holders(key).filter_map(|worker| self.find(worker)).collect()
     }
 
-    /// The keys of a worker's data, in order.
-    pub(super) fn holds_of(&self, worker: WorkerId) -> Vec<Arc<str>> {
-        self.holds.of(worker).cloned().collect()
+    /// The keys of a worker's data, in order, and when each was reported.
+    pub(super) fn holds_of(&self, worker: WorkerId) -> impl Iterator<Item = (&Arc<str>, &Stamp)> {
+        self.holds.of(worker)
     }
 
     pub(super) fn find(&self, id: WorkerId) -> Option<WorkerRef> {
@@ -122,3 +124,19 @@ impl Index<WorkerRef> for Workers {
 
 #[cfg(test)]
 pub(super) use fleet::tests::fleet_of;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::DevicePool;
+
+    #[test]
+    fn a_forgotten_worker_is_known_to_be_gone() {
+        let (mut workers, id) = (Workers::default(), WorkerId::new(0, 1));
+        workers.add_pool();
+        workers.add(PoolKey::new(0), Worker::new(id, 2, DevicePool::default()));
+        assert_eq!((workers.is_gone(id), workers.millicores()), (false, 2000));
+        workers.forget(id);
+        assert_eq!((workers.is_gone(id), workers.find(id), workers.millicores()), (true, None, 0));
+    }
+}

@@ -8,7 +8,7 @@ use crate::model::message::{Event, Launch, LaunchResult, Stop, StopReason, View}
 use crate::model::{ContainerId, Exit, ExitCause, ProfileId, Resources};
 
 impl Engine {
-    /// Opens a record, under the serial's own number if the application gave no id.
+    /// Opens a record, under a number if the application gave no id.
     pub(super) fn open_record(
         &mut self,
         application: ApplicationId,
@@ -18,7 +18,10 @@ impl Engine {
     ) -> (Serial, &mut ContainerRecord) {
         self.last_serial += 1;
         let (serial, app) = (self.last_serial, self.app(application));
-        let id = id.unwrap_or(serial.into());
+        // A restarted caller remembers the ids of the cluster that died with it. Its batch ids carry
+        // its incarnation, which keeps the new ids apart from those.
+        let incarnation = app.last_applied.map_or(0, |(_, batch)| batch.get() >> 32);
+        let id = id.unwrap_or((incarnation << 40 | serial).into());
         app.serials.insert(id.clone(), serial);
         app.held.insert(serial);
         let record = ContainerRecord {
@@ -88,11 +91,17 @@ impl Engine {
     }
 
     pub(super) fn hear_runtime(&mut self, report: Event) {
-        let (Event::Launched(id, _) | Event::Exited(id, _)) = &report else { return };
+        let (Event::Launched(id, _) | Event::Exited(id, _) | Event::Waiting(id, _)) = &report
+        else {
+            return;
+        };
         let Some(serial) = id.as_number() else { return };
         let Some(record) = self.containers.get_mut(&serial) else { return };
         let (app, id) = (record.application, record.id.clone());
         match (report, record.stage) {
+            (Event::Waiting(_, why), Stage::Starting) if self.applications[app.0].is_attached() => {
+                self.answer(app, Event::Waiting(id, why))
+            }
             (Event::Launched(_, result), Stage::Starting) => {
                 let mut end = None;
                 match &result {

@@ -4,11 +4,11 @@ use std::mem;
 
 use super::ApplicationId;
 use super::application::PendingCreates;
-use super::engine::Engine;
+use super::engine::{Engine, exit};
 use super::nodes::{Footprint, Lease};
 use super::record::{ContainerStage as Stage, Serial};
 use crate::model::message::{Create, Event, Launch, LaunchResult};
-use crate::model::{HostId, Locality};
+use crate::model::{ExitCause, HostId, Locality};
 
 impl Engine {
     pub(super) fn create(&mut self, app: ApplicationId, order: Create) {
@@ -23,7 +23,17 @@ impl Engine {
             };
             return grant.into_iter().chain(result).for_each(|event| self.answer(app, event));
         }
-        let footprint = self.footprint(order.profile());
+        if let Some((name, share)) =
+            order.share().filter(|(name, _)| self.nodes.has_only_an_amount_of(name))
+        {
+            let why = format!("it wants {share} of a {name}, and no node lists such devices");
+            return self.answer(
+                app,
+                Event::Launched(id, LaunchResult::Refused(exit(ExitCause::BadLaunchSpec, &why))),
+            );
+        }
+        let footprint =
+            order.share().into_iter().fold(self.footprint(order.profile()), Footprint::with_share);
         let (serial, _) = self.open_record(
             app,
             Some(id.clone()),

@@ -1,7 +1,7 @@
 //! The inventory, seen by host: each node of an embedded cluster is one host.
 
 use crate::cluster::{ClaimId, ClaimRequest, Inventory, Node, NodeView, Refusal};
-use crate::device::Share;
+use crate::device::{DeviceRequest, Share};
 use crate::model::message::{Launch, NodeState, NodeUpdate, Offer};
 use crate::model::{
     ClusterLimits, DeviceAddresses, Error, HostId, HostName, Map, NodeId, OfferId, RackName,
@@ -35,6 +35,10 @@ impl Footprint {
         Self { request, reported }
     }
 
+    pub(super) fn with_share(self, (name, share): (&str, Share)) -> Self {
+        Self { request: self.request.with_devices(DeviceRequest::shared(name, share)), ..self }
+    }
+
     pub(super) fn avoiding<'a>(
         &self,
         hosts: impl IntoIterator<Item = &'a HostName>,
@@ -65,6 +69,7 @@ pub(super) struct Nodes {
     entries: Vec<Entry>,
     racks: Map<RackName, Vec<HostId>>,
     labels: Set<String>,
+    device_names: Set<String>,
     usable: u32,
     limits: Option<ClusterLimits>,
 }
@@ -85,6 +90,7 @@ impl Nodes {
             self.racks.entry(rack.clone()).or_default().push(host);
         }
         self.labels.extend(node.labels().map(str::to_owned));
+        self.device_names.extend(node.devices().iter().map(|device| device.name().to_owned()));
         let size = self.view(host).map(idle).unwrap_or_default();
         let before = self.limits.as_ref().map(ClusterLimits::maximum).cloned().unwrap_or_default();
         self.limits = Some(ClusterLimits::new(most_of_each(before, &size)));
@@ -113,6 +119,12 @@ impl Nodes {
 
     pub(super) fn knows_label(&self, label: &str) -> bool {
         label.is_empty() || self.labels.contains(label)
+    }
+
+    /// Whether nodes have the resource `name` as a mere amount, of which there are no shares.
+    pub(super) fn has_only_an_amount_of(&self, name: &str) -> bool {
+        !self.device_names.contains(name)
+            && self.limits().is_some_and(|limits| limits.maximum().named(name) > 0)
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = HostId> {
@@ -158,12 +170,32 @@ impl Nodes {
         self.view(host).filter(|node| !node.is_draining()).map(idle).unwrap_or_default()
     }
 
-    pub(super) fn offer(&self, id: OfferId, host: HostId) -> Offer {
-        self.view(host)
+    /// An offer of `resources`, which names the idle devices that no `earlier` offer does.
+    pub(super) fn offer(
+        &self,
+        id: OfferId,
+        host: HostId,
+        resources: Resources,
+        earlier: &[Offer],
+    ) -> Offer {
+        let offer = self
+            .rack(host)
             .into_iter()
-            .fold(Offer::new(id, self.name(host), self.free(host)), |offer, node| {
-                offer.with_labels(node.node().labels()).with_devices(node.idle_devices())
-            })
+            .fold(Offer::new(id, self.name(host), resources), Offer::with_rack);
+        let Some(node) = self.view(host) else { return offer };
+        let unoffered = |kind: DeviceAddresses| {
+            let offered =
+                || earlier.iter().flat_map(Offer::devices).filter(|it| it.name() == kind.name());
+            let left = kind
+                .addresses()
+                .iter()
+                .filter(|address| !offered().any(|it| it.addresses().contains(address)));
+            Some(DeviceAddresses::new(kind.name(), left))
+                .filter(|left| !left.addresses().is_empty())
+        };
+        offer
+            .with_labels(node.node().labels())
+            .with_devices(node.idle_devices().into_iter().filter_map(unoffered))
     }
 
     pub(super) fn claim_on(&mut self, host: HostId, footprint: &Footprint) -> Option<Lease> {

@@ -23,13 +23,16 @@ impl Engine {
         // Whoever holds least is asked first.
         takers.sort_by_key(|id| self.applications[id.0].held.len());
         for host in mem::take(&mut self.offers.due) {
-            let free = self.nodes.free(host);
-            if self.offers.open.contains_key(&host) || free == Resources::new() {
+            let open = self.offers.open.get(&host);
+            let free =
+                open.into_iter().fold(self.nodes.free(host), |free, open| open.unoffered(free));
+            if free == Resources::new() {
                 continue;
             }
             let wants = |id: &ApplicationId| {
                 let declined = self.applications[id.0].declined.get(&host);
-                declined.is_none_or(|declined| !free.fits_within(declined))
+                open.is_none_or(|open| open.holder == *id)
+                    && declined.is_none_or(|declined| !free.fits_within(declined))
             };
             if let Some(turn) = takers.iter().position(wants) {
                 self.offer(takers[turn], host, free);
@@ -42,32 +45,35 @@ impl Engine {
         self.offers.next_round = self.now + self.config.offer_interval;
         self.offers.count += 1;
         let id = OfferId::from(self.offers.count.to_string());
-        self.answer(holder, Event::Offered(self.nodes.offer(id.clone(), host)));
-        self.offers.hosts.insert(id.clone(), host);
-        self.offers.open.insert(host, Open { id, holder, resources });
+        let open = self.offers.open.entry(host).or_insert(Open { holder, offers: Vec::new() });
+        let offer = self.nodes.offer(id.clone(), host, resources, &open.offers);
+        open.offers.push(offer.clone());
+        self.offers.hosts.insert(id, host);
+        self.answer(holder, Event::Offered(offer));
         if let Some(expiry) = self.config.offer_expiry {
-            self.timers.set(Timer::OfferExpiry(host), Some(self.now + expiry));
+            self.timers.start(Timer::OfferExpiry(host), self.now + expiry);
         }
     }
 
-    fn close_offer(&mut self, host: HostId) -> Option<Open> {
-        let open = self.offers.open.remove(&host)?;
-        self.offers.hosts.remove(&open.id);
-        self.timers.set(Timer::OfferExpiry(host), None);
+    /// Closes an offer of `app`, if it is out.
+    fn close_offer(&mut self, app: ApplicationId, id: &OfferId) -> Option<(HostId, Resources)> {
+        let host = *self.offers.hosts.get(id)?;
+        let open = self.offers.open.get_mut(&host).filter(|open| open.holder == app)?;
+        let offer = open.offers.remove(open.offers.iter().position(|offer| offer.id() == id)?);
+        if open.offers.is_empty() {
+            self.offers.open.remove(&host);
+            self.timers.set(Timer::OfferExpiry(host), None);
+        }
+        self.offers.hosts.remove(id);
         self.freed.insert(host);
-        Some(open)
-    }
-
-    /// Closes an offer at its holder's word.
-    fn use_offer(&mut self, app: ApplicationId, id: &OfferId) -> Option<(HostId, Resources)> {
-        let host =
-            *self.offers.hosts.get(id).filter(|host| self.offers.open[*host].holder == app)?;
-        Some((host, self.close_offer(host)?.resources))
+        Some((host, offer.resources))
     }
 
     pub(super) fn rescind(&mut self, host: HostId) {
-        if let Some(open) = self.close_offer(host) {
-            self.tell(open.holder, Event::Rescinded(open.id));
+        while let Some(open) = self.offers.open.get(&host) {
+            let (holder, id) = (open.holder, open.offers[0].id().clone());
+            self.close_offer(holder, &id);
+            self.tell(holder, Event::Rescinded(id));
         }
     }
 
@@ -93,14 +99,37 @@ impl Engine {
     }
 
     pub(super) fn decline(&mut self, app: ApplicationId, id: &OfferId, duration: Duration) {
-        if let Some((host, resources)) = self.use_offer(app, id) {
-            self.app(app).declined.insert(host, resources);
-            self.timers.set(Timer::DeclineEnd(app, host), Some(self.now + duration));
+        if let Some((host, resources)) = self.close_offer(app, id) {
+            self.filter(app, host, resources, duration);
         }
     }
 
-    pub(super) fn accept(&mut self, app: ApplicationId, id: &OfferId, launches: Vec<Launch>) {
-        let mut offer = self.use_offer(app, id);
+    /// Keeps what fits within `resources` on a host from being offered to `app` for a while.
+    fn filter(
+        &mut self,
+        app: ApplicationId,
+        host: HostId,
+        resources: Resources,
+        duration: Duration,
+    ) {
+        self.app(app).declined.insert(host, resources);
+        self.timers.set(Timer::DeclineEnd(app, host), Some(self.now + duration));
+    }
+
+    /// The offers are used up whatever comes of it, and are void unless all are out and of one host.
+    pub(super) fn accept(
+        &mut self,
+        app: ApplicationId,
+        ids: &[OfferId],
+        launches: Vec<Launch>,
+        filter: Duration,
+    ) {
+        let closed = Vec::from_iter(ids.iter().map(|id| self.close_offer(app, id)));
+        let add = |sum: Option<(HostId, Resources)>, part: Option<(HostId, Resources)>| {
+            let ((host, sum), (other, part)) = sum.zip(part)?;
+            Some((host, sum.checked_add(&part).filter(|_| host == other)?))
+        };
+        let mut offer = closed.into_iter().reduce(add).flatten();
         for launch in launches {
             if self.find(app, launch.container()).is_some() {
                 self.launch(app, launch);
@@ -122,6 +151,9 @@ impl Engine {
             let (_, record) = self.open_record(app, Some(container), launch.profile().id(), size);
             (record.stage, record.lease) = (Stage::Granted, Some(lease));
             self.launch(app, launch);
+        }
+        if let Some((host, left)) = offer.filter(|_| !filter.is_zero()) {
+            self.filter(app, host, left, filter);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::ApplicationId;
+use crate::model::message::Offer;
 use crate::model::{HostId, Map, OfferId, OrderedSet, Resources, Time};
 
 /// An open offer claims nothing. Only its holder can start anything on that host, which is enough.
@@ -16,8 +17,18 @@ pub(super) struct Offers {
     pub(super) count: u64,
 }
 
+/// The offers of one host. What comes free while one is out is offered apart from it.
 pub(super) struct Open {
-    pub(super) id: OfferId,
     pub(super) holder: ApplicationId,
-    pub(super) resources: Resources,
+    pub(super) offers: Vec<Offer>,
+}
+
+impl Open {
+    /// What is `free` and in none of the offers.
+    pub(super) fn unoffered(&self, free: Resources) -> Resources {
+        self.offers
+            .iter()
+            .try_fold(free, |free, offer| free.checked_sub(offer.resources()))
+            .unwrap_or_default()
+    }
 }

@@ -7,7 +7,8 @@ use super::application::{Application, Phase, is_exit};
 use super::engine::{Engine, Timer, exit};
 use super::record::{ContainerRecord, ContainerStage as Stage};
 use crate::model::message::{
-    Batch, BatchOutcome, Event, FinalReport, ListId, Request, Session, TransportError, View,
+    Batch, BatchOutcome, Event, FinalReport, LaunchResult, ListId, Request, Session,
+    TransportError, View,
 };
 use crate::model::{Error, Exit, ExitCause};
 
@@ -43,8 +44,9 @@ impl Engine {
             (Request::Register(_), _) => self.register(app),
             (Request::Update(batch), _) => self.update(app, &batch),
             (Request::Create(order), View::Create) => self.create(app, order),
-            (Request::Accept { offer, launches }, View::Offer) => {
-                self.accept(app, &offer, launches)
+            (Request::Accept { offer, launches, mut more_offers, filter }, View::Offer) => {
+                more_offers.insert(0, offer);
+                self.accept(app, &more_offers, launches, filter)
             }
             (Request::Decline { offer, duration }, View::Offer) => {
                 self.decline(app, &offer, duration);
@@ -75,7 +77,10 @@ impl Engine {
         for serial in self.held(id, |record| names_all || record.attempt < attempt) {
             reply.extend(adoption(&self.containers[&serial], self.config.view));
         }
-        let mut session = Session::new(self.config.view).with_attempt(attempt);
+        let mut session = Session::new(self.config.view)
+            .with_attempt(attempt)
+            .with_shares(self.config.view == View::Create)
+            .with_combined_offers(self.config.view == View::Offer);
         session = self.config.session_expiry.into_iter().fold(session, Session::with_expiry);
         session = self.config.max_attempts.into_iter().fold(session, Session::with_max_attempts);
         reply.push(Event::Registered(session));
@@ -131,6 +136,19 @@ impl Engine {
     fn list(&mut self, app: ApplicationId, id: ListId) {
         let exits: Vec<_> = self.app(app).news.iter().filter(|it| is_exit(it)).cloned().collect();
         exits.into_iter().for_each(|exit| self.answer(app, exit));
+        // A pending worker has no timeout, so lost news of its start would otherwise hang it.
+        for serial in self
+            .held(app, |record| self.config.view == View::Create && record.stage == Stage::Running)
+        {
+            let record = &self.containers[&serial];
+            let started = Event::Launched(record.id.clone(), LaunchResult::Accepted);
+            record
+                .grant()
+                .map(Event::Granted)
+                .into_iter()
+                .chain([started])
+                .for_each(|event| self.answer(app, event));
+        }
         let told = self.held(app, |record| record.stage != Stage::Allocated);
         let containers = told.iter().map(|serial| self.containers[serial].id.clone()).collect();
         self.answer(app, Event::Listed(id, containers));

@@ -8,7 +8,7 @@ use super::conversation::Conversation;
 use crate::allocator::default::batches::Batches;
 use crate::allocator::default::books::{Books, Release};
 use crate::allocator::default::ledger::{ContainerKey, State};
-use crate::allocator::default::matching::{Matching, Wanted};
+use crate::allocator::default::matching::{Choice, Matching, Wanted};
 use crate::allocator::default::outbox::Outbox;
 use crate::allocator::default::profiles::ProfileKey;
 use crate::model::message::{BatchBody, StopReason};
@@ -142,13 +142,20 @@ fn launch_or_give_back(
         relax: demand.relax(),
     };
     let hosts = grants.iter().map(|grant| (grant.host, 0));
-    let taken = matching.choose(books, wanted, hosts, |books, index, level| {
+    let taken = matching.choose(books, wanted, hosts, |books, Choice { index, level, command }| {
         let key = grants[index].key;
         let unused = books.ledger()[key].state() == State::Granted;
         if unused {
             let worker = books.ids.issue();
-            books.use_grant(key, worker, level);
-            outbox.launch(key);
+            if let Some(command) = command {
+                books
+                    .use_grant_for(key, worker, level, command)
+                    .into_iter()
+                    .for_each(|key| outbox.launch(key));
+            } else {
+                books.use_grant(key, worker, level);
+                outbox.launch(key);
+            }
         }
         unused
     });
@@ -158,7 +165,9 @@ fn launch_or_give_back(
     for &Arrival { key, host, .. } in grants {
         let reason = match books.ledger()[key].state() {
             State::Granted if taken == wanted.count => StopReason::Surplus,
-            State::Granted if books.hosts.is_at_cap(host) => StopReason::AvoidedHost,
+            State::Granted if books.hosts.is_at_cap(host) || books.hosts.refuses(host, None) => {
+                StopReason::AvoidedHost
+            }
             State::Granted => StopReason::Misplaced,
             _ => continue,
         };

@@ -34,6 +34,9 @@ pub(in crate::allocator::default) trait Conversation {
     /// A profile's asks have been planned again.
     fn replanned(&mut self, _books: &mut Books, _profile: ProfileKey, _rose: bool) {}
 
+    /// A profile's pending workers may no longer be what is wanted, though its asks are the same.
+    fn reconsider(&mut self, _profile: ProfileKey) {}
+
     /// The set of avoided hosts has changed, and some host has left it if `lifted`.
     fn avoidance_changed(&mut self, _lifted: bool) {}
 

@@ -5,18 +5,19 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::Arc;
 use std::time::Duration;
 
+use super::avoid_list::AvoidList;
 use super::conversation::Conversation;
+use super::create_commands::{CommandCreates, describe};
 use crate::allocator::default::batches::Batches;
 use crate::allocator::default::books::Books;
 use crate::allocator::default::ledger::State;
 use crate::allocator::default::outbox::Outbox;
 use crate::allocator::default::pending::Order;
 use crate::allocator::default::profiles::ProfileKey;
-use crate::model::message::{Create, Request, StopReason};
-use crate::model::{HostId, HostName, Locality, Map, OrderedSet, Time, Timers, WorkerId};
+use crate::model::message::{Request, StopReason};
+use crate::model::{HostId, Locality, Map, Time, Timers, WorkerId, earliest};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// How many hosts a create names when it may land elsewhere, and when it may not.
@@ -29,10 +30,10 @@ pub(in crate::allocator::default) struct CreateView {
     dirty: Vec<ProfileKey>,
     /// Whether the avoided hosts have changed, which concerns every profile.
     all_dirty: bool,
-    /// The avoided hosts, as each create names them.
-    avoided: Arc<[HostName]>,
+    avoided: AvoidList,
     /// When each create of unknown fate goes again.
     retries: Timers<WorkerId>,
+    commands: CommandCreates,
 }
 
 impl Conversation for CreateView {
@@ -41,6 +42,12 @@ impl Conversation for CreateView {
     }
 
     fn replanned(&mut self, _: &mut Books, profile: ProfileKey, _rose: bool) {
+        self.dirty.push(profile);
+    }
+
+    fn reconsider(&mut self, profile: ProfileKey) {
+        // Those that were replaced may have had no use for the room.
+        self.avoided.allow(profile, 1);
         self.dirty.push(profile);
     }
 
@@ -55,13 +62,10 @@ impl Conversation for CreateView {
     fn seek_room(&mut self, books: &mut Books, batches: &mut Batches, outbox: &mut Outbox) {
         let mut profiles = mem::take(&mut self.dirty);
         profiles.extend(books.pending.take_dirty());
+        profiles.extend(self.commands.take_due(books.now()));
         if mem::take(&mut self.all_dirty) {
             profiles.extend(books.profiles.keys());
-            let mut names = Vec::from_iter(
-                books.hosts.avoided().iter().map(|&host| books.host_name(host).clone()),
-            );
-            names.sort();
-            self.avoided = names.into();
+            self.avoided.refresh(books);
         }
         profiles.sort_by_key(|&profile| books.profiles.rank(profile));
         profiles.dedup();
@@ -70,7 +74,8 @@ impl Conversation for CreateView {
         let room =
             Vec::from_iter(profiles.iter().map(|&profile| self.withdraw_unwanted(books, profile)));
         self.send_releases(books, batches, outbox);
-        for (profile, room) in profiles.into_iter().zip(room) {
+        for (profile, (for_commands, room)) in profiles.into_iter().zip(room) {
+            self.commands.create(books, profile, for_commands, &self.avoided, outbox);
             for (relax, count) in
                 Locality::ALL.into_iter().zip(room).filter(|(_, count)| *count > 0)
             {
@@ -89,7 +94,7 @@ impl Conversation for CreateView {
     }
 
     fn poll_timeout(&self) -> Option<Time> {
-        self.retries.next()
+        earliest([self.retries.next(), self.commands.poll_timeout()])
     }
 
     fn pending(&self, books: &Books, profile: Option<ProfileKey>) -> u64 {
@@ -99,35 +104,48 @@ impl Conversation for CreateView {
 }
 
 impl CreateView {
-    /// Deletes the pending workers that the table has no place for, and returns how many more it
-    /// has a place for at each relax limit.
-    fn withdraw_unwanted(&self, books: &mut Books, profile: ProfileKey) -> [u32; 3] {
-        let lanes = books.profiles.rows(profile);
+    /// Deletes the pending workers that the table has no place for, and returns how many it has
+    /// a place for: commands in all, and more workers at each relax limit.
+    fn withdraw_unwanted(&mut self, books: &mut Books, profile: ProfileKey) -> (u32, [u32; 3]) {
         let (mut room, mut window) = ([0; 3], books.config().max_pending_creates());
-        for (room, rows) in room.iter_mut().zip(lanes) {
+        for (room, rows) in room.iter_mut().zip(books.profiles.rows(profile)) {
             *room = rows.total().min(window);
             window -= *room;
         }
+        let for_commands = books.profiles.part_for_commands(profile, room.iter().sum());
+        let mut owed = for_commands;
+        for room in room.iter_mut().rev() {
+            (*room, owed) = (room.saturating_sub(owed), owed.saturating_sub(*room));
+        }
+        self.commands.withdraw_unwanted(books, profile, for_commands, &mut self.avoided);
+
+        let lanes = books.profiles.rows(profile);
         // Older workers, and those that the manager is not known to be stuck on, are kept first.
-        let mut pending = Vec::from_iter(books.pending.of(profile).values());
-        pending.sort_by_key(|worker| (worker.order.is_none(), worker.waiting.is_some()));
+        let mut pending = Vec::from_iter(
+            books.pending.of(profile).values().filter(|worker| !worker.is_for_command),
+        );
+        pending.sort_by_key(|worker| (worker.order.is_none(), worker.is_stuck));
         let (mut claims, mut unwanted) = (Map::<(Locality, HostId), u32>::default(), Vec::new());
         for worker in pending {
             let (lane, misplaced) = match &worker.order {
-                None => (room.iter().rposition(|room| *room > 0).unwrap_or(0), false),
-                Some(Order { create, first_choice, hosts_named }) => {
+                None => (
+                    room.iter().rposition(|room| *room > 0).unwrap_or(0),
+                    worker.stale_at.is_some_and(|at| at <= books.now()),
+                ),
+                Some(order @ Order { create, first_choice, hosts_named, .. }) => {
                     let (relax, rows) = (create.relax, &lanes[create.relax as usize]);
                     let strict = relax < Locality::Anywhere;
                     let has_new_choice = strict
                         && has_choice(books, profile, relax)
                         && *hosts_named != rows.hosts_named();
-                    let outdated = create.avoid != self.avoided || has_new_choice;
+                    let outdated = worker.is_stuck
+                        && (has_new_choice || self.avoided.outdates(books, profile, order, &[]));
                     let one_too_many = first_choice.filter(|_| strict).is_some_and(|host| {
                         let claims = claims.entry((relax, host)).or_default();
                         *claims += 1;
                         *claims > rows.on_host(host)
                     });
-                    (relax as usize, one_too_many || (worker.waiting.is_some() && outdated))
+                    (relax as usize, one_too_many || outdated)
                 }
             };
             match room[lane] {
@@ -137,7 +155,7 @@ impl CreateView {
             }
         }
         unwanted.into_iter().for_each(|(key, reason)| books.dismiss(key, reason));
-        room
+        (for_commands, room)
     }
 
     fn create_workers(
@@ -182,30 +200,11 @@ impl CreateView {
                 None => Vec::new(),
             };
             let (worker, key) = books.issue_container(profile);
-            let create = self.describe(books, worker, profile, &named, relax);
+            let (avoided, barred) = self.avoided.with(books, &[]);
+            let create = describe(books, worker, profile, &named, relax, avoided);
             outbox.request(Request::Create(create.clone()));
-            let order = Order { create, first_choice: named.first().copied(), hosts_named };
+            let order = Order { create, barred, first_choice: named.first().copied(), hosts_named };
             books.make_pending(key, worker, Some(order), Duration::MAX);
-        }
-    }
-
-    fn describe(
-        &self,
-        books: &Books,
-        worker: WorkerId,
-        profile: ProfileKey,
-        hosts: &[HostId],
-        relax: Locality,
-    ) -> Create {
-        let topology = books.profiles.topology();
-        let racks = OrderedSet::from_iter(hosts.iter().filter_map(|host| topology.rack_of(*host)));
-        Create {
-            worker,
-            profile: books.profiles.demand(profile).shared_profile().clone(),
-            hosts: hosts.iter().map(|host| topology.name(*host).clone()).collect(),
-            racks: racks.into_iter().filter_map(|rack| topology.rack_name(rack).cloned()).collect(),
-            relax,
-            avoid: self.avoided.clone(),
         }
     }
 }

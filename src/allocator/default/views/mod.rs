@@ -1,9 +1,12 @@
 //! The three ways to talk to a manager. This is the one place that chooses between them.
 
 mod ask;
+mod avoid_list;
 mod conversation;
 mod create;
+mod create_commands;
 mod offer;
+mod open_offer;
 
 use ask::AskView;
 pub(super) use conversation::Conversation;

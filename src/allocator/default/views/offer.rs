@@ -1,26 +1,25 @@
 //! The offer view: what to start on each offer, and when to want offers at all.
 //!
-//! Invariant: each offer is answered once, unless it is rescinded first. Offers are suppressed while
-//! nothing is wanted, and revived whenever one that was declined might now do.
+//! Invariant: each offer is answered once, unless it is rescinded first, and at once unless it is
+//! kept for a gang. Offers are suppressed while nothing is wanted, and revived whenever one that was
+//! declined might now do.
 
 use std::mem;
 use std::time::Duration;
 
 use super::conversation::Conversation;
+use super::open_offer::OpenOffer;
 use crate::allocator::default::batches::Batches;
-use crate::allocator::default::books::Books;
+use crate::allocator::default::books::{Books, Release};
 use crate::allocator::default::ledger::{ContainerKey, State};
-use crate::allocator::default::matching::{Matching, Wanted};
+use crate::allocator::default::matching::{Choice, Matching, Wanted};
 use crate::allocator::default::nodes;
 use crate::allocator::default::outbox::Outbox;
 use crate::allocator::default::profiles::ProfileKey;
-use crate::model::message::{Details, Offer, Request, StopReason};
-use crate::model::{
-    DeviceAddresses, Error, HostId, Locality, Map, OfferId, OrderedMap, Resources, Time, earliest,
-};
+use crate::model::message::{Offer, Request, StopReason};
+use crate::model::{Error, HostId, Locality, Map, OfferId, OrderedMap, RackName, Time, earliest};
 use crate::support::Recent;
 
-const MAX_WORKERS_PER_OFFER: u32 = 4096;
 /// How often to revive while short, in case a revive was lost.
 const REVIVE_AGAIN: Duration = Duration::from_secs(60);
 
@@ -33,22 +32,14 @@ pub(in crate::allocator::default) struct OfferView {
     short: OrderedMap<ProfileKey, Time>,
     /// How many hosts each profile's asks had ever named. It tells whether there are new ones.
     hosts_named: Map<ProfileKey, u64>,
+    /// Whether offers of one node may be accepted together.
+    combines: bool,
     suppressed: bool,
     /// Whether the manager may be keeping offers back because of a decline or a suppress.
     filtered: bool,
     revive_wanted: bool,
     revive_at: Option<Time>,
     next_relaxation: Option<Time>,
-}
-
-/// An offer while it is being shared out. Its resources and devices are those that are left.
-#[derive(Debug)]
-struct OpenOffer {
-    offer: Offer,
-    host: HostId,
-    workers: Vec<ContainerKey>,
-    /// Whether some profile could use an offer from this node.
-    of_interest: bool,
 }
 
 impl Conversation for OfferView {
@@ -96,6 +87,19 @@ impl Conversation for OfferView {
         }
     }
 
+    /// A worker on an offer that has not been accepted is not known to the manager.
+    fn send_releases(&mut self, books: &mut Books, _: &mut Batches, outbox: &mut Outbox) {
+        for Release { key, stop, .. } in books.take_releases() {
+            let history = books.history_mut(key);
+            if history.has_command && !history.launched {
+                books.close(key, Duration::MAX);
+            } else {
+                history.deleted = true;
+                outbox.request(Request::Delete(stop));
+            }
+        }
+    }
+
     fn poll_timeout(&self) -> Option<Time> {
         earliest([self.revive_at, self.next_relaxation])
     }
@@ -119,24 +123,34 @@ impl OfferView {
         offer.id.check()?;
         offer.resources.check()?;
         offer.node().iter().try_for_each(|node| node.check())?;
+        offer.rack().map_or(Ok(()), RackName::check)?;
         let host = nodes::meet_live_host(books, &offer.host)?;
+        if let Some(rack) = offer.rack() {
+            books.profiles.set_rack(&offer.host, Some(rack))?;
+        }
         if self.is_new(&offer.id) {
-            self.unanswered.push(OpenOffer {
-                offer,
-                host,
-                workers: Vec::new(),
-                of_interest: false,
-            });
+            self.unanswered.push(OpenOffer::new(offer, host));
         }
         Ok(())
     }
 
-    pub(in crate::allocator::default) fn rescinded(&mut self, id: &OfferId) -> Result<(), Error> {
+    pub(in crate::allocator::default) fn rescinded(
+        &mut self,
+        books: &mut Books,
+        id: &OfferId,
+    ) -> Result<(), Error> {
         id.check()?;
-        if !self.is_new(id) {
-            self.unanswered.retain(|open| open.offer.id != *id);
+        if !self.is_new(id)
+            && let Some(at) = self.unanswered.iter().position(|open| open.has(id))
+        {
+            let parts = self.unanswered.remove(at).take_apart(books);
+            self.unanswered.extend(parts.into_iter().filter(|part| !part.has(id)));
         }
         Ok(())
+    }
+
+    pub(in crate::allocator::default) fn set_combines(&mut self, combines: bool) {
+        self.combines = combines;
     }
 
     /// An earlier incarnation may have declined or suppressed offers.
@@ -153,27 +167,55 @@ impl OfferView {
         if self.unanswered.is_empty() {
             return;
         }
-        let mut offers = mem::take(&mut self.unanswered);
+        let mut offers = self.gather(books);
         let mut profiles = Vec::from_iter(self.short.keys().copied());
         profiles.sort_by_key(|&profile| books.profiles.rank(profile));
         for profile in profiles {
-            self.fill(books, profile, &mut offers, matching);
+            // An offer that a command passes over is out of the running, so another may get its turn.
+            let mut steered_off = None;
+            while steered_off.replace(books.hosts.steered_off()) != Some(books.hosts.steered_off())
+            {
+                self.fill(books, profile, &mut offers, matching);
+            }
         }
         stretch_elastic_workers(books, &offers);
 
         let short = self.is_short(books);
-        for OpenOffer { offer, host, workers, of_interest } in offers {
-            let launches = Vec::from_iter(workers.into_iter().filter_map(|key| books.launch(key)));
+        for open in offers {
+            if open.is_kept_for_a_gang(books) {
+                self.unanswered.push(open);
+                continue;
+            }
+            let soon = short && open.is_of_interest() && !books.hosts.is_at_cap(open.host());
+            let (ids, launches) = open.close(books);
+            let config = books.config();
+            let mut ids = ids.into_iter();
             if launches.is_empty() {
-                let (soon, config) =
-                    (short && of_interest && !books.hosts.is_at_cap(host), books.config());
                 let duration = if soon { config.short_decline() } else { config.long_decline() };
                 self.filtered = true;
-                outbox.request(Request::decline(offer.id, duration));
-            } else {
-                outbox.request(Request::accept(offer.id, launches));
+                ids.for_each(|id| outbox.request(Request::decline(id, duration)));
+            } else if let Some(first) = ids.next() {
+                self.filtered |= !short;
+                let filter = if short { Duration::ZERO } else { config.long_decline() };
+                outbox.request(Request::accept_all(first, ids.collect(), launches, filter));
             }
         }
+    }
+
+    /// The offers to share out, with those of one node added up if the manager allows that.
+    fn gather(&mut self, books: &mut Books) -> Vec<OpenOffer> {
+        let (mut offers, mut by_node) = (Vec::<OpenOffer>::new(), Map::default());
+        for open in mem::take(&mut self.unanswered) {
+            for open in
+                if open.has_lost_a_worker(books) { open.take_apart(books) } else { vec![open] }
+            {
+                match self.combines.then(|| *by_node.entry(open.node()).or_insert(offers.len())) {
+                    Some(at) if at < offers.len() => offers[at].add(open),
+                    _ => offers.push(open),
+                }
+            }
+        }
+        offers
     }
 
     /// Starts workers of one profile: on the preferred hosts, and then as far away as the wait allows.
@@ -195,7 +237,7 @@ impl OfferView {
             // One for each worker that would fit: its offer, and that offer's host.
             let mut places = Vec::new();
             for (index, open) in offers.iter_mut().enumerate() {
-                let host = (open.host, served.get(&open.host).copied().unwrap_or(0));
+                let host = (open.host(), served.get(&open.host()).copied().unwrap_or(0));
                 places.extend(std::iter::repeat_n(
                     (index, host),
                     open.room_for(books, profile).min(count) as usize,
@@ -206,12 +248,12 @@ impl OfferView {
                 books,
                 Wanted { profile, count, relax },
                 hosts,
-                |books, place, level| {
-                    let open = &mut offers[places[place].0];
+                |books, Choice { index, level, command }| {
+                    let open = &mut offers[places[index].0];
                     let fits = open.room_for(books, profile) > 0;
                     if fits {
-                        *served.entry(open.host).or_default() += 1;
-                        open.start_worker(books, profile, level);
+                        *served.entry(open.host()).or_default() += 1;
+                        open.start_worker(books, profile, level, command);
                     }
                     fits
                 },
@@ -226,46 +268,14 @@ impl OfferView {
     }
 }
 
-impl OpenOffer {
-    /// How many more workers of a profile it can take.
-    fn room_for(&mut self, books: &Books, key: ProfileKey) -> u32 {
-        let (profile, offer) = (books.profiles.demand(key).profile(), &self.offer);
-        let labelled = match profile.label() {
-            None => true,
-            Some("") => offer.labels().is_empty(),
-            Some(label) => offer.labels().iter().any(|own| own == label),
-        };
-        if !labelled || books.hosts.refuses(self.host, offer.node()) {
-            return 0;
-        }
-        self.of_interest = true;
-        let most = match profile.elastic_cores() {
-            true => u32::from(self.workers.iter().all(|&worker| books.profile_of(worker) != key)),
-            false => u32::MAX,
-        };
-        let most = most.min(MAX_WORKERS_PER_OFFER - self.workers.len() as u32);
-        books.profiles[key].size.times_within(&offer.resources).min(most.into()) as u32
-    }
-
-    fn start_worker(&mut self, books: &mut Books, profile: ProfileKey, level: Locality) {
-        let (size, offer) = (&books.profiles[profile].size, &mut self.offer);
-        offer.resources = offer.resources.checked_sub(size).unwrap_or_default();
-        let details =
-            Details::of(offer.node().cloned(), take_devices(&mut offer.extras.devices, size));
-        let (worker, key) = books.issue_container(profile);
-        books.place(key, Some(self.host), None, details);
-        books.use_grant(key, worker, level);
-        self.workers.push(key);
-    }
-}
-
 /// Gives elastic workers the cores that are left in their offers, sharing the cap evenly.
 fn stretch_elastic_workers(books: &mut Books, offers: &[OpenOffer]) {
-    let elastic = |key: &&ContainerKey| {
-        books.profiles.demand(books.profile_of(**key)).profile().elastic_cores()
+    let elastic = |key: &ContainerKey| {
+        books.profiles.demand(books.profile_of(*key)).profile().elastic_cores()
     };
     let with_spare_cores = |open: &OpenOffer| {
-        Some((open.offer.resources.millicores(), *open.workers.iter().find(elastic)?))
+        let launched = |key: &ContainerKey| !books.is_reserved(*key);
+        Some((open.spare_millicores(), open.workers().filter(launched).find(elastic)?))
     };
     let mut workers = Vec::from_iter(offers.iter().filter_map(with_spare_cores));
     workers.sort_unstable();
@@ -285,34 +295,19 @@ fn room_under_cap(books: &Books, profile: ProfileKey) -> u32 {
     room.and_then(|room| room.try_into().ok()).unwrap_or(u32::MAX)
 }
 
-/// Takes from `offered` the addresses that a container of `size` needs.
-fn take_devices(offered: &mut [DeviceAddresses], size: &Resources) -> Vec<DeviceAddresses> {
-    let mut taken: Vec<DeviceAddresses> = Vec::new();
-    for devices in offered {
-        let same_kind = taken.iter().filter(|own| own.name() == devices.name());
-        let have: usize = same_kind.map(|own| own.addresses().len()).sum();
-        let count =
-            (size.named(devices.name()) - have as u64).min(devices.addresses().len() as u64);
-        let (own, rest) = devices.addresses().split_at(count as usize);
-        taken.extend((count > 0).then(|| DeviceAddresses::new(devices.name(), own)));
-        *devices = DeviceAddresses::new(devices.name(), rest);
-    }
-    taken
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::allocator::Policies;
     use crate::allocator::default::books::tests::wanting;
-    use crate::model::Bytes;
+    use crate::model::{Bytes, Resources};
 
     #[test]
     fn a_repeated_offer_is_answered_once_and_a_rescinded_one_never() {
         let ((mut books, profile), mut view, mut outbox) =
             (wanting(9), OfferView::default(), Outbox::default());
         view.replanned(&mut books, profile, true);
-        view.rescinded(&"void".into()).unwrap();
+        view.rescinded(&mut books, &"void".into()).unwrap();
         for id in ["one", "one", "void"] {
             let size = Resources::new().with_cores(2).with_memory(Bytes::gib(8));
             view.offered(&mut books, Offer::new(id, "a", size)).unwrap();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::model::Error;
+use super::Error;
 
 const MAX_DENOMINATOR: u32 = 1_000_000;
 
@@ -101,4 +101,4 @@ impl fmt::Debug for Share {
     }
 }
 
-crate::model::stored::as_text!(Share, |text| text.parse::<Share>());
+super::stored::as_text!(Share, |text| text.parse::<Share>());
