@@ -4,55 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use wharfinger::message::{Ask, Batch, BatchItem, Location};
-use wharfinger::{Locality, Profile, ProfileId};
+use wharfinger::{Locality, Profile};
 
 use super::racks::Racks;
+use super::rows::{Key, cancellation, key, request_id};
 use crate::proto;
 use crate::sizes::Sizes;
 
 const ANYWHERE: &str = "*";
-
-/// A request id is the profile, then two bits for how far its rows relax. A later attempt can so
-/// tell the profile of a container that it inherits.
-const RELAX_BITS: u32 = 2;
-
-/// Stands for the profile of a container that this crate did not ask for.
-const FOREIGN: ProfileId = ProfileId::new(u32::MAX);
-
-pub(super) fn profile_of(request_id: i64) -> ProfileId {
-    u32::try_from(request_id >> RELAX_BITS).map_or(FOREIGN, ProfileId::new)
-}
-
-fn request_id(profile: ProfileId, relax: Locality) -> i64 {
-    let relax = match relax {
-        Locality::Host => 0,
-        Locality::Rack => 1,
-        _ => 2,
-    };
-    i64::from(profile.get()) << RELAX_BITS | relax
-}
-
-pub(super) fn stops_at_rack(row: &proto::ResourceRequest) -> bool {
-    let id = row.allocation_request_id;
-    id == request_id(profile_of(id), Locality::Rack)
-}
-
-/// A row's request id and place.
-pub(super) type Key = (i64, String);
-
-pub(super) fn key(row: &proto::ResourceRequest) -> Key {
-    (row.allocation_request_id, row.resource_name.clone())
-}
-
-/// A row that asks for nothing, under an id that no ask uses, with the size and label of `row`.
-/// The manager checks it like any other.
-pub(super) fn probe(row: &proto::ResourceRequest) -> proto::ResourceRequest {
-    proto::ResourceRequest {
-        containers: 0,
-        allocation_request_id: row.allocation_request_id | ((1 << RELAX_BITS) - 1),
-        ..row.clone()
-    }
-}
 
 /// The part of a batch that cannot be sent, and why.
 pub(super) type Rejection = (BatchItem, String);
@@ -180,14 +139,4 @@ fn row(ask: &Ask, profile: &Profile) -> Option<proto::ResourceRequest> {
         node_label: profile.label().filter(|_| name == ANYWHERE).map(String::from),
         allocation_request_id: request_id(profile.id(), ask.relax()),
     })
-}
-
-/// YARN checks the size and label of an empty row too, so a cancellation has neither.
-pub(super) fn cancellation(row: &proto::ResourceRequest) -> proto::ResourceRequest {
-    proto::ResourceRequest {
-        containers: 0,
-        capability: proto::Resource::default(),
-        node_label: None,
-        ..row.clone()
-    }
 }

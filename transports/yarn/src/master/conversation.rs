@@ -11,10 +11,11 @@ use wharfinger::message::{
     NodeUpdate, Registration, Request, Session, TransportError,
 };
 
-use super::asks::{self, Rejection, Told};
+use super::asks::{Rejection, Told};
 use super::news;
 use super::nodes::Nodes;
 use super::roll_call::RollCall;
+use super::rows;
 use crate::config::YarnConfig;
 use crate::error::{Error, Result};
 use crate::ipc::{Channel, Identity};
@@ -254,11 +255,11 @@ impl Conversation {
         let mut rows: Vec<_> = request.asks.iter().filter(|row| row.containers > 0).collect();
         rows.sort_by_key(|row| row.node_label.is_none());
         for row in rows {
-            let profile = asks::profile_of(row.allocation_request_id);
+            let profile = rows::profile_of(row.allocation_request_id);
             if !tried.insert(profile) {
                 continue;
             }
-            let probe = proto::AllocateRequest { asks: vec![asks::probe(row)], ..heartbeat(batch) };
+            let probe = proto::AllocateRequest { asks: vec![rows::probe(row)], ..heartbeat(batch) };
             match self.allocate(None, &probe, sizes) {
                 Err(error) if is_rejection(&error) => {
                     return Ok(Some((BatchItem::Profile(profile), error.to_string())));

@@ -7,6 +7,7 @@ mod news;
 mod nodes;
 mod racks;
 mod roll_call;
+mod rows;
 #[cfg(test)]
 mod tests;
 

@@ -6,7 +6,7 @@ use prost::Message;
 use wharfinger::message::{Grant, NodeState, NodeUpdate, Preemption, Secret};
 use wharfinger::{Exit, ExitCause};
 
-use super::asks::profile_of;
+use super::rows::profile_of;
 use crate::proto;
 use crate::sizes::Sizes;
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use wharfinger::message::NodeUpdate;
 
-use super::asks::{Key, cancellation, key, stops_at_rack};
+use super::rows::{Key, cancellation, key, stops_at_rack};
 use crate::proto::ResourceRequest;
 
 /// Well above the time that a manager takes to serve a host that has room.

@@ -13,7 +13,7 @@ use wharfinger::{Bytes, ExitCause, Locality, Profile, ProfileId, Resources};
 
 use super::conversation::Conversation;
 use super::nodes::{self, Nodes};
-use super::{asks, news, racks};
+use super::{asks, news, racks, rows};
 use crate::config::YarnConfig;
 use crate::credentials::Credentials;
 use crate::ipc::stub::{Step, Stub};
@@ -424,7 +424,7 @@ fn a_damaged_heartbeat_that_still_decodes_gives_sound_events() {
         for container in response.allocated.iter().chain(&response.inherited) {
             let grant = news::grant(container, &sizes);
             prop_assert_eq!(proto::ContainerId::from_core(grant.container()), Some(container.id));
-            prop_assert_eq!(grant.profile(), asks::profile_of(container.allocation_request_id));
+            prop_assert_eq!(grant.profile(), rows::profile_of(container.allocation_request_id));
         }
         for status in &response.completed {
             prop_assert_eq!(news::exit(status).cause() == ExitCause::Succeeded, status.exit_status == 0);
