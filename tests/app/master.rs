@@ -350,6 +350,30 @@ fn staging_is_cleaned_only_after_a_confirmed_finish_or_the_last_attempt() {
 }
 
 #[test]
+fn no_attempt_is_the_last_where_some_do_not_count() {
+    let script = |attempt, max_attempts| {
+        let mut script = Script::new(MasterConfig::new(), 1);
+        script.session = Session::new(View::Ask)
+            .with_attempt(attempt)
+            .with_max_attempts(max_attempts)
+            .with_counts_every_attempt(false);
+        script.step();
+        script
+    };
+    for (attempt, max_attempts, finishes) in [(1, 1, 1), (2, 2, 0), (3, 2, 0)] {
+        let mut preempted = script(attempt, max_attempts);
+        preempted.event(Event::ShutDown(String::new()));
+        assert_eq!(preempted.master.phase(), Phase::Disconnected);
+        assert!(!preempted.master.is_last_attempt() && !preempted.master.should_clean_staging());
+
+        let mut broken = script(attempt, max_attempts);
+        broken.event(Event::Failed(TransportError::fatal("bad token")));
+        assert_eq!(broken.finishes().len(), finishes);
+        assert_eq!(broken.master.should_clean_staging(), finishes == 1);
+    }
+}
+
+#[test]
 fn a_setting_out_of_range_is_named() {
     let refusal = |config| ApplicationMaster::new(config, DefaultAllocator::default()).unwrap_err();
     assert!(refusal(MasterConfig::new().with_heartbeat(secs(0))).to_string().contains("heartbeat"));

@@ -194,9 +194,10 @@ impl ApplicationMaster {
         self.ending.as_ref().filter(|_| self.is_over()).map(|ending| &ending.report)
     }
 
-    /// Whether it is known that no attempt will follow this one.
+    /// Whether it is known that no attempt will follow this one. It never is under a manager that
+    /// does not [count every attempt](Session::with_counts_every_attempt).
     pub fn is_last_attempt(&self) -> bool {
-        self.attempts_left() == Some(0)
+        self.attempts_left() == Some(0) && self.session().is_none_or(Session::counts_every_attempt)
     }
 
     /// Whether the host should now delete the staging area: the attempt is over, no later one
@@ -216,11 +217,13 @@ impl ApplicationMaster {
         self.start_up = StartUp::new(&self.config);
     }
 
+    /// The most attempts that can follow if this one fails by its own fault.
     fn attempts_left(&self) -> Option<u32> {
         let session = self.session();
         let limits = [self.config.max_attempts, session.and_then(Session::max_attempts)];
         let most = limits.into_iter().flatten().min()?;
-        Some(most.saturating_sub(session.map_or(1, Session::attempt)))
+        let counted = session.filter(|session| session.counts_every_attempt());
+        Some(most.saturating_sub(counted.map_or(1, Session::attempt)))
     }
 
     fn stage(&self) -> Option<Stage> {

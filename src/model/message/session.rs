@@ -63,12 +63,13 @@ pub struct Session {
     expiry: Option<Duration>,
     attempt: u32,
     max_attempts: Option<u32>,
+    counts_every_attempt: bool,
 }
 
 impl Session {
     /// The first attempt's session with a manager of this `view`.
     pub fn new(view: View) -> Self {
-        Self { view, expiry: None, attempt: 1, max_attempts: None }
+        Self { view, expiry: None, attempt: 1, max_attempts: None, counts_every_attempt: true }
     }
 
     /// Says after how much silence the manager gives the application up.
@@ -89,6 +90,13 @@ impl Session {
         Self { max_attempts: Some(max_attempts), ..self }
     }
 
+    /// Says whether every attempt counts towards the limit. Default: it does. YARN does not count
+    /// one that was preempted or lost its node, so there another may follow any attempt.
+    #[must_use]
+    pub fn with_counts_every_attempt(self, counts_every_attempt: bool) -> Self {
+        Self { counts_every_attempt, ..self }
+    }
+
     /// How the manager hands out containers.
     pub fn view(&self) -> View {
         self.view
@@ -107,6 +115,11 @@ impl Session {
     /// How many attempts the manager will make, if it is known.
     pub fn max_attempts(&self) -> Option<u32> {
         self.max_attempts
+    }
+
+    /// Whether every attempt counts towards the limit.
+    pub fn counts_every_attempt(&self) -> bool {
+        self.counts_every_attempt
     }
 }
 
