@@ -5,24 +5,30 @@
 //! cargo run -p wharfinger-yarn --example yarn_commands -- --staging /nfs/staging -n 8 -- hostname
 //! ```
 //!
+//! With `--features hdfs` the staging may be an `hdfs:` URI. A cluster with Kerberos also needs
+//! `--features kerberos`, and `kinit` first.
+//!
 //! This one binary is both the client and the master that YARN starts for it.
 
 #[path = "../../../examples/commands/run.rs"]
 mod run;
 
-use std::env;
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
+use std::{env, io};
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use tracing::Level;
 use wharfinger::app::{ApplicationConfig, MonitorConfig, Submission};
 use wharfinger::launch::{LaunchFile, LaunchSpec};
 use wharfinger::message::{FinalReport, FinalStatus};
 use wharfinger::task::{ScalingConfig, TaskConfig};
 use wharfinger::{Bytes, HostName, Locality, Profile, Resources};
+#[cfg(feature = "hdfs")]
+use wharfinger_yarn::HdfsDirectory;
 use wharfinger_yarn::{
     ApplicationId, Client, Credentials, SharedDirectory, Staging, YarnConfig, YarnTransport,
 };
@@ -60,9 +66,9 @@ struct Options {
     /// The queue
     #[arg(long, default_value = "default")]
     queue: String,
-    /// A directory that this machine and every node can read
+    /// A directory that this machine and every node can read, or an hdfs: URI
     #[arg(long)]
-    staging: PathBuf,
+    staging: String,
     /// Run the master in this process, and not in a container
     #[arg(long)]
     unmanaged: bool,
@@ -71,7 +77,7 @@ struct Options {
     detach: bool,
     /// The staging directory made absolute. Only the master is given it.
     #[arg(long, hide = true)]
-    master: Option<PathBuf>,
+    master: Option<String>,
     /// The command and its arguments
     #[arg(last = true, required = true)]
     command: Vec<String>,
@@ -82,11 +88,68 @@ fn named_count(text: &str) -> Result<(String, u64)> {
     Ok((name.into(), count.parse()?))
 }
 
+/// Where the files are staged.
+#[derive(Clone)]
+enum Store {
+    Shared(SharedDirectory),
+    #[cfg(feature = "hdfs")]
+    Hdfs(Box<HdfsDirectory>),
+}
+
+impl Store {
+    #[cfg_attr(not(feature = "hdfs"), expect(unused_variables))]
+    fn open(place: &str, config: &YarnConfig) -> Result<Self> {
+        #[cfg(feature = "hdfs")]
+        if is_on_hdfs(place) {
+            let hdfs =
+                HdfsDirectory::new(config, place)?.with_credentials(Credentials::from_env()?);
+            return Ok(Self::Hdfs(Box::new(hdfs)));
+        }
+        anyhow::ensure!(!is_on_hdfs(place), "staging on HDFS needs `--features hdfs`");
+        Ok(Self::Shared(SharedDirectory::new(place)))
+    }
+
+    fn serve(self, client: Client) -> Client {
+        match self {
+            Self::Shared(staging) => client.with_staging(staging),
+            #[cfg(feature = "hdfs")]
+            Self::Hdfs(staging) => client.with_staging(*staging),
+        }
+    }
+
+    /// A file that every attempt of the master can write. There is none on HDFS, or for a master
+    /// that runs as its node's user, and a later attempt then runs every copy again.
+    fn state_file(&self, id: ApplicationId) -> Option<PathBuf> {
+        match self {
+            Self::Shared(staging) => {
+                let directory = staging.directory(id);
+                tempfile::tempfile_in(&directory).is_ok().then(|| directory.join("state.json"))
+            }
+            #[cfg(feature = "hdfs")]
+            Self::Hdfs(_) => None,
+        }
+    }
+
+    fn clean(self, id: ApplicationId) -> io::Result<()> {
+        match self {
+            Self::Shared(mut staging) => staging.clean(id),
+            #[cfg(feature = "hdfs")]
+            Self::Hdfs(mut staging) => staging.clean(id),
+        }
+    }
+}
+
+fn is_on_hdfs(place: &str) -> bool {
+    place.starts_with("hdfs:")
+}
+
 fn main() -> Result<ExitCode> {
+    tracing_subscriber::fmt().with_max_level(Level::WARN).with_writer(io::stderr).init();
     let (options, config) = (Options::parse(), YarnConfig::from_env()?);
     let result = match &options.master {
         Some(staging) => {
-            master(&options, YarnTransport::managed(config)?, SharedDirectory::new(staging))?
+            let store = Store::open(staging, &config)?;
+            master(&options, YarnTransport::managed(config)?, store)?
         }
         None => match client(&options, config)? {
             Some(result) => result,
@@ -103,10 +166,12 @@ fn main() -> Result<ExitCode> {
 
 /// Submits the application and, unless it is to detach, returns the manager's verdict.
 fn client(options: &Options, config: YarnConfig) -> Result<Option<FinalReport>> {
-    let staging = SharedDirectory::new(&options.staging);
-    let mut client = Client::new(config.clone())
-        .with_staging(staging.clone())
-        .with_credentials(Credentials::from_env()?);
+    let store = Store::open(&options.staging, &config)?;
+    let connect = || {
+        let client = Client::new(config.clone()).with_credentials(Credentials::from_env()?);
+        anyhow::Ok(store.clone().serve(client))
+    };
+    let mut client = connect()?;
     let submission = submission(options)?;
     let (id, unmanaged) = if options.unmanaged {
         let yarn = client.start_unmanaged(&submission, Duration::from_secs(600))?;
@@ -114,13 +179,13 @@ fn client(options: &Options, config: YarnConfig) -> Result<Option<FinalReport>> 
     } else {
         (client.submit(&submission)?, None)
     };
-    kill_on_interrupt(Client::new(config), id)?;
+    kill_on_interrupt(connect()?.with_keep_staging(true), id)?;
     println!("{id}");
     if options.detach {
         return Ok(None);
     }
     if let Some(yarn) = unmanaged {
-        master(options, yarn, staging)?;
+        master(options, yarn, store)?;
     }
     Ok(Some(client.follow(id, MonitorConfig::new(), |report| {
         eprintln!("{id}: {}", report.status().state())
@@ -141,11 +206,15 @@ fn submission(options: &Options) -> Result<Submission> {
     let submission = if options.unmanaged {
         Submission::unmanaged(name)
     } else {
+        let staging = match is_on_hdfs(&options.staging) {
+            true => options.staging.clone(),
+            false => text(path::absolute(&options.staging)?)?,
+        };
         let spec = LaunchSpec::new("./yarn_commands")
             .with_file(
                 LaunchFile::new("").with_uri(text(env::current_exe()?)?).with_link("yarn_commands"),
             )
-            .with_args(["--master".into(), text(path::absolute(&options.staging)?)?])
+            .with_args(["--master".into(), staging])
             .with_args(env::args().skip(1));
         Submission::new(
             name,
@@ -170,11 +239,7 @@ fn worker(options: &Options) -> Profile {
     .with_launch(LaunchSpec::default().with_args(&options.command))
 }
 
-fn master(
-    options: &Options,
-    yarn: YarnTransport,
-    mut staging: SharedDirectory,
-) -> Result<FinalReport> {
+fn master(options: &Options, yarn: YarnTransport, store: Store) -> Result<FinalReport> {
     let (id, worker) = (yarn.application(), worker(options));
     let mut hosts = options.hosts.iter().map(HostName::from).cycle();
     let commands = (0..options.copies).map(|copy| run::Command {
@@ -190,7 +255,7 @@ fn master(
             .with_workers(worker, scaling)
             .with_tasks(TaskConfig::default().with_max_attempts(options.attempts)),
         // With it, the next attempt knows which copy runs in each container that it adopts.
-        state_file: (!options.unmanaged).then(|| staging.directory(id).join("state.json")),
+        state_file: store.state_file(id).filter(|_| !options.unmanaged),
     };
 
     let mut clean = false;
@@ -199,8 +264,8 @@ fn master(
         clean = update.app.master().should_clean_staging();
     })?;
     // The client may be long gone.
-    if clean {
-        staging.clean(id)?;
+    if clean && let Err(error) = store.clean(id) {
+        eprintln!("the staged files are left to the client: {error}");
     }
     Ok(result)
 }

@@ -16,6 +16,9 @@ const FORMAT_PROTOBUF: u8 = 1;
 /// The kind of the token with which a master speaks to the resource manager.
 pub(crate) const MANAGER_TOKEN: &str = "YARN_AM_RM_TOKEN";
 
+/// How the aliases of a master's TLS key, its trust store and their passwords begin.
+const MASTER_SECRETS: &str = "yarn.application.am.";
+
 /// Tokens and secret keys, as Hadoop's `dtutil` and `fetchdt` write them.
 ///
 /// What is given to a submission reaches the master and, from there, its workers. The contents
@@ -42,10 +45,25 @@ impl Credentials {
         Self::default()
     }
 
-    /// Reads the file that `HADOOP_TOKEN_FILE_LOCATION` names, as it does in every container.
-    /// Empty if the variable is not set.
+    /// Reads the files that `HADOOP_TOKEN_FILE_LOCATION` names, as it does in every container.
+    /// They are separated by commas, and a later one's entry replaces an earlier one's. Empty if
+    /// the variable is not set.
     pub fn from_env() -> Result<Self> {
-        env::var_os("HADOOP_TOKEN_FILE_LOCATION").map_or_else(|| Ok(Self::new()), Self::from_file)
+        match env::var("HADOOP_TOKEN_FILE_LOCATION") {
+            Ok(list) => Self::from_files(&list),
+            Err(env::VarError::NotUnicode(path)) => Self::from_file(path),
+            Err(env::VarError::NotPresent) => Ok(Self::new()),
+        }
+    }
+
+    fn from_files(list: &str) -> Result<Self> {
+        let mut all = Self::new();
+        for path in list.split(',').map(str::trim).filter(|path| !path.is_empty()) {
+            let Self { tokens, secrets } = Self::from_file(path)?;
+            all.tokens.extend(tokens);
+            all.secrets.extend(secrets);
+        }
+        Ok(all)
     }
 
     /// Reads a token file.
@@ -106,15 +124,25 @@ impl Credentials {
         self.secrets.remove(alias)
     }
 
-    /// A token's alias and service vary, so the kind is the only way to find it.
-    pub(crate) fn manager_token(&self) -> Option<&Token> {
-        self.tokens.values().find(|token| token.kind == MANAGER_TOKEN)
+    /// A token's alias varies, so the kind is the way to find it.
+    pub(crate) fn tokens_of(&self, kind: &'static str) -> impl Iterator<Item = &Token> {
+        self.tokens.values().filter(move |token| token.kind == kind)
     }
 
-    /// What goes into a launch: everything but the manager's token, or nothing if that is all.
+    pub(crate) fn add_token(&mut self, token: Token) {
+        self.tokens.insert(token.service.clone(), token);
+    }
+
+    pub(crate) fn without_secrets(&self) -> Self {
+        Self { tokens: self.tokens.clone(), secrets: BTreeMap::new() }
+    }
+
+    /// What goes into a launch: everything but what the manager gave to one master, or nothing if
+    /// that is all.
     pub(crate) fn for_launch(&self) -> Option<Vec<u8>> {
         let mut shared = self.clone();
         shared.tokens.retain(|_, token| token.kind != MANAGER_TOKEN);
+        shared.secrets.retain(|alias, _| !alias.starts_with(MASTER_SECRETS));
         (shared != Self::new()).then(|| shared.to_bytes())
     }
 }
@@ -238,13 +266,30 @@ mod tests {
     }
 
     #[test]
-    fn a_launch_gets_everything_but_the_managers_token() {
+    fn a_launch_gets_everything_but_the_masters_own_token_and_tls_key() {
         let with_manager = |mut credentials: Credentials| {
             credentials.tokens.insert(String::new(), token(MANAGER_TOKEN));
-            credentials
+            ["keystore", "keystore.password", "truststore", "truststore.password"]
+                .map(|name| format!("yarn.application.am.{name}"))
+                .into_iter()
+                .fold(credentials, |all, alias| all.with_secret(alias, "key"))
         };
         assert_eq!(with_manager(sample()).for_launch(), Some(sample().to_bytes()));
         assert_eq!(with_manager(Credentials::new()).for_launch(), None);
+    }
+
+    #[test]
+    fn a_list_of_files_is_read_in_order() {
+        let directory = tempfile::tempdir().unwrap();
+        let [first, second, absent] = ["first", "second", "absent"]
+            .map(|name| format!("{}/{name}", directory.path().display()));
+        fs::write(&first, WRITABLE).unwrap();
+        fs::write(&second, Credentials::new().with_secret("long", "later").to_bytes()).unwrap();
+        let both = Credentials::from_files(&format!("{first}, {second},")).unwrap();
+        assert_eq!(both, sample().with_secret("long", "later"));
+        assert_eq!(Credentials::from_files("").unwrap(), Credentials::new());
+        let error = Credentials::from_files(&format!("{first},{absent}")).unwrap_err();
+        assert!(error.to_string().starts_with(&absent), "{error}");
     }
 
     #[test]

@@ -19,9 +19,14 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
 
-    /// The cluster needs something that this crate does not implement, such as Kerberos.
+    /// The cluster needs something that this crate does not implement, or was built without.
     #[error("{0} is not supported by wharfinger-yarn")]
     Unsupported(String),
+
+    /// There is no valid Kerberos ticket, a server is not who it must be, or it offers less
+    /// protection than the configuration asks for.
+    #[error("{0}")]
+    Security(String),
 
     /// A daemon could not be reached, so the call had no effect.
     #[error("cannot reach {address}: {cause}")]
@@ -96,6 +101,11 @@ impl Error {
 
     pub(crate) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::File { path: path.to_owned(), cause }
+    }
+
+    /// A staging of this crate's passes its errors through the trait's `io::Error`.
+    pub(crate) fn from_staging(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Io)
     }
 
     pub(crate) fn for_core(&self) -> TransportError {

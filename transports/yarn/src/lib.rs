@@ -7,29 +7,41 @@
 //!   and [`NodeManager`](wharfinger::transport::NodeManager).
 //! - [`Container`] and [`Credentials`] are what a process in a container is given.
 //!
-//! Kerberos and wire privacy are not supported. `docs/yarn.md` in the repository is the manual.
+//! | Feature | Adds |
+//! |---|---|
+//! | `kerberos` | Logging in with the user's ticket. A master does not need it. |
+//! | `hdfs` | `HdfsDirectory`, which stages files on HDFS. |
+//!
+//! `docs/yarn.md` in the repository is the manual.
 
 mod client;
 mod config;
 mod container;
 mod credentials;
+mod delegation;
 mod error;
+mod hdfs;
 mod ids;
 mod ipc;
 mod launch;
+mod manager;
 mod master;
 mod proto;
 mod sizes;
+mod staging;
 #[cfg(test)]
 mod testing;
 
-pub use client::{Client, NodeReport, QueueReport, Report, SharedDirectory, Staging};
+pub use client::{Client, NodeReport, QueueReport, Report};
 pub use config::YarnConfig;
 pub use container::Container;
 pub use credentials::Credentials;
 pub use error::{Error, Result};
+#[cfg(feature = "hdfs")]
+pub use hdfs::HdfsDirectory;
 pub use ids::ApplicationId;
 pub use master::YarnTransport;
+pub use staging::{SharedDirectory, Staging};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/yarn.md")]

@@ -1,15 +1,28 @@
 //! What the unit tests share.
 
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
+use crate::ipc::Login;
 use crate::proto;
 
 /// Longer than any wait that is meant to end.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
 
 pub(crate) fn seeded() -> ProptestConfig {
     ProptestConfig {
@@ -38,6 +51,10 @@ pub(crate) fn damaged(sound: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
         }
         bytes
     })
+}
+
+pub(crate) fn ada() -> Login {
+    Login::Name { user: "ada".into(), proxy_user: None }
 }
 
 pub(crate) fn token(kind: &str) -> proto::Token {

@@ -85,11 +85,11 @@ impl fmt::Display for Report {
 
 pub(super) fn status(raw: &proto::ApplicationReport) -> ApplicationReport {
     let state = match raw.state {
-        4 => ApplicationState::Accepted,
-        5 => ApplicationState::Running,
-        6 => ApplicationState::Finished,
-        7 => ApplicationState::Failed,
-        8 => ApplicationState::Killed,
+        proto::APPLICATION_ACCEPTED => ApplicationState::Accepted,
+        proto::APPLICATION_RUNNING => ApplicationState::Running,
+        proto::APPLICATION_FINISHED => ApplicationState::Finished,
+        proto::APPLICATION_FAILED => ApplicationState::Failed,
+        proto::APPLICATION_KILLED => ApplicationState::Killed,
         _ => ApplicationState::Submitted,
     };
     let final_status = match raw.final_status {
@@ -116,9 +116,10 @@ impl QueueReport {
         self.0.capacity
     }
 
-    /// The share that it may grow to while other queues are idle.
+    /// The share that it may grow to while other queues are idle. Under the fair scheduler it is a
+    /// share of the cluster's memory, and 1 before Hadoop 3.4, which does not tell it.
     pub fn maximum_capacity(&self) -> f32 {
-        self.0.maximum_capacity
+        self.0.maximum_capacity.unwrap_or(1.0)
     }
 
     /// How much of its guarantee is in use. It is above 1 while the queue borrows.

@@ -1,5 +1,8 @@
 //! Where the cluster is, and how to speak to it.
 
+mod addresses;
+mod hand_over;
+mod security;
 mod site;
 
 use std::collections::BTreeMap;
@@ -7,18 +10,16 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use self::addresses::NameService;
+use self::addresses::Service;
+pub(crate) use self::hand_over::VARIABLE as HANDED_OVER;
+use self::security::Security;
 use self::site::Site;
 use crate::error::{Error, Result};
-use crate::ipc::{CLIENT_PROTOCOL, Channel, HDFS_PROTOCOL, Identity, MASTER_PROTOCOL};
+use crate::ipc::{
+    CLIENT_PROTOCOL, Channel, HDFS_PROTOCOL, Login, MASTER_PROTOCOL, NODE_PROTOCOL, ServerPrincipal,
+};
 use crate::proto::Token;
-
-/// Carries the submitter's settings to its master, whose node may have no Hadoop configuration.
-pub(crate) const HANDED_OVER: &str = "WHARFINGER_YARN_SITE";
-
-const MANAGER: &str = "yarn.resourcemanager";
-const MEMORY_STEP: &str = "yarn.scheduler.minimum-allocation-mb";
-const MASTER_EXPIRY: &str = "yarn.am.liveness-monitor.expiry-interval-ms";
-const NODE_EXPIRY: &str = "yarn.nm.liveness-monitor.expiry-interval-ms";
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -36,10 +37,15 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct YarnConfig {
     site: Site,
-    managers: Vec<String>,
-    schedulers: Vec<String>,
+    managers: Service,
+    schedulers: Service,
     user: String,
+    proxy_user: Option<String>,
+    pub(crate) security: Security,
     pub(crate) timeout: Duration,
+    pub(crate) patience: Duration,
+    /// How long launches wait for a node that does not answer.
+    pub(crate) node_patience: Duration,
     pub(crate) launch_threads: usize,
     /// From the application's name for a resource to the cluster's.
     pub(crate) resource_names: BTreeMap<String, String>,
@@ -52,18 +58,20 @@ pub struct YarnConfig {
 impl YarnConfig {
     /// Finds the cluster as Hadoop's tools do: in `HADOOP_CONF_DIR`, `YARN_CONF_DIR` or
     /// `HADOOP_HOME/etc/hadoop`. A master that a [`Client`](crate::Client) submitted gets its
-    /// submitter's cluster settings instead.
+    /// submitter's cluster settings, and takes from those files only what the submitter had not set.
     pub fn from_env() -> Result<Self> {
-        if let Ok(lines) = env::var(HANDED_OVER) {
-            let config =
-                Self::from_properties(lines.lines().filter_map(|line| line.split_once('=')))?;
-            // The process may belong to the node's own user, and `USER` to the application's.
-            return Ok(env::var("USER").into_iter().fold(config, Self::with_user));
-        }
         let directory = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let found = directory("HADOOP_CONF_DIR")
             .or_else(|| directory("YARN_CONF_DIR"))
             .or_else(|| Some(directory("HADOOP_HOME")?.join("etc/hadoop")));
+        if let Ok(lines) = env::var(HANDED_OVER) {
+            let node = found.map(|directory| Site::from_dir(&directory)).transpose();
+            let node =
+                node.inspect_err(|error| tracing::debug!(%error, "the node has no settings"));
+            let config = Self::for_master(&lines, &node.ok().flatten().unwrap_or_default())?;
+            // The process may belong to the node's own user, and `USER` to the application's.
+            return Ok(env::var("USER").into_iter().fold(config, Self::with_user));
+        }
         Self::from_dir(found.ok_or_else(|| {
             Error::Config("set HADOOP_CONF_DIR to the directory that holds yarn-site.xml".into())
         })?)
@@ -71,15 +79,7 @@ impl YarnConfig {
 
     /// Reads `core-site.xml` and `hdfs-site.xml`, if they are there, and then `yarn-site.xml`.
     pub fn from_dir(directory: impl AsRef<Path>) -> Result<Self> {
-        let mut site = Site::default();
-        for optional in ["core-site.xml", "hdfs-site.xml"].map(|name| directory.as_ref().join(name))
-        {
-            if optional.exists() {
-                site.load(&optional)?;
-            }
-        }
-        site.load(&directory.as_ref().join("yarn-site.xml"))?;
-        Self::from_site(&site)
+        Self::from_site(&Site::from_dir(directory.as_ref())?)
     }
 
     /// Takes Hadoop's properties, such as `yarn.resourcemanager.hostname`, with no file.
@@ -93,40 +93,68 @@ impl YarnConfig {
         Self::from_site(&site)
     }
 
+    fn for_master(handed_over: &str, node: &Site) -> Result<Self> {
+        let site = hand_over::read(handed_over, node);
+        Ok(Self {
+            managers: hand_over::service(Service::FOR_CLIENTS, &site, node)?,
+            schedulers: hand_over::service(Service::FOR_MASTERS, &site, node)?,
+            ..Self::from_site(&site)?
+        })
+    }
+
     fn from_site(site: &Site) -> Result<Self> {
-        refuse_unsupported_security(site)?;
-        let suffixes = manager_suffixes(site)?;
-        let addresses = |service, port| {
-            suffixes
-                .iter()
-                .map(|suffix| address(site, service, suffix, port))
-                .collect::<Result<_>>()
+        let millis = |key| -> Result<_> {
+            Ok(Duration::from_millis(site.number::<u32>(key)?.unwrap_or(600_000).into()))
         };
-        let millis = |key, default| {
-            Ok::<_, Error>(Duration::from_millis(number(site, key)?.unwrap_or(default).into()))
+        // Hadoop writes -1 for "for ever".
+        let wait = |key, default| -> Result<_> {
+            let millis = site.number::<i64>(key)?.unwrap_or(default);
+            Ok(millis.try_into().map_or(Duration::MAX, Duration::from_millis))
         };
+        let memory_step = site.number::<u32>("yarn.scheduler.minimum-allocation-mb")?;
         Ok(Self {
             site: site.clone(),
-            managers: addresses("address", 8032)?,
-            schedulers: addresses("scheduler.address", 8030)?,
+            managers: Service::read(site, Service::FOR_CLIENTS)?,
+            schedulers: Service::read(site, Service::FOR_MASTERS)?,
             user: env::var("HADOOP_USER_NAME").unwrap_or_else(|_| whoami::username()),
+            proxy_user: env::var("HADOOP_PROXY_USER").ok().filter(|name| !name.is_empty()),
+            security: Security::read(site)?,
             timeout: Duration::from_secs(30),
+            patience: wait("yarn.resourcemanager.connect.max-wait.ms", 120_000)?,
+            node_patience: wait("yarn.client.nodemanager-connect.max-wait-ms", 180_000)?,
             launch_threads: 25,
             resource_names: ["gpu", "fpga"]
                 .map(|name| (name.into(), format!("yarn.io/{name}")))
                 .into(),
-            memory_step_mib: number(site, MEMORY_STEP)?.unwrap_or(1024).into(),
-            master_expiry: millis(MASTER_EXPIRY, 600_000)?,
-            node_expiry: millis(NODE_EXPIRY, 600_000)?,
-            attempt_limit: number(site, "yarn.resourcemanager.am.global.max-attempts")?
-                .or(number(site, "yarn.resourcemanager.am.max-attempts")?),
+            memory_step_mib: memory_step.unwrap_or(1024).into(),
+            master_expiry: millis("yarn.am.liveness-monitor.expiry-interval-ms")?,
+            node_expiry: millis("yarn.nm.liveness-monitor.expiry-interval-ms")?,
+            attempt_limit: site
+                .number("yarn.resourcemanager.am.global.max-attempts")?
+                .or(site.number("yarn.resourcemanager.am.max-attempts")?),
         })
     }
 
-    /// Sets who submits. Default: `HADOOP_USER_NAME`, or else the process's owner.
+    /// Sets who submits. Default: `HADOOP_USER_NAME`, or else the process's owner. Under Kerberos
+    /// the ticket decides, and this has no effect.
     #[must_use]
     pub fn with_user(self, user: impl Into<String>) -> Self {
         Self { user: user.into(), ..self }
+    }
+
+    /// Acts for another user, who then owns the applications and their files. The cluster's
+    /// `hadoop.proxyuser` settings must allow it. Default: `HADOOP_PROXY_USER`, or else nobody.
+    #[must_use]
+    pub fn with_proxy_user(self, user: impl Into<String>) -> Self {
+        Self { proxy_user: Some(user.into()), ..self }
+    }
+
+    /// Sets how long a client repeats a call while no manager or name node answers it. Default:
+    /// `yarn.resourcemanager.connect.max-wait.ms`, or else 2 minutes. It should outlast a
+    /// fail-over, and it is also how long a wrong address takes to become an error.
+    #[must_use]
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// Sets how long one call to one daemon may take, connecting included, up to a day. Default:
@@ -157,12 +185,12 @@ impl YarnConfig {
 
     /// The `host:port` at which each resource manager takes submissions.
     pub fn manager_addresses(&self) -> &[String] {
-        &self.managers
+        &self.managers.addresses
     }
 
     /// The `host:port` at which each resource manager serves application masters.
     pub fn scheduler_addresses(&self) -> &[String] {
-        &self.schedulers
+        &self.schedulers.addresses
     }
 
     /// Who submits.
@@ -170,118 +198,62 @@ impl YarnConfig {
         &self.user
     }
 
-    pub(crate) fn client_channel(&self) -> Channel {
-        Channel::new(
-            self.managers.clone(),
-            CLIENT_PROTOCOL,
-            Identity::User(self.user.clone()),
-            self.timeout,
-        )
+    /// The user that the submitter acts for, if that is another.
+    pub fn proxy_user(&self) -> Option<&str> {
+        self.proxy_user.as_deref()
+    }
+
+    pub(crate) fn setting(&self, key: &str) -> Result<Option<String>> {
+        self.site.get(key)
+    }
+
+    /// The settings whose keys begin with `prefix`.
+    pub(crate) fn settings<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a str, String)> {
+        self.site.starting_with(prefix)
+    }
+
+    /// `authority` is from an `hdfs:` URI.
+    pub(crate) fn name_service(&self, authority: &str) -> Result<NameService> {
+        NameService::read(&self.site, authority)
+    }
+
+    pub(crate) fn client_channel(&self, token: Option<Token>) -> Channel {
+        let login = self.login(&self.security.manager, token);
+        Channel::new(self.managers.addresses.clone(), CLIENT_PROTOCOL, login, self.timeout)
+    }
+
+    pub(crate) fn name_node_channel(&self, service: &NameService, token: Option<Token>) -> Channel {
+        let login = self.login(&self.security.name_node, token);
+        Channel::new(service.addresses.clone(), HDFS_PROTOCOL, login, self.timeout)
     }
 
     pub(crate) fn scheduler_channel(&self, token: Token) -> Channel {
-        Channel::new(self.schedulers.clone(), MASTER_PROTOCOL, Identity::Token(token), self.timeout)
+        let login = self.token_login(token);
+        Channel::new(self.schedulers.addresses.clone(), MASTER_PROTOCOL, login, self.timeout)
     }
 
-    /// `authority` is from an `hdfs:` URI: a host, a name service, or empty for the default one.
-    pub(crate) fn name_node_channel(&self, authority: &str) -> Result<Channel> {
-        let default = self.site.get("fs.defaultFS")?.unwrap_or_default();
-        let service = match (authority, default.strip_prefix("hdfs://")) {
-            ("", Some(default)) => default.trim_end_matches('/'),
-            ("", None) => {
-                return Err(Error::Config(
-                    "an hdfs: URI names no host, and fs.defaultFS is not HDFS".into(),
-                ));
-            }
-            _ => authority,
-        };
-        let ids = self.site.list(&format!("dfs.ha.namenodes.{service}"))?;
-        let mut addresses = Vec::new();
-        for suffix in ids.iter().map(|id| format!(".{id}")).chain([String::new()]) {
-            addresses
-                .extend(self.site.get(&format!("dfs.namenode.rpc-address.{service}{suffix}"))?);
-        }
-        if addresses.is_empty() {
-            addresses.push(with_port("a name node's address", service.into(), 8020)?);
-        }
-        Ok(Channel::new(addresses, HDFS_PROTOCOL, Identity::User(self.user.clone()), self.timeout))
+    pub(crate) fn node_channel(&self, address: &str, token: Token) -> Channel {
+        Channel::new(vec![address.into()], NODE_PROTOCOL, self.token_login(token), self.timeout)
+    }
+
+    pub(crate) fn token_login(&self, token: Token) -> Login {
+        Login::Token { token, weakest: self.security.weakest }
     }
 
     /// The value of [`HANDED_OVER`].
     pub(crate) fn hand_over(&self) -> String {
-        let ids: Vec<_> = (0..self.managers.len()).map(|id| id.to_string()).collect();
-        let mut lines = vec![
-            format!("{MANAGER}.ha.enabled=true"),
-            format!("{MANAGER}.ha.rm-ids={}", ids.join(",")),
-            format!("{MEMORY_STEP}={}", self.memory_step_mib),
-            format!("{MASTER_EXPIRY}={}", self.master_expiry.as_millis()),
-            format!("{NODE_EXPIRY}={}", self.node_expiry.as_millis()),
-        ];
-        for (id, (manager, scheduler)) in self.managers.iter().zip(&self.schedulers).enumerate() {
-            lines.push(format!("{MANAGER}.address.{id}={manager}"));
-            lines.push(format!("{MANAGER}.scheduler.address.{id}={scheduler}"));
+        hand_over::write(&self.site, &self.managers, &self.schedulers)
+    }
+
+    fn login(&self, server: &ServerPrincipal, token: Option<Token>) -> Login {
+        let (proxy_user, weakest) = (self.proxy_user.clone(), self.security.weakest);
+        match token {
+            _ if !self.security.kerberos => Login::Name { user: self.user.clone(), proxy_user },
+            Some(token) => self.token_login(token),
+            None => Login::Ticket { server: server.clone(), weakest, proxy_user },
         }
-        lines.join("\n")
     }
-}
-
-fn refuse_unsupported_security(site: &Site) -> Result<()> {
-    let lowercase = |key| Ok::<_, Error>(site.get(key)?.map(|value| value.to_lowercase()));
-    if lowercase("hadoop.security.authentication")?.as_deref() == Some("kerberos") {
-        return Err(Error::Unsupported("Kerberos (hadoop.security.authentication)".into()));
-    }
-    match lowercase("hadoop.rpc.protection")? {
-        Some(levels) if !levels.contains("authentication") => {
-            Err(Error::Unsupported(format!("wire {levels} (hadoop.rpc.protection)")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// What follows a key's name for each manager: nothing for a lone one, `.id` with high availability.
-fn manager_suffixes(site: &Site) -> Result<Vec<String>> {
-    let enabled = site.get(&format!("{MANAGER}.ha.enabled"))?;
-    if !enabled.is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
-        return Ok(vec![String::new()]);
-    }
-    let ids = site.list(&format!("{MANAGER}.ha.rm-ids"))?;
-    let suffixes: Vec<_> = ids.iter().map(|id| format!(".{id}")).collect();
-    if suffixes.is_empty() {
-        return Err(Error::Config(format!(
-            "{MANAGER}.ha.enabled is true, so {MANAGER}.ha.rm-ids must be set"
-        )));
-    }
-    Ok(suffixes)
-}
-
-fn address(site: &Site, service: &str, suffix: &str, default_port: u16) -> Result<String> {
-    let (key, host_key) =
-        (format!("{MANAGER}.{service}{suffix}"), format!("{MANAGER}.hostname{suffix}"));
-    let value = match site.get(&key)? {
-        Some(value) => value,
-        None => match site.get(&host_key)? {
-            Some(host) => host,
-            // Hadoop's default, which a single-machine installation relies on.
-            None if suffix.is_empty() => "localhost".into(),
-            None => return Err(Error::Config(format!("neither {key} nor {host_key} is set"))),
-        },
-    };
-    with_port(&key, value, default_port)
-}
-
-fn with_port(key: &str, value: String, default_port: u16) -> Result<String> {
-    match value.rsplit_once(':').filter(|_| !value.ends_with(']')) {
-        None => Ok(format!("{value}:{default_port}")),
-        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(value),
-        Some(_) => Err(Error::Config(format!("{key} is `{value}`, which is not host:port"))),
-    }
-}
-
-fn number(site: &Site, key: &str) -> Result<Option<u32>> {
-    let parse = |value: String| {
-        value
-            .parse()
-            .map_err(|_| Error::Config(format!("{key} is `{value}`, which is not a whole number")))
-    };
-    site.get(key)?.map(parse).transpose()
 }

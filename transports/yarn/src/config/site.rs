@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::str::FromStr;
 use std::{env, fmt, fs};
 
 use roxmltree::{Document, Node, ParsingOptions};
@@ -27,8 +28,15 @@ impl Site {
         }
     }
 
-    pub(super) fn load(&mut self, path: &Path) -> Result<()> {
-        self.include(path, 0)
+    pub(super) fn from_dir(directory: &Path) -> Result<Self> {
+        let mut site = Self::default();
+        for optional in ["core-site.xml", "hdfs-site.xml"].map(|name| directory.join(name)) {
+            if optional.exists() {
+                site.include(&optional, 0)?;
+            }
+        }
+        site.include(&directory.join("yarn-site.xml"), 0)?;
+        Ok(site)
     }
 
     /// The value with `${other.key}` and `${env.NAME:-default}` expanded. Blank counts as absent.
@@ -59,6 +67,29 @@ impl Site {
             .filter(|item| !item.is_empty())
             .map(String::from)
             .collect())
+    }
+
+    /// Hadoop takes any value but `true` and `false` for an absent one.
+    pub(super) fn flag(&self, key: &str) -> Result<Option<bool>> {
+        Ok(self.get(key)?.and_then(|value| value.to_lowercase().parse().ok()))
+    }
+
+    pub(super) fn number<N: FromStr>(&self, key: &str) -> Result<Option<N>> {
+        let parse = |value: String| {
+            value.parse().map_err(|_| {
+                Error::Config(format!("{key} is `{value}`, which is not a whole number"))
+            })
+        };
+        self.get(key)?.map(parse).transpose()
+    }
+
+    /// The properties whose keys begin so, less those whose variables only a daemon can fill.
+    pub(super) fn starting_with<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a str, String)> {
+        let keys = self.values.keys().filter(move |key| key.starts_with(prefix));
+        keys.filter_map(|key| Some((key.as_str(), self.get(key).ok()??)))
     }
 
     fn variable(&self, name: &str) -> Option<String> {

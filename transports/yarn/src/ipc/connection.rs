@@ -5,9 +5,12 @@ use std::time::Instant;
 
 use prost::Message;
 
-use super::digest::Challenge;
+#[cfg(feature = "kerberos")]
+use super::sasl::Gssapi;
+use super::sasl::{Digest, Mechanism};
 use super::socket::Socket;
-use super::{Identity, frame};
+use super::wire::Wire;
+use super::{Login, frame};
 use crate::error::{Error, Result};
 use crate::proto;
 
@@ -15,22 +18,13 @@ const VERSION: u8 = 9;
 const AUTH_NONE: u8 = 0;
 const AUTH_SASL: u8 = 0xDF;
 
-const CALL_CONTEXT: i32 = -3;
-const CALL_SASL: i32 = -33;
-
-const KIND_PROTOBUF: i32 = 2;
 const STATUS_SUCCESS: i32 = 0;
 const STATUS_ERROR: i32 = 1;
 
-const SASL_SUCCESS: i32 = 0;
-const SASL_NEGOTIATE: i32 = 1;
-const SASL_INITIATE: i32 = 2;
-
 pub(super) struct Connection {
-    socket: Socket,
+    wire: Wire<Socket>,
     address: String,
     protocol: &'static str,
-    client_id: [u8; 16],
     next_call: i32,
     /// False from the moment a frame is sent until its reply has been read whole.
     in_step: bool,
@@ -40,28 +34,29 @@ impl Connection {
     pub(super) fn open(
         address: &str,
         protocol: &'static str,
-        identity: &Identity,
+        login: &Login,
         deadline: Instant,
     ) -> Result<Self> {
         let unreachable = |cause| Error::Unreachable { address: address.to_owned(), cause };
+        let socket = Socket::connect(address, deadline).map_err(unreachable)?;
         let mut connection = Self {
-            socket: Socket::connect(address, deadline).map_err(unreachable)?,
+            wire: Wire::new(socket, random().map_err(unreachable)?),
             address: address.to_owned(),
             protocol,
-            client_id: random().map_err(unreachable)?,
             next_call: 0,
             in_step: true,
         };
-        match connection.greet(identity) {
+        match connection.greet(login) {
             Ok(()) => Ok(connection),
             // No call has been sent yet, so nothing can have taken effect.
             Err(Error::NoReply { cause, .. }) => Err(unreachable(cause)),
+            Err(Error::Security(why)) => Err(Error::Security(format!("{address}: {why}"))),
             Err(error) => Err(error),
         }
     }
 
     pub(super) fn is_usable(&self) -> bool {
-        self.in_step && self.socket.is_quiet()
+        self.in_step && !self.wire.has_unread() && self.wire.stream.is_quiet()
     }
 
     pub(super) fn call<R: Message + Default>(
@@ -72,92 +67,102 @@ impl Connection {
     ) -> Result<R> {
         let id = self.next_call;
         self.next_call = id.checked_add(1).unwrap_or(0);
-        self.socket.deadline = deadline;
+        self.wire.stream.deadline = deadline;
         let method = proto::MethodHeader {
             method: method.into(),
             protocol: self.protocol.into(),
             version: 1,
         };
-        self.exchange(id, self.frame(id).with(&method).with(request))
+        self.exchange(id, self.wire.frame(id).with(&method).with(request))
     }
 
-    fn greet(&mut self, identity: &Identity) -> Result<()> {
-        let user = match identity {
-            Identity::User(name) => {
-                self.send_preamble(AUTH_NONE)?;
-                Some(proto::UserInformation { effective_user: name.clone() })
+    fn greet(&mut self, login: &Login) -> Result<()> {
+        match login {
+            Login::Name { .. } => self.send_preamble(AUTH_NONE)?,
+            Login::Token { token, weakest } => {
+                let offer = self.negotiate("TOKEN", "DIGEST-MD5")?;
+                let entropy = random().map_err(|cause| self.no_reply(cause))?;
+                let digest = Digest::new(token, &offer, &entropy, *weakest);
+                self.authenticate(offer, Box::new(digest))?;
             }
-            Identity::Token(token) => {
-                self.send_preamble(AUTH_SASL)?;
-                self.prove(token)?;
-                // The token names the user, and a second name that differs is fatal.
-                None
+            #[cfg(feature = "kerberos")]
+            Login::Ticket { server, weakest, .. } => {
+                let offer = self.negotiate("KERBEROS", "GSSAPI")?;
+                let peer = self.wire.stream.peer().map_err(|cause| self.no_reply(cause))?;
+                let dialled = (super::host_of(&self.address), peer);
+                let gssapi = Gssapi::new(&offer, server, dialled, *weakest)?;
+                self.authenticate(offer, Box::new(gssapi))?;
             }
-        };
-        let context = proto::ConnectionContext { user, protocol: self.protocol.into() };
-        self.send(self.frame(CALL_CONTEXT).with(&context))
-    }
-
-    fn prove(&mut self, token: &proto::Token) -> Result<()> {
-        let offers = self.sasl(proto::Sasl { state: SASL_NEGOTIATE, ..Default::default() })?.offers;
-        let Some(mut offer) = offers
-            .iter()
-            .find(|offer| offer.method == "TOKEN" && offer.mechanism == "DIGEST-MD5")
-            .cloned()
-        else {
-            let offered: Vec<_> = offers
-                .iter()
-                .map(|offer| format!("{}/{}", offer.method, offer.mechanism))
-                .collect();
-            return Err(Error::Unsupported(format!(
-                "authentication by {offered:?}, which is all that {} offers,",
-                self.address
-            )));
-        };
-        let challenge = Challenge::parse(&offer.challenge.take().unwrap_or_default())?;
-        let uri = format!("{}/{}", offer.protocol(), offer.server_id());
-        let entropy = random().map_err(|cause| self.no_reply(cause))?;
-        let answer = challenge.answer_with_token(token, &uri, &entropy);
-        let verdict = self.sasl(proto::Sasl {
-            state: SASL_INITIATE,
-            token: Some(answer.response.clone().into_bytes()),
-            offers: vec![offer],
-        })?;
-        if verdict.state != SASL_SUCCESS || !answer.is_confirmed_by(verdict.token()) {
-            return Err(
-                self.no_reply(frame::invalid("the server did not prove that it knows the token"))
-            );
+            #[cfg(not(feature = "kerberos"))]
+            Login::Ticket { .. } => {
+                return Err(Error::Unsupported(
+                    "A Kerberos login, in a build without the `kerberos` feature,".into(),
+                ));
+            }
         }
+        let context =
+            proto::ConnectionContext { user: login.users(), protocol: self.protocol.into() };
+        self.send(self.wire.frame(proto::CALL_CONTEXT).with(&context))
+    }
+
+    /// The server's offer of that way to authenticate. No other will do: a server that needs none
+    /// may be anybody.
+    fn negotiate(&mut self, method: &str, mechanism: &str) -> Result<proto::SaslOffer> {
+        self.send_preamble(AUTH_SASL)?;
+        let offers = self.sasl(proto::SASL_NEGOTIATE, None, None)?.offers;
+        let wanted = offers.iter().find(|it| it.method == method && it.mechanism == mechanism);
+        wanted.cloned().ok_or_else(|| {
+            let offered =
+                offers.iter().map(|offer| format!("{}/{}", offer.method, offer.mechanism));
+            Error::Security(format!(
+                "the server does not offer authentication by {method}/{mechanism}, only {:?}",
+                Vec::from_iter(offered)
+            ))
+        })
+    }
+
+    fn authenticate(
+        &mut self,
+        mut offer: proto::SaslOffer,
+        mut mechanism: Box<dyn Mechanism>,
+    ) -> Result<()> {
+        let first = mechanism.respond(&offer.challenge.take().unwrap_or_default())?;
+        let mut reply = self.sasl(proto::SASL_INITIATE, Some(first), Some(offer))?;
+        while reply.state == proto::SASL_CHALLENGE {
+            let response = mechanism.respond(reply.token())?;
+            reply = self.sasl(proto::SASL_RESPONSE, Some(response), None)?;
+        }
+        if reply.state != proto::SASL_SUCCESS {
+            return Err(Error::Malformed("step of SASL authentication".into()));
+        }
+        self.wire.protect(mechanism.finish(reply.token())?);
         Ok(())
     }
 
-    fn sasl(&mut self, step: proto::Sasl) -> Result<proto::Sasl> {
-        self.exchange(CALL_SASL, self.frame(CALL_SASL).with(&step))
-    }
-
-    fn frame(&self, call_id: i32) -> frame::Builder {
-        frame::Builder::new().with(&proto::RequestHeader {
-            kind: KIND_PROTOBUF,
-            operation: 0,
-            call_id,
-            client_id: self.client_id.to_vec(),
-        })
+    fn sasl(
+        &mut self,
+        state: i32,
+        token: Option<Vec<u8>>,
+        offer: Option<proto::SaslOffer>,
+    ) -> Result<proto::Sasl> {
+        let step = proto::Sasl { state, token, offers: Vec::from_iter(offer) };
+        self.exchange(proto::CALL_SASL, self.wire.frame(proto::CALL_SASL).with(&step))
     }
 
     fn send_preamble(&mut self, auth: u8) -> Result<()> {
         let preamble = [b'h', b'r', b'p', b'c', VERSION, 0, auth];
-        self.socket.write_all(&preamble).map_err(|cause| self.no_reply(cause))
+        self.wire.stream.write_all(&preamble).map_err(|cause| self.no_reply(cause))
     }
 
     fn send(&mut self, frame: frame::Builder) -> Result<()> {
         let bytes = frame.finish().map_err(|error| Error::Invalid(error.to_string()))?;
-        self.socket.write_all(&bytes).map_err(|cause| self.no_reply(cause))
+        self.wire.send(&bytes).map_err(|cause| self.no_reply(cause))
     }
 
     fn exchange<R: Message + Default>(&mut self, call_id: i32, frame: frame::Builder) -> Result<R> {
         self.in_step = false;
         self.send(frame)?;
-        let reply = frame::read(&mut self.socket)
+        let reply = frame::read(&mut self.wire)
             .and_then(|body| Reply::decode(call_id, &body))
             .map_err(|cause| self.no_reply(cause))?;
         self.in_step = !matches!(reply, Reply::Fatal(_));
@@ -197,7 +202,10 @@ impl<R: Message + Default> Reply<R> {
 
 fn exception(header: &proto::ResponseHeader) -> Error {
     if header.error_message.contains("SIMPLE authentication is not enabled") {
-        return Error::Unsupported("Kerberos, which this cluster requires,".into());
+        return Error::Security(
+            "the cluster requires Kerberos, so hadoop.security.authentication must be `kerberos`"
+                .into(),
+        );
     }
     Error::remote(&header.exception_class, &header.error_message)
 }

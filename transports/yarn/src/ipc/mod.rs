@@ -1,13 +1,16 @@
-//! Hadoop's IPC, version 9: framing, token authentication, deadlines and fail-over.
+//! Hadoop's IPC, version 9: framing, authentication, protection, deadlines and fail-over.
 
 mod connection;
-mod digest;
 mod frame;
+mod login;
+mod retry;
+mod sasl;
 mod socket;
 #[cfg(test)]
 pub(crate) mod stub;
 #[cfg(test)]
 mod tests;
+mod wire;
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -15,20 +18,20 @@ use std::time::{Duration, Instant};
 use prost::Message;
 
 use self::connection::Connection;
+pub(crate) use self::login::Login;
+pub(crate) use self::retry::persist;
+pub(crate) use self::sasl::{Protection, ServerPrincipal};
+pub(crate) use self::socket::resolve;
 use crate::error::{Error, Result};
-use crate::proto;
 
 pub(crate) const CLIENT_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
 pub(crate) const MASTER_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
 pub(crate) const HDFS_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
 pub(crate) const NODE_PROTOCOL: &str = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB";
 
-/// Who we tell a daemon that we are.
-#[derive(Clone, Debug)]
-pub(crate) enum Identity {
-    /// Hadoop's "simple" authentication, which takes our word for it.
-    User(String),
-    Token(proto::Token),
+/// The host of a `host:port`.
+pub(crate) fn host_of(address: &str) -> &str {
+    address.rsplit_once(':').map_or(address, |(host, _)| host)
 }
 
 /// Calls one service, which may be at any of several addresses. Connects when it needs to.
@@ -36,7 +39,7 @@ pub(crate) struct Channel {
     /// The one that answered last comes first.
     addresses: Vec<String>,
     protocol: &'static str,
-    identity: Identity,
+    login: Login,
     timeout: Duration,
     connection: Option<Connection>,
 }
@@ -45,15 +48,15 @@ impl Channel {
     pub(crate) fn new(
         addresses: Vec<String>,
         protocol: &'static str,
-        identity: Identity,
+        login: Login,
         timeout: Duration,
     ) -> Self {
-        Self { addresses, protocol, identity, timeout, connection: None }
+        Self { addresses, protocol, login, timeout, connection: None }
     }
 
     /// Takes effect at the next connection. The present one stays authenticated.
-    pub(crate) fn set_identity(&mut self, identity: Identity) {
-        self.identity = identity;
+    pub(crate) fn set_login(&mut self, login: Login) {
+        self.login = login;
     }
 
     /// Makes the call at most once at each address, and gives each the whole timeout.
@@ -71,15 +74,12 @@ impl Channel {
                     tracing::debug!(method, %error, "call failed");
                     self.connection = None;
                     self.addresses.rotate_left(1);
-                    // That the call may have taken effect matters more than a later refusal.
-                    if !matches!(failure, Some(Error::NoReply { .. })) {
-                        failure = Some(error);
-                    }
+                    failure = Some(retry::weightier(failure, error));
                 }
                 answered => return answered,
             }
         }
-        Err(failure.unwrap_or_else(|| Error::Config("no resource manager address is set".into())))
+        Err(failure.unwrap_or_else(|| Error::Config("no address is set".into())))
     }
 
     fn call_first<R: Message + Default>(
@@ -90,7 +90,7 @@ impl Channel {
         let deadline = Instant::now() + self.timeout;
         let connection = match self.connection.take().filter(Connection::is_usable) {
             Some(open) => open,
-            None => Connection::open(&self.addresses[0], self.protocol, &self.identity, deadline)?,
+            None => Connection::open(&self.addresses[0], self.protocol, &self.login, deadline)?,
         };
         self.connection.insert(connection).call(method, request, deadline)
     }

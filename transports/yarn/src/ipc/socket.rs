@@ -29,6 +29,11 @@ impl Socket {
         Err(failure)
     }
 
+    #[cfg(feature = "kerberos")]
+    pub(super) fn peer(&self) -> io::Result<std::net::IpAddr> {
+        Ok(self.stream.peer_addr()?.ip())
+    }
+
     /// Whether the peer has neither hung up nor spoken out of turn. Hadoop closes idle connections.
     pub(super) fn is_quiet(&self) -> bool {
         let would_block = |error: io::Error| error.kind() == io::ErrorKind::WouldBlock;
@@ -57,7 +62,7 @@ impl Write for Socket {
 }
 
 /// The system's resolver takes no timeout, so it runs on a thread that we can walk away from.
-fn resolve(address: &str, deadline: Instant) -> io::Result<Vec<SocketAddr>> {
+pub(crate) fn resolve(address: &str, deadline: Instant) -> io::Result<Vec<SocketAddr>> {
     if let Ok(literal) = address.parse() {
         return Ok(vec![literal]);
     }

@@ -8,13 +8,20 @@ use std::thread;
 use prost::Message;
 
 use super::frame;
+use super::sasl::proof_for;
 use crate::proto;
 
 /// What the stub does with one call.
 pub(crate) enum Step {
     Reply(Vec<u8>),
-    Throw { status: i32, class: &'static str, message: &'static str },
+    Throw {
+        status: i32,
+        class: &'static str,
+        message: &'static str,
+    },
     Raw(Vec<u8>),
+    /// Answers a DIGEST-MD5 response as a server that knows [`token`](crate::testing::token) does.
+    Prove,
     HangUp,
     StaySilent,
 }
@@ -26,6 +33,21 @@ impl Step {
 
     pub(crate) fn throw(class: &'static str, message: &'static str) -> Self {
         Self::Throw { status: 1, class, message }
+    }
+
+    pub(crate) fn offer(method: &str, mechanism: &str) -> Self {
+        let offer = proto::SaslOffer {
+            method: method.into(),
+            mechanism: mechanism.into(),
+            challenge: Some(br#"realm="default",nonce="n""#.to_vec()),
+            ..Default::default()
+        };
+        Self::reply(proto::Sasl { state: proto::SASL_NEGOTIATE, token: None, offers: vec![offer] })
+    }
+
+    /// The steps that let a client with a token in.
+    pub(crate) fn admit() -> [Self; 2] {
+        [Self::offer("TOKEN", "DIGEST-MD5"), Self::Prove]
     }
 }
 
@@ -72,7 +94,7 @@ fn serve(
         let body = frame::read(&mut stream)?;
         let mut body = body.as_slice();
         let call_id = frame::next::<proto::RequestHeader>(&mut body)?.call_id;
-        if call_id == -3 {
+        if call_id == proto::CALL_CONTEXT {
             continue;
         }
         if call_id >= 0 {
@@ -85,6 +107,11 @@ fn serve(
             ..Default::default()
         };
         let reply = match script.next().unwrap_or(Step::HangUp) {
+            Step::Prove => {
+                let token = Some(proof_for(frame::next::<proto::Sasl>(&mut body)?.token()));
+                let verdict = proto::Sasl { state: proto::SASL_SUCCESS, token, offers: Vec::new() };
+                frame::Builder::new().with(&header).with(&verdict).finish()?
+            }
             Step::Reply(response) => {
                 let body = [header.encode_length_delimited_to_vec(), response].concat();
                 [(body.len() as u32).to_be_bytes().to_vec(), body].concat()

@@ -5,15 +5,16 @@ use proptest::prelude::*;
 use super::connection::Reply;
 use super::stub::{Step, Stub};
 use super::*;
-use crate::testing::{PATIENCE, damaged, seeded, token};
+use crate::proto;
+use crate::testing::{PATIENCE, ada, damaged, seeded, token};
 
-fn channel(stubs: &[&Stub], identity: Identity) -> Channel {
+fn channel(stubs: &[&Stub], login: Login) -> Channel {
     let addresses = stubs.iter().map(|stub| stub.address.clone()).collect();
-    Channel::new(addresses, CLIENT_PROTOCOL, identity, PATIENCE)
+    Channel::new(addresses, CLIENT_PROTOCOL, login, PATIENCE)
 }
 
-fn ada() -> Identity {
-    Identity::User("ada".into())
+fn with_token(weakest: Protection) -> Login {
+    Login::Token { token: token("kind"), weakest }
 }
 
 fn call(channel: &mut Channel) -> Result<proto::FinishResponse> {
@@ -22,16 +23,6 @@ fn call(channel: &mut Channel) -> Result<proto::FinishResponse> {
 
 fn done() -> Step {
     Step::reply(proto::FinishResponse { unregistered: true })
-}
-
-fn offer(method: &str, mechanism: &str) -> Step {
-    let offer = proto::SaslOffer {
-        method: method.into(),
-        mechanism: mechanism.into(),
-        challenge: Some(br#"realm="default",nonce="n""#.to_vec()),
-        ..Default::default()
-    };
-    Step::reply(proto::Sasl { state: 1, token: None, offers: vec![offer] })
 }
 
 #[test]
@@ -80,28 +71,76 @@ fn an_exception_keeps_its_name_and_message_but_not_its_trace() {
 }
 
 #[test]
-fn a_cluster_that_needs_kerberos_is_refused_by_name() {
+fn a_server_that_needs_kerberos_says_so() {
     let stub = Stub::start([Step::Throw {
         status: 2,
         class: "security.AccessControlException",
         message: "SIMPLE authentication is not enabled.  Available:[TOKEN, KERBEROS]",
     }]);
     let error = call(&mut channel(&[&stub], ada())).unwrap_err().to_string();
-    assert!(error.starts_with("Kerberos") && error.contains("not supported"), "{error}");
+    assert!(error.starts_with("the cluster requires Kerberos"), "{error}");
 
-    let stub = Stub::start([offer("KERBEROS", "GSSAPI")]);
-    let error =
-        call(&mut channel(&[&stub], Identity::Token(token("kind")))).unwrap_err().to_string();
-    assert!(error.contains("KERBEROS") && error.contains("not supported"), "{error}");
+    let stub = Stub::start([Step::offer("KERBEROS", "GSSAPI")]);
+    let error = call(&mut channel(&[&stub], with_token(Protection::Authentication)))
+        .unwrap_err()
+        .to_string();
+    assert!(error.ends_with(r#"by TOKEN/DIGEST-MD5, only ["KERBEROS/GSSAPI"]"#), "{error}");
 }
 
 #[test]
 fn a_server_that_does_not_know_the_token_is_sent_no_call() {
     let bluff = proto::Sasl { state: 0, token: Some(b"rspauth=00".to_vec()), offers: vec![] };
-    let stub = Stub::start([offer("TOKEN", "DIGEST-MD5"), Step::reply(bluff), done()]);
-    let error = call(&mut channel(&[&stub], Identity::Token(token("kind")))).unwrap_err();
+    let stub = Stub::start([Step::offer("TOKEN", "DIGEST-MD5"), Step::reply(bluff), done()]);
+    let error = call(&mut channel(&[&stub], with_token(Protection::Authentication))).unwrap_err();
     assert!(error.to_string().contains("did not prove"), "{error}");
     assert!(stub.methods().is_empty());
+}
+
+#[test]
+fn a_server_that_offers_less_protection_than_is_configured_is_sent_no_call() {
+    let stub = Stub::start(
+        [Step::offer("TOKEN", "DIGEST-MD5")].into_iter().chain(Step::admit()).chain([done()]),
+    );
+    let error = call(&mut channel(&[&stub], with_token(Protection::Integrity))).unwrap_err();
+    assert!(error.to_string().ends_with("integrity, and the server offers only authentication"));
+    assert!(!error.is_transient() && stub.methods().is_empty());
+    assert!(call(&mut channel(&[&stub], with_token(Protection::Authentication))).is_ok());
+}
+
+fn with_ticket() -> Login {
+    let server = ServerPrincipal { key: "KEY", name: Some("rm/_HOST@R".into()), pattern: None };
+    Login::Ticket { server, weakest: Protection::Authentication, proxy_user: None }
+}
+
+#[test]
+#[cfg(feature = "kerberos")]
+fn a_server_without_security_is_refused_where_kerberos_is_configured() {
+    let waved_through = Step::reply(proto::Sasl::default());
+    let stub = Stub::start([Step::offer("SIMPLE", ""), waved_through]);
+    for _ in 0..2 {
+        let error = call(&mut channel(&[&stub], with_ticket())).unwrap_err().to_string();
+        assert!(error.contains("does not offer authentication by KERBEROS"), "{error}");
+    }
+    assert!(stub.methods().is_empty());
+}
+
+#[test]
+#[cfg(not(feature = "kerberos"))]
+fn a_build_without_kerberos_names_the_feature() {
+    let error = call(&mut channel(&[&Stub::start([])], with_ticket())).unwrap_err().to_string();
+    assert!(error.contains("the `kerberos` feature"), "{error}");
+}
+
+#[test]
+fn persisting_ends_at_an_answer_or_with_the_patience() {
+    let standby = || Step::throw("ipc.StandbyException", "not active");
+    let stub =
+        Stub::start([standby(), Step::HangUp, done(), Step::throw("Refusal", ""), standby()]);
+    let mut channel = channel(&[&stub], ada());
+    assert!(persist(PATIENCE, || call(&mut channel)).is_ok());
+    assert_eq!(persist(PATIENCE, || call(&mut channel)).unwrap_err().class(), Some("Refusal"));
+    assert!(persist(Duration::ZERO, || call(&mut channel)).unwrap_err().is_transient());
+    assert_eq!(stub.methods().len(), 5);
 }
 
 fn allocate_reply() -> Vec<u8> {

@@ -12,17 +12,21 @@ use wharfinger::message::{
 };
 
 use super::asks::{Rejection, Told};
+use super::exceptions::{
+    NOT_REGISTERED, ends_the_attempt, expected_response_id, is_rejection, needs_registration,
+};
+use super::maximum::MaximumWatch;
 use super::news;
 use super::nodes::Nodes;
 use super::roll_call::RollCall;
 use super::rows;
 use crate::config::YarnConfig;
 use crate::error::{Error, Result};
-use crate::ipc::{Channel, Identity};
+use crate::ipc::Channel;
+use crate::manager::Manager;
 use crate::proto;
 use crate::sizes::Sizes;
 
-const NOT_REGISTERED: &str = "ApplicationMasterNotRegisteredException";
 const SCHEDULES_BY_CORES: i32 = 1;
 const FINISH_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -32,10 +36,12 @@ pub(super) struct Conversation {
     session: Session,
     scheduler: Channel,
     /// Racks and container lists are served to clients only.
-    client: Channel,
+    client: Manager,
     nodes: Arc<Nodes>,
     /// Known from the first registration on.
     sizes: Option<Sizes>,
+    counts_cores: bool,
+    maximum_watch: MaximumWatch,
     registration: Registration,
     response_id: i32,
     /// A call whose reply was lost, and the batch that it carried. If it was applied, the manager
@@ -55,16 +61,19 @@ impl Conversation {
         attempt: proto::AttemptId,
         session: Session,
         scheduler: Channel,
+        client: Manager,
         nodes: Arc<Nodes>,
     ) -> Self {
         Self {
-            client: config.client_channel(),
+            client,
             config,
             attempt,
             session,
             scheduler,
             nodes,
             sizes: None,
+            counts_cores: false,
+            maximum_watch: MaximumWatch::default(),
             registration: Registration::default(),
             response_id: 0,
             in_doubt: None,
@@ -114,6 +123,7 @@ impl Conversation {
             // The session goes on. If it is the first, the reply with its terms was lost.
             Err(Error::Remote { message, .. }) if message.contains("already registered") => {
                 if self.sizes.is_none() {
+                    self.check_nothing_was_inherited()?;
                     let maximum = self.client.new_application()?.maximum;
                     self.registered(proto::RegisterResponse { maximum, ..Default::default() });
                 }
@@ -126,15 +136,51 @@ impl Conversation {
         Ok(())
     }
 
+    /// The lost reply held the tokens for the nodes of inherited containers. The manager sends each
+    /// once to an attempt, and without it nothing can be started on that node. The next attempt
+    /// gets them all again, so if one is sure to follow, this one makes way.
+    fn check_nothing_was_inherited(&mut self) -> Result<()> {
+        let attempt = self.session.attempt();
+        let can_make_way = attempt > 1 && self.session.max_attempts() > Some(attempt);
+        if can_make_way
+            && self.client.containers(self.attempt)?.iter().any(|id| id.attempt != self.attempt)
+        {
+            return Err(Error::Application(
+                "the reply to the registration was lost, and with it the tokens for the nodes of \
+                 the inherited containers; the next attempt gets them again"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+
     fn registered(&mut self, response: proto::RegisterResponse) {
+        self.counts_cores = response.scheduled_by.contains(&SCHEDULES_BY_CORES);
         let sizes = Sizes::new(&self.config, response.maximum);
-        let counts_cores = response.scheduled_by.contains(&SCHEDULES_BY_CORES);
-        self.events.push(Event::Limits(sizes.limits().with_counts_cores(counts_cores)));
+        self.maximum_watch.forget_nodes();
         self.nodes.keep_tokens(response.node_tokens);
+        self.report_limits(sizes.clone());
         self.take_in(&response.inherited, &sizes, Event::Adopted);
-        self.sizes = Some(sizes);
         self.forget_calls();
         self.roll_call.prolong(self.config.node_expiry);
+    }
+
+    fn report_limits(&mut self, sizes: Sizes) {
+        self.events.push(Event::Limits(sizes.limits().with_counts_cores(self.counts_cores)));
+        self.sizes = Some(sizes);
+    }
+
+    /// The core tries a refused size again only after the limits have changed.
+    fn refresh_limits(&mut self) {
+        match self.client.new_application() {
+            Ok(response) => {
+                let sizes = Sizes::new(&self.config, response.maximum);
+                if self.sizes.as_ref().is_some_and(|old| old.limits() != sizes.limits()) {
+                    self.report_limits(sizes);
+                }
+            }
+            Err(error) => tracing::warn!(%error, "cannot read the size of the largest container"),
+        }
     }
 
     fn forget_calls(&mut self) {
@@ -165,11 +211,20 @@ impl Conversation {
     }
 
     fn update(&mut self, batch: &Batch) -> BatchOutcome {
+        batch.releases().iter().for_each(|container| self.nodes.cancel_launch(container));
+        if self.maximum_watch.take_turn(Instant::now()) {
+            self.refresh_limits();
+        }
         let listing = self.list_if_due();
         match self.apply(batch) {
             Ok(Ok(())) => {
                 if let Some((expected, listed)) = listing {
-                    self.events.extend(self.roll_call.close(self.attempt, &expected, &listed));
+                    self.events.extend(self.roll_call.close(
+                        self.attempt,
+                        &expected,
+                        &listed,
+                        &self.nodes,
+                    ));
                 }
                 BatchOutcome::Applied
             }
@@ -187,7 +242,7 @@ impl Conversation {
                 }
                 if ends_the_attempt(&error) {
                     self.events.push(shut_down(&error));
-                } else if matches!(error, Error::Unsupported(_)) {
+                } else if matches!(error, Error::Unsupported(_) | Error::Security(_)) {
                     self.events.push(Event::Failed(error.for_core()));
                 }
                 BatchOutcome::Unknown(error.to_string())
@@ -205,7 +260,7 @@ impl Conversation {
         let listed = self.client.containers(self.attempt);
         let listed =
             listed.inspect_err(|error| tracing::debug!(%error, "cannot list the containers"));
-        Some((self.roll_call.live.clone(), listed.ok()?))
+        Some((self.roll_call.live(), listed.ok()?))
     }
 
     fn apply(&mut self, batch: &Batch) -> Result<Result<(), Rejection>> {
@@ -229,6 +284,9 @@ impl Conversation {
         };
         match self.allocate(Some(batch.id()), &request, &sizes) {
             Err(error) if is_rejection(&error) => {
+                // Before the probes, so that a size is not refused for a node that is back by now.
+                self.maximum_watch.forget_nodes();
+                self.refresh_limits();
                 match self.culprit(batch, &request, &error, &sizes)? {
                     Some(rejection) => Ok(Err(rejection)),
                     None => Err(error),
@@ -284,7 +342,7 @@ impl Conversation {
                     self.told.applied(Instant::now(), &request);
                 }
                 for released in &request.releases {
-                    self.roll_call.live.remove(released);
+                    self.roll_call.remove(released);
                 }
                 self.hear(response, sizes);
                 Ok(())
@@ -302,11 +360,12 @@ impl Conversation {
         self.response_id = response.response_id;
         if let Some(token) = response.manager_token {
             tracing::debug!("the manager rolled its token over");
-            self.scheduler.set_identity(Identity::Token(token));
+            self.scheduler.set_login(self.config.token_login(token));
         }
         self.nodes.keep_tokens(response.node_tokens);
         self.report_cluster_size(response.cluster_nodes.try_into().unwrap_or(0));
 
+        self.watch_for_larger(&response.updated_nodes);
         // Losses come last, so that a container which ended well just before keeps its own exit.
         let (lost, alive): (Vec<_>, Vec<_>) = response
             .updated_nodes
@@ -317,7 +376,8 @@ impl Conversation {
         self.take_in(&response.inherited, sizes, Event::Adopted);
         self.take_in(&response.allocated, sizes, Event::Granted);
         for status in &response.completed {
-            self.roll_call.live.remove(&status.id);
+            self.roll_call.remove(&status.id);
+            self.nodes.cancel_launch(&status.id.to_core());
             self.events.push(Event::Exited(status.id.to_core(), news::exit(status)));
         }
         self.events.extend(lost.into_iter().map(Event::Node));
@@ -327,13 +387,22 @@ impl Conversation {
         }
     }
 
+    fn watch_for_larger(&mut self, reports: &[proto::NodeReport]) {
+        let Some(sizes) = &self.sizes else { return };
+        for report in reports.iter().filter(|report| report.state == proto::NODE_RUNNING) {
+            if !sizes.to_core(&report.capability).fits_within(sizes.limits().maximum()) {
+                self.maximum_watch.on_larger_node(Instant::now(), &report.capability);
+            }
+        }
+    }
+
     fn take_in(
         &mut self,
         containers: &[proto::Container],
         sizes: &Sizes,
         event: fn(Grant) -> Event,
     ) {
-        self.roll_call.live.extend(containers.iter().map(|container| container.id));
+        containers.iter().for_each(|container| self.roll_call.add(container));
         self.events.extend(containers.iter().map(|container| event(news::grant(container, sizes))));
     }
 
@@ -359,7 +428,7 @@ impl Conversation {
                     thread::sleep(FINISH_INTERVAL);
                 }
                 Err(error) if needs_registration(&error) => {
-                    // The host is past caring for what a registration reports.
+                    // The caller is past caring for what a registration reports.
                     self.register()?;
                     self.events.clear();
                 }
@@ -376,38 +445,6 @@ impl Conversation {
 
 fn heartbeat(batch: &Batch) -> proto::AllocateRequest {
     proto::AllocateRequest { progress: batch.progress(), ..Default::default() }
-}
-
-fn needs_registration(error: &Error) -> bool {
-    error.class() == Some(NOT_REGISTERED)
-}
-
-fn expected_response_id(error: &Error) -> Option<i32> {
-    let message = error.to_string();
-    let (_, rest) = message.split_once("expect responseId to be ")?;
-    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-}
-
-/// Whether the manager refused what a call held, and so applied none of it.
-fn is_rejection(error: &Error) -> bool {
-    matches!(
-        error.class(),
-        Some(
-            "InvalidResourceRequestException"
-                | "InvalidLabelResourceRequestException"
-                | "InvalidContainerReleaseException"
-        )
-    )
-}
-
-fn ends_the_attempt(error: &Error) -> bool {
-    match error {
-        Error::Remote { class, message } => {
-            matches!(class.as_str(), "ApplicationAttemptNotFoundException" | "InvalidToken")
-                || message.contains("doesn't exist in cache")
-        }
-        _ => false,
-    }
 }
 
 fn shut_down(error: &Error) -> Event {

@@ -2,9 +2,13 @@
 
 mod asks;
 mod conversation;
+mod exceptions;
 mod mailbox;
+mod maximum;
 mod news;
+mod node_calls;
 mod nodes;
+mod queues;
 mod racks;
 mod roll_call;
 mod rows;
@@ -14,6 +18,7 @@ mod tests;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::task::Waker;
 use std::thread;
+use std::time::Duration;
 
 use wharfinger::Time;
 use wharfinger::message::{Event, Launch, Request, Session, Stop, TransportError, View};
@@ -25,9 +30,11 @@ use self::nodes::{Job, Nodes};
 use crate::config::YarnConfig;
 use crate::container::Container;
 use crate::credentials::{Credentials, MANAGER_TOKEN};
+use crate::delegation::Issuer;
 use crate::error::{Error, Result};
 use crate::ids::ApplicationId;
 use crate::launch::Manifest;
+use crate::manager::Manager;
 use crate::proto;
 
 /// One attempt's way to YARN's resource manager and nodes.
@@ -56,35 +63,53 @@ pub struct YarnTransport {
 
 impl YarnTransport {
     /// The transport of a master that YARN started, from its container's variables and token file.
-    /// The credentials in that file go to its workers too, but for the manager's token.
+    /// The credentials in that file go to its workers too, but for the master's own token and
+    /// TLS key. It needs no Kerberos ticket, and no `kerberos` feature.
     pub fn managed(config: YarnConfig) -> Result<Self> {
         let attempt = Container::from_env()?.id.attempt;
         let mut credentials = Credentials::from_env()?;
-        let token = credentials.manager_token().cloned().ok_or_else(|| {
+        let token = credentials.tokens_of(MANAGER_TOKEN).next().cloned().ok_or_else(|| {
             Error::Config(format!(
                 "this container has no {MANAGER_TOKEN}, so it is not an application master"
             ))
         })?;
         let manifest = Manifest::take_from(&mut credentials)?;
-        Self::start(config, attempt, token, manifest, credentials)
+        // An attempt that is preempted or loses its node is followed by another, whatever the limit.
+        let session = Session::new(View::Ask).with_counts_every_attempt(false);
+        Self::start(config, session, attempt, token, manifest, credentials)
     }
 
-    pub(crate) fn start(
+    pub(crate) fn unmanaged(
         config: YarnConfig,
         attempt: proto::AttemptId,
         token: proto::Token,
         manifest: Manifest,
         credentials: Credentials,
     ) -> Result<Self> {
-        let session = Session::new(View::Ask)
-            .with_expiry(config.master_expiry)
-            .with_attempt(attempt.attempt.unsigned_abs());
+        Self::start(config, Session::new(View::Ask), attempt, token, manifest, credentials)
+    }
+
+    fn start(
+        config: YarnConfig,
+        session: Session,
+        attempt: proto::AttemptId,
+        token: proto::Token,
+        manifest: Manifest,
+        credentials: Credentials,
+    ) -> Result<Self> {
+        let session =
+            session.with_expiry(config.master_expiry).with_attempt(attempt.attempt.unsigned_abs());
         let session = manifest.max_attempts.into_iter().fold(session, Session::with_max_attempts);
+        // The submitter may have known the manager under another address than this node does.
+        let any = || credentials.tokens_of(Issuer::Manager.kind()).next().cloned();
+        let client_token = Issuer::Manager.find(&config, &credentials).or_else(any);
+        // The core repeats what fails, and heartbeats must not wait behind these calls.
+        let client = Manager::new(&config, client_token, Duration::ZERO);
         let mailbox = Arc::<Mailbox>::default();
         let nodes = Arc::new(Nodes::new(&config, manifest, credentials, mailbox.clone()));
         let scheduler = config.scheduler_channel(token);
         let mut conversation =
-            Conversation::new(config, attempt, session, scheduler, nodes.clone());
+            Conversation::new(config, attempt, session, scheduler, client, nodes.clone());
 
         let (requests, inbox) = mpsc::channel();
         let outbox = mailbox.clone();

@@ -2,21 +2,25 @@
 //!
 //! A restarted manager learns of containers only as their nodes report in, so its list starts out
 //! short. We hold the answer back until the list is whole, or the missing nodes have had as long
-//! as YARN itself gives a silent node.
+//! as YARN itself gives a silent node. Even then a container that is missing is asked after at its
+//! node, because under federation the list covers only one of the sub-clusters.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use wharfinger::message::{Event, ListId};
 
+use super::nodes::{Job, Nodes};
 use crate::proto;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(super) struct RollCall {
-    /// Granted or inherited, and neither ended nor released.
-    pub(super) live: BTreeSet<proto::ContainerId>,
+    /// Granted or inherited, and neither ended nor released. Each with its node's address.
+    live: BTreeMap<proto::ContainerId, String>,
     open: Option<Open>,
 }
 
@@ -25,14 +29,49 @@ struct Open {
     id: ListId,
     next_look: Instant,
     deadline: Instant,
+    inquiry: Option<Inquiry>,
+}
+
+/// A question to the nodes of the containers that the manager does not list.
+#[derive(Debug)]
+struct Inquiry {
+    /// Those that no node has said to be running.
+    unconfirmed: BTreeSet<proto::ContainerId>,
+    running: Receiver<proto::ContainerId>,
+}
+
+impl Inquiry {
+    /// The containers that are gone, once every node has answered or failed to.
+    fn outcome(&mut self) -> Option<&BTreeSet<proto::ContainerId>> {
+        loop {
+            match self.running.try_recv() {
+                Ok(id) => self.unconfirmed.remove(&id),
+                Err(TryRecvError::Empty) => return None,
+                Err(TryRecvError::Disconnected) => return Some(&self.unconfirmed),
+            };
+        }
+    }
 }
 
 impl RollCall {
+    pub(super) fn add(&mut self, container: &proto::Container) {
+        self.live.insert(container.id, container.node.address());
+    }
+
+    pub(super) fn remove(&mut self, id: &proto::ContainerId) {
+        self.live.remove(id);
+    }
+
+    pub(super) fn live(&self) -> BTreeSet<proto::ContainerId> {
+        self.live.keys().copied().collect()
+    }
+
     /// A newer request replaces an open one, and keeps its deadline.
     pub(super) fn open(&mut self, id: ListId, patience: Duration) {
         let now = Instant::now();
-        let deadline = self.open.as_ref().map_or(now + patience, |open| open.deadline);
-        self.open = Some(Open { id, next_look: now, deadline });
+        let (deadline, inquiry) =
+            self.open.take().map_or((now + patience, None), |open| (open.deadline, open.inquiry));
+        self.open = Some(Open { id, next_look: now, deadline, inquiry });
     }
 
     /// Gives the nodes their whole time again, because the manager has restarted again.
@@ -55,17 +94,32 @@ impl RollCall {
         attempt: proto::AttemptId,
         expected: &BTreeSet<proto::ContainerId>,
         listed: &BTreeSet<proto::ContainerId>,
+        nodes: &Arc<Nodes>,
     ) -> Option<Event> {
+        let open = self.open.as_mut()?;
         let missing: BTreeSet<_> =
-            expected.difference(listed).filter(|id| self.live.contains(id)).collect();
-        let open =
-            self.open.take_if(|open| missing.is_empty() || open.deadline <= Instant::now())?;
-        self.live.retain(|id| !missing.contains(id));
+            expected.difference(listed).copied().filter(|id| self.live.contains_key(id)).collect();
+        if !missing.is_empty() {
+            if Instant::now() < open.deadline {
+                return None;
+            }
+            let inquiry = open.inquiry.get_or_insert_with(|| {
+                let (answer, running) = mpsc::channel();
+                for id in &missing {
+                    nodes.enqueue(self.live[id].clone(), Job::Check(*id, answer.clone()));
+                }
+                Inquiry { unconfirmed: missing.clone(), running }
+            });
+            let gone = inquiry.outcome()?;
+            self.live.retain(|id, _| !(gone.contains(id) && missing.contains(id)));
+        }
+        let open = self.open.take()?;
         // Of this attempt's other containers, one is the master and the rest are grants on their way.
-        let strays = listed.iter().filter(|id| id.attempt != attempt && !self.live.contains(id));
+        let strays =
+            listed.iter().filter(|id| id.attempt != attempt && !self.live.contains_key(id));
         Some(Event::Listed(
             open.id,
-            self.live.iter().chain(strays).map(|id| id.to_core()).collect(),
+            self.live.keys().chain(strays).map(|id| id.to_core()).collect(),
         ))
     }
 }

@@ -6,30 +6,28 @@ use std::time::{Duration, Instant};
 use proptest::prelude::*;
 use prost::Message;
 use wharfinger::message::{
-    Batch, BatchId, BatchItem, BatchOutcome, Event, FinalReport, FinalStatus, LaunchResult, ListId,
-    Location, NodeState, NodeUpdate, Registration, Request, Session, View,
+    Batch, BatchId, BatchItem, BatchOutcome, Event, FinalReport, FinalStatus, ListId, Location,
+    NodeState, NodeUpdate, Registration, Request, Session, View,
 };
 use wharfinger::{Bytes, ExitCause, Locality, Profile, ProfileId, Resources};
 
 use super::conversation::Conversation;
-use super::nodes::{self, Nodes};
+use super::nodes::Nodes;
 use super::{asks, news, racks, rows};
 use crate::config::YarnConfig;
 use crate::credentials::Credentials;
 use crate::ipc::stub::{Step, Stub};
-use crate::ipc::{Channel, Identity, MASTER_PROTOCOL};
+use crate::ipc::{Channel, MASTER_PROTOCOL};
 use crate::launch::Manifest;
+use crate::manager::Manager;
 use crate::proto;
 use crate::sizes::Sizes;
-use crate::testing::{PATIENCE, busy_heartbeat, container, container_id, damaged, seeded, size};
+use crate::testing::{
+    PATIENCE, ada, busy_heartbeat, container, container_id, damaged, seeded, size, token, wait_for,
+};
 
 fn channel(stub: &Stub) -> Channel {
-    Channel::new(
-        vec![stub.address.clone()],
-        MASTER_PROTOCOL,
-        Identity::User("ada".into()),
-        PATIENCE,
-    )
+    Channel::new(vec![stub.address.clone()], MASTER_PROTOCOL, ada(), PATIENCE)
 }
 
 fn config(client: &Stub) -> YarnConfig {
@@ -61,9 +59,19 @@ impl Script {
         config.node_expiry = node_expiry;
         let nodes =
             Arc::new(Nodes::new(&config, Manifest::default(), Credentials::new(), Arc::default()));
-        let (attempt, session) = (container_id(attempt, 1).attempt, Session::new(View::Ask));
+        let session =
+            Session::new(View::Ask).with_attempt(attempt.unsigned_abs()).with_max_attempts(3);
+        let (attempt, client) =
+            (container_id(attempt, 1).attempt, Manager::new(&config, None, Duration::ZERO));
         Self {
-            conversation: Conversation::new(config, attempt, session, channel(&scheduler), nodes),
+            conversation: Conversation::new(
+                config,
+                attempt,
+                session,
+                channel(&scheduler),
+                client,
+                nodes,
+            ),
             scheduler,
         }
     }
@@ -115,6 +123,20 @@ fn one_node() -> Step {
         ..Default::default()
     };
     Step::reply(proto::NodesResponse { nodes: vec![report] })
+}
+
+fn maximum(memory_mib: i64) -> Step {
+    Step::reply(proto::NewApplicationResponse {
+        maximum: size(memory_mib, 4),
+        ..Default::default()
+    })
+}
+
+/// The manager's list of containers, each given by its attempt and number.
+fn listing(ids: &[(i32, i64)]) -> Step {
+    let containers =
+        ids.iter().map(|&(attempt, id)| proto::ContainerReport { id: container_id(attempt, id) });
+    Step::reply(proto::ListResponse { containers: containers.collect() })
 }
 
 fn answer(response_id: i32) -> Step {
@@ -194,16 +216,36 @@ fn ids_that_fall_out_of_step_lead_to_a_new_session_and_not_to_endless_retries() 
 
 #[test]
 fn a_lost_registration_reply_still_leads_to_a_session_with_limits() {
-    let limits =
-        Step::reply(proto::NewApplicationResponse { maximum: size(2048, 2), ..Default::default() });
     let mut script =
-        Script::new(1, [Step::HangUp, already_registered()], [limits, one_node()], PATIENCE);
+        Script::new(1, [Step::HangUp, already_registered()], [maximum(2048), one_node()], PATIENCE);
     assert!(matches!(&script.register()[..], [Event::Failed(error)] if !error.is_fatal()));
     let events = script.register();
     let [Event::Limits(limits), .., Event::Registered(_)] = &events[..] else {
         panic!("{events:?}")
     };
     assert_eq!(limits.maximum().memory(), Bytes::gib(2));
+}
+
+#[test]
+fn an_attempt_that_has_lost_its_inherited_node_tokens_makes_way_if_another_will_follow() {
+    let goes_on = |attempt, listed: Option<Step>| {
+        let client = listed.into_iter().chain([maximum(2048), one_node()]);
+        let mut script =
+            Script::new(attempt, [Step::HangUp, already_registered()], client, PATIENCE);
+        script.register();
+        match script.register().pop() {
+            Some(Event::Registered(_)) => true,
+            Some(Event::Failed(error))
+                if error.is_fatal() && error.to_string().contains("tokens") =>
+            {
+                false
+            }
+            other => panic!("{other:?}"),
+        }
+    };
+    assert!(!goes_on(2, Some(listing(&[(2, 1), (1, 2)]))));
+    assert!(goes_on(2, Some(listing(&[(2, 1)]))));
+    assert!(goes_on(3, None));
 }
 
 #[test]
@@ -275,6 +317,38 @@ fn a_rejection_names_the_profile_that_caused_it() {
 }
 
 #[test]
+fn the_fair_schedulers_refusal_is_a_rejection_too() {
+    let message = "org.apache.hadoop.yarn.exceptions.SchedulerInvalidResoureRequestException: Resource request is invalid";
+    let refuse = || Step::throw("yarn.exceptions.YarnException", message);
+    let mut script = Script::registered([refuse(), refuse(), answer(1)]);
+    let outcome = script.update(&wanting(beat(1), &small(), 1));
+    assert!(matches!(outcome, BatchOutcome::Rejected(BatchItem::Profile(_), _)), "{outcome:?}");
+    assert_eq!((script.update(&beat(2)), script.rows(3)), (BatchOutcome::Applied, vec![]));
+}
+
+#[test]
+fn the_limits_fall_with_a_refusal_and_rise_when_the_large_node_returns() {
+    let refuse = || Step::throw("InvalidResourceRequestException", "too large");
+    let large = proto::NodeReport {
+        state: proto::NODE_RUNNING,
+        capability: size(8192, 4),
+        ..Default::default()
+    };
+    let back =
+        Step::reply(proto::AllocateResponse { updated_nodes: vec![large], ..Default::default() });
+    let scheduler = [registered(), refuse(), refuse(), back, answer(2)];
+    let mut script = Script::new(1, scheduler, [one_node(), maximum(256), maximum(8192)], PATIENCE);
+    script.register();
+    let limits = [wanting(beat(1), &small(), 1), beat(2), beat(3)].map(|batch| {
+        script.events(&batch).into_iter().find_map(|event| match event {
+            Event::Limits(limits) => Some(limits.maximum().memory()),
+            _ => None,
+        })
+    });
+    assert_eq!(limits, [Some(Bytes::mib(256)), None, Some(Bytes::gib(8))]);
+}
+
+#[test]
 fn a_gpu_is_asked_for_by_yarns_name_and_sizes_round_up() {
     let sizes = Sizes::new(&config(&Stub::start([])), size(8192, 4));
     let wish = Resources::new()
@@ -285,28 +359,54 @@ fn a_gpu_is_asked_for_by_yarns_name_and_sizes_round_up() {
     assert!(wish.fits_within(&sizes.to_core(&size(2, 2))));
 }
 
+/// A master that was granted containers 2 to 4, all on `node`, and whose manager lists only 2.
+fn short_of_two(node: &Stub, node_expiry: Duration) -> Script {
+    let port = node.address.rsplit(':').next().unwrap().parse().unwrap();
+    let node = proto::NodeId { host: "127.0.0.1".into(), port };
+    let granted = proto::AllocateResponse {
+        allocated: [2, 3, 4]
+            .map(|id| proto::Container { node: node.clone(), ..container(id) })
+            .into(),
+        node_tokens: vec![proto::NodeToken { node, token: token("NMToken") }],
+        ..Default::default()
+    };
+    // Enough for a heartbeat at every look, until a test gives up waiting.
+    let turns = 0..10_000;
+    let scheduler =
+        [registered(), Step::reply(granted)].into_iter().chain(turns.clone().map(answer));
+    let client = [one_node()].into_iter().chain(turns.map(|_| listing(&[(1, 1), (1, 2)])));
+    let mut script = Script::new(1, scheduler, client, node_expiry);
+    script.register();
+    script.update(&beat(1));
+    script
+}
+
+fn list(script: &mut Script) -> Option<Vec<wharfinger::ContainerId>> {
+    script.conversation.serve(Request::List(ListId::new(1)));
+    script.events(&beat(2)).into_iter().find_map(|event| match event {
+        Event::Listed(_, containers) => Some(containers),
+        _ => None,
+    })
+}
+
 #[test]
 fn a_short_list_is_held_back_until_the_nodes_have_had_their_time() {
-    for (node_expiry, answered) in
-        [(PATIENCE, None), (Duration::ZERO, Some(vec![container_id(1, 2).to_core()]))]
-    {
-        let granted = proto::AllocateResponse {
-            allocated: vec![container(2), container(3)],
-            ..Default::default()
-        };
-        let containers = [1, 2].map(|id| proto::ContainerReport { id: container_id(1, id) }).into();
-        let client = [one_node(), Step::reply(proto::ListResponse { containers })];
-        let mut script =
-            Script::new(1, [registered(), Step::reply(granted), answer(2)], client, node_expiry);
-        script.register();
-        script.update(&beat(1));
-        script.conversation.serve(Request::List(ListId::new(1)));
-        let listed = script.events(&beat(2)).into_iter().find_map(|event| match event {
-            Event::Listed(_, containers) => Some(containers),
-            _ => None,
-        });
-        assert_eq!(listed, answered);
-    }
+    let silent = Stub::start([]);
+    assert_eq!(list(&mut short_of_two(&silent, PATIENCE)), None);
+    let mut script = short_of_two(&silent, Duration::ZERO);
+    assert_eq!(wait_for(|| list(&mut script)), [container_id(1, 2).to_core()]);
+}
+
+#[test]
+fn a_container_that_the_manager_does_not_list_is_kept_if_its_node_runs_it() {
+    let status = |id, state| {
+        let status =
+            proto::ContainerStatus { id: container_id(1, id), state, ..Default::default() };
+        Step::reply(proto::StatusResponse { statuses: vec![status] })
+    };
+    let node = Stub::start(Step::admit().into_iter().chain([status(3, 2), status(4, 3)]));
+    let mut script = short_of_two(&node, Duration::ZERO);
+    assert_eq!(wait_for(|| list(&mut script)), [2, 3].map(|id| container_id(1, id).to_core()));
 }
 
 #[test]
@@ -322,41 +422,6 @@ fn finishing_registers_again_if_it_must_and_repeats_until_confirmed() {
 fn a_finish_is_not_confirmed_by_an_attempt_that_was_already_gone() {
     let mut script = Script::registered([Step::throw("SecretManager$InvalidToken", "gone")]);
     assert!(matches!(&script.finish()[..], [Event::Failed(error)] if error.is_fatal()));
-}
-
-fn launch(steps: impl IntoIterator<Item = Step>) -> (LaunchResult, usize) {
-    let node = Stub::start(steps);
-    let result = nodes::start(&mut channel(&node), container_id(1, 2), proto::Start::default());
-    (result, node.methods().iter().filter(|method| *method == "startContainers").count())
-}
-
-fn status(known: bool) -> Step {
-    let status = proto::ContainerStatus { id: container_id(1, 2), ..Default::default() };
-    Step::reply(proto::StatusResponse { statuses: Vec::from_iter(known.then_some(status)) })
-}
-
-#[test]
-fn after_a_lost_launch_reply_the_nodes_own_record_decides() {
-    let started = Step::reply(proto::StartResponse::default());
-    assert_eq!(launch([Step::HangUp, status(true)]), (LaunchResult::Accepted, 1));
-    assert_eq!(launch([Step::HangUp, status(false), started]), (LaunchResult::Accepted, 2));
-    assert_eq!(launch([Step::HangUp, Step::HangUp]), (LaunchResult::Unknown, 1));
-}
-
-#[test]
-fn a_stale_grant_is_nobodys_fault_and_another_refusal_is_the_launchs() {
-    for (class, cause) in [
-        ("InvalidContainerException", ExitCause::Aborted),
-        ("IOException", ExitCause::LaunchFailed),
-    ] {
-        let exception = proto::SerializedException { class: class.into(), message: "no".into() };
-        let refusal = proto::StartResponse { failed: vec![proto::ContainerFailure { exception }] };
-        let (result, _) = launch([Step::reply(refusal), status(false)]);
-        assert!(
-            matches!(&result, LaunchResult::Refused(exit) if exit.cause() == cause),
-            "{result:?}"
-        );
-    }
 }
 
 #[test]

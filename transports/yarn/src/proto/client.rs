@@ -7,6 +7,12 @@ use super::{
     Token,
 };
 
+pub(crate) const APPLICATION_ACCEPTED: i32 = 4;
+pub(crate) const APPLICATION_RUNNING: i32 = 5;
+pub(crate) const APPLICATION_FINISHED: i32 = 6;
+pub(crate) const APPLICATION_FAILED: i32 = 7;
+pub(crate) const APPLICATION_KILLED: i32 = 8;
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Empty {}
 
@@ -34,6 +40,8 @@ pub(crate) struct SubmissionContext {
     pub(crate) queue: String,
     #[prost(message, required, tag = "5")]
     pub(crate) master: LaunchContext,
+    #[prost(bool, required, tag = "6", default = "true")]
+    pub(crate) cancel_tokens: bool,
     #[prost(bool, required, tag = "7")]
     pub(crate) unmanaged: bool,
     #[prost(int32, required, tag = "8")]
@@ -94,6 +102,12 @@ pub(crate) struct ApplicationReport {
     pub(crate) manager_token: Option<Token>,
 }
 
+impl ApplicationReport {
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self.state, APPLICATION_FINISHED | APPLICATION_FAILED | APPLICATION_KILLED)
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Usage {
     #[prost(int32, required, tag = "1")]
@@ -140,14 +154,17 @@ pub(crate) struct QueueInfo {
     pub(crate) name: String,
     #[prost(float, required, tag = "2")]
     pub(crate) capacity: f32,
-    #[prost(float, required, tag = "3")]
-    pub(crate) maximum_capacity: f32,
+    #[prost(float, optional, tag = "3")]
+    pub(crate) maximum_capacity: Option<f32>,
     #[prost(float, required, tag = "4")]
     pub(crate) current_capacity: f32,
     #[prost(int32, required, tag = "5")]
     pub(crate) state: i32,
     #[prost(message, required, tag = "10")]
     pub(crate) statistics: QueueStatistics,
+    /// From the fair scheduler, in place of a maximum capacity.
+    #[prost(int64, optional, tag = "21")]
+    pub(crate) maximum_memory_mib: Option<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -1,4 +1,4 @@
-//! The one call that we make to HDFS.
+//! The calls that we make to HDFS.
 
 use prost::Message;
 
@@ -20,4 +20,40 @@ pub(crate) struct FileStatus {
     pub(crate) length: u64,
     #[prost(uint64, required, tag = "7")]
     pub(crate) modified_ms: u64,
+}
+
+#[cfg(feature = "hdfs")]
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Permission {
+    #[prost(uint32, required, tag = "1")]
+    pub(crate) mode: u32,
+}
+
+#[cfg(feature = "hdfs")]
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct MkdirsRequest {
+    #[prost(string, required, tag = "1")]
+    pub(crate) path: String,
+    #[prost(message, required, tag = "2")]
+    pub(crate) mode: Permission,
+    #[prost(bool, required, tag = "3")]
+    pub(crate) parents: bool,
+}
+
+#[cfg(feature = "hdfs")]
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct SetPermissionRequest {
+    #[prost(string, required, tag = "1")]
+    pub(crate) path: String,
+    #[prost(message, required, tag = "2")]
+    pub(crate) mode: Permission,
+}
+
+#[cfg(feature = "hdfs")]
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct DeleteRequest {
+    #[prost(string, required, tag = "1")]
+    pub(crate) path: String,
+    #[prost(bool, required, tag = "2")]
+    pub(crate) recursive: bool,
 }

@@ -107,6 +107,8 @@ pub(crate) struct Container {
 pub(crate) struct ContainerStatus {
     #[prost(message, required, tag = "1")]
     pub(crate) id: ContainerId,
+    #[prost(int32, required, tag = "2")]
+    pub(crate) state: i32,
     #[prost(string, required, tag = "3")]
     pub(crate) diagnostics: String,
     #[prost(int32, required, tag = "4", default = "-1000")]

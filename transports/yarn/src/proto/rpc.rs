@@ -2,6 +2,18 @@
 
 use prost::Message;
 
+pub(crate) const KIND_PROTOBUF: i32 = 2;
+
+pub(crate) const CALL_CONTEXT: i32 = -3;
+pub(crate) const CALL_SASL: i32 = -33;
+
+pub(crate) const SASL_SUCCESS: i32 = 0;
+pub(crate) const SASL_NEGOTIATE: i32 = 1;
+pub(crate) const SASL_INITIATE: i32 = 2;
+pub(crate) const SASL_CHALLENGE: i32 = 3;
+pub(crate) const SASL_RESPONSE: i32 = 4;
+pub(crate) const SASL_WRAP: i32 = 5;
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct RequestHeader {
     #[prost(int32, required, tag = "1")]
@@ -48,6 +60,8 @@ pub(crate) struct ConnectionContext {
 pub(crate) struct UserInformation {
     #[prost(string, required, tag = "1")]
     pub(crate) effective_user: String,
+    #[prost(string, optional, tag = "2")]
+    pub(crate) real_user: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -87,6 +101,19 @@ pub(crate) struct Token {
     pub(crate) kind: String,
     #[prost(string, required, tag = "4")]
     pub(crate) service: String,
+}
+
+/// The request of `getDelegationToken`, at a manager and at a name node.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct TokenRequest {
+    #[prost(string, required, tag = "1")]
+    pub(crate) renewer: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct TokenResponse {
+    #[prost(message, optional, tag = "1")]
+    pub(crate) token: Option<Token>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -1,12 +1,15 @@
 //! Submitting, reading and killing.
 
 use wharfinger::app::{ApplicationState, MonitorConfig, Submission};
+use wharfinger::launch::LaunchSpec;
 use wharfinger::message::{Event, FinalStatus};
 use wharfinger::{Bytes, Resources};
 use wharfinger_yarn::{Client, Error, YarnConfig};
 
-use crate::harness::{ACCEL, Cluster, HOSTS, PATIENCE, profile, shell, sized, sleeper};
-use crate::master::Master;
+use crate::harness::{
+    ACCEL, Cluster, HOSTS, PATIENCE, Reaper, TestCluster, profile, shell, sized, sleeper, text,
+};
+use crate::support::master::Master;
 
 #[test]
 fn nodes_queues_and_limits_are_as_configured() {
@@ -114,6 +117,17 @@ fn a_submission_that_fails_says_why_and_leaves_nothing_staged() {
 }
 
 #[test]
+fn a_submission_to_a_queue_that_does_not_exist_is_an_error() {
+    let cluster = Cluster::take();
+    let submission = Submission::new("lost", profile(128, sleeper()))
+        .with_queue("typo")
+        .with_shared_file(cluster.write("file", ""));
+    let error = cluster.client().submit(&submission).unwrap_err().to_string();
+    assert!(error.contains("was refused") && error.contains("unknown queue: typo"), "{error}");
+    assert_eq!(cluster.staged(), 0);
+}
+
+#[test]
 fn an_application_that_the_manager_does_not_know_is_an_error_and_not_a_wait() {
     let cluster = Cluster::take();
     let error = cluster.client().follow(
@@ -141,4 +155,24 @@ fn client_and_master_pass_over_a_manager_that_is_not_active() {
     let mut master =
         Master::submit(Client::new(config.unwrap()), &Submission::unmanaged("fail-over"));
     assert_eq!(master.run(&profile(128, shell("exit 5"))).code(), Some(5));
+}
+
+#[test]
+fn a_master_takes_its_nodes_address_for_the_scheduler_where_its_client_has_a_wildcard() {
+    let cluster = Cluster::take();
+    let address = cluster.config().manager_addresses()[0].clone();
+    let dead_end = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let wildcard = format!("0.0.0.0:{}", dead_end.local_addr().unwrap().port());
+    let config = YarnConfig::from_properties([
+        ("yarn.resourcemanager.address", address),
+        ("yarn.resourcemanager.scheduler.address", wildcard),
+    ]);
+    let master = LaunchSpec::new(env!("CARGO_BIN_EXE_test-master"))
+        .with_arg("true")
+        .with_env("HADOOP_CONF_DIR", text(&cluster.directory.join("conf")));
+    let id = Client::new(config.unwrap())
+        .submit(&Submission::new("local", profile(256, master)))
+        .unwrap();
+    let _reaper = Reaper(cluster.client(), id);
+    assert_eq!(cluster.follow(id).status(), FinalStatus::Succeeded);
 }

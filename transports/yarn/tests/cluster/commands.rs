@@ -1,102 +1,27 @@
 //! Whole applications, run as a user runs them: through the example's binary.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
-use wharfinger::app::ApplicationState;
+use wharfinger::app::Submission;
 use wharfinger::message::FinalStatus;
-use wharfinger_yarn::ApplicationId;
+use wharfinger_yarn::Client;
 
-use crate::harness::{Cluster, HOSTS, Reaper, text, wait_for, wait_until};
+use crate::harness::{Cluster, HOSTS, LARGE_HOST, TestCluster, profile, sleeper, wait_until};
+use crate::support::master::Master;
+use crate::support::run::{GATED, Run, example};
 
-/// Each start leaves a line, and then waits for the gate to open.
-const GATED: &str =
-    r#"echo "$COPY $NM_HOST" >>"$0/starts"; until [[ -e $0/gate ]]; do sleep 0.2; done"#;
-
-fn example(cluster: &Cluster, options: &str, script: &str) -> Command {
-    let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_test-master")).parent().unwrap();
-    let mut command = Command::new(binaries.join("examples/yarn_commands"));
-    command.env("HADOOP_CONF_DIR", cluster.directory.join("conf")).current_dir(cluster.scratch(""));
-    command.args(["--staging", "staging"]).args(options.split(' '));
-    command.args(["--", "bash", "-c", script, &text(&cluster.scratch(""))]);
-    command
-}
-
-struct Run<'a> {
-    cluster: &'a Cluster,
-    client: Child,
-    stdout: BufReader<ChildStdout>,
-    id: ApplicationId,
-    _reaper: Reaper,
-}
-
-impl<'a> Run<'a> {
-    fn start(cluster: &'a Cluster, options: &str, script: &str) -> Self {
-        let log = File::create(cluster.scratch("log")).unwrap();
-        let mut client =
-            example(cluster, options, script).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
-        let (mut stdout, mut line) = (BufReader::new(client.stdout.take().unwrap()), String::new());
-        stdout.read_line(&mut line).unwrap();
-        let id = line.trim().parse().unwrap_or_else(|_| panic!("{}", cluster.read_scratch("log")));
-        Self { cluster, client, stdout, id, _reaper: Reaper(cluster.client(), id) }
-    }
-
-    /// Each start's copy and host, in the order of the copies.
-    fn starts(&self) -> Vec<(u32, String)> {
-        let lines = self.cluster.read_scratch("starts");
-        let mut starts: Vec<_> = lines
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .map(|(copy, host)| (copy.parse().unwrap(), host.into()))
-            .collect();
-        starts.sort_by_key(|&(copy, _)| copy);
-        starts
-    }
-
-    fn copies_started(&self) -> Vec<u32> {
-        self.starts().into_iter().map(|(copy, _)| copy).collect()
-    }
-
-    fn await_starts(&self, count: usize) {
-        wait_until("the copies to start", || self.starts().len() >= count);
-    }
-
-    fn await_running(&self, attempt: u32) {
-        let mut client = self.cluster.client();
-        wait_until("the master to register", || {
-            let report = client.report(self.id).ok();
-            report.is_some_and(|report| {
-                (report.status().state(), report.status().attempt())
-                    == (ApplicationState::Running, attempt)
-            })
-        });
-    }
-
-    /// Opens the gate, and returns the client's exit code and last words.
-    fn end(&mut self) -> (Option<i32>, String) {
-        self.cluster.write("gate", "");
-        let status = wait_for("the client to exit", || self.client.try_wait().unwrap());
-        let mut verdict = String::new();
-        self.stdout.read_to_string(&mut verdict).unwrap();
-        (status.code(), verdict)
-    }
-
-    fn succeeds(&mut self) {
-        let (code, verdict) = self.end();
-        assert!(
-            code == Some(0) && verdict.starts_with("succeeded"),
-            "{verdict}{}",
-            self.cluster.read_scratch("log")
-        );
-        assert_eq!(self.cluster.staged(), 0);
-    }
-}
-
-impl Drop for Run<'_> {
-    fn drop(&mut self) {
-        self.client.kill().and_then(|()| self.client.wait()).ok();
-    }
+/// The host and process id of an attempt's master.
+fn master_of(cluster: &Cluster, run: &Run, attempt: u32) -> (&'static str, String) {
+    let master = run.id.to_string().replace("application", "") + &format!("_{attempt:02}_000001");
+    let found = HOSTS.into_iter().find_map(|host| {
+        let mut launches = cluster.launches(host).into_iter();
+        launches.find(|(_, container)| container.ends_with(&master)).map(|(pid, _)| (host, pid))
+    });
+    let (host, pid) = found.unwrap();
+    assert!(fs::read_link(format!("/proc/{pid}/cwd")).unwrap().starts_with(&cluster.directory));
+    (host, pid)
 }
 
 fn signal(name: &str, pid: &str) {
@@ -227,17 +152,44 @@ fn the_next_attempt_adopts_the_containers_of_a_killed_master() {
     run.await_starts(3);
     let attempt = run.id.to_string().replace("application", "") + "_01_";
     cluster.await_seen_running(&attempt, 1 + 3);
-    let master = attempt + "000001";
-    let launches = HOSTS.into_iter().flat_map(|host| cluster.launches(host));
-    let pids = Vec::from_iter(
-        launches.filter(|(_, container)| container.ends_with(&master)).map(|(pid, _)| pid),
-    );
-    assert!(
-        fs::read_link(format!("/proc/{}/cwd", pids[0])).unwrap().starts_with(&cluster.directory)
-    );
-    signal("KILL", &pids[0]);
+    signal("KILL", &master_of(&cluster, &run, 1).1);
     run.await_running(2);
     assert_eq!(run.starts().len(), 3);
     run.succeeds();
     assert_eq!(run.copies_started(), [0, 1, 2, 3, 4]);
+}
+
+/// The limit is two attempts, but the second loses its node, and so does not count.
+#[test]
+fn the_staged_files_outlast_a_last_attempt_that_does_not_count() {
+    let cluster = Cluster::take();
+    let mut run = Run::start(&cluster, "-n 1", GATED);
+    run.await_starts(1);
+    signal("KILL", &master_of(&cluster, &run, 1).1);
+    run.await_running(2);
+    let (host, pid) = master_of(&cluster, &run, 2);
+    cluster.control(&["kill", host]);
+    wait_until("the master to hear of its end", || {
+        fs::read_link(format!("/proc/{pid}/cwd")).is_err()
+    });
+    assert_eq!(cluster.staged(), 1);
+    run.await_running(3);
+    run.succeeds();
+}
+
+#[test]
+fn a_node_that_runs_as_another_user_fetches_the_staged_files() {
+    let cluster = Cluster::take();
+    let mut others = Master::submit(Client::new(cluster.config()), &Submission::unmanaged("full"));
+    for _ in HOSTS {
+        others.worker(&profile(4096, sleeper()));
+    }
+    cluster.control(&["start", LARGE_HOST]);
+    fs::set_permissions(cluster.scratch(""), Permissions::from_mode(0o777)).unwrap();
+    let private = cluster.write("input", "for my eyes");
+    fs::set_permissions(private, Permissions::from_mode(0o600)).unwrap();
+    let script = r#"echo "$(id -u) $(<input) $(ls "$0"/staging/app* 2>&1)" >"$0/seen""#;
+    Run::start(&cluster, "--file input", script).succeeds();
+    let seen = cluster.read_scratch("seen");
+    assert!(seen.starts_with("65534 for my eyes ls: cannot access"), "{seen}");
 }

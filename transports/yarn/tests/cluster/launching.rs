@@ -14,8 +14,8 @@ use wharfinger::transport::NodeManager;
 use wharfinger::{ExitCause, Time};
 use wharfinger_yarn::{Credentials, SharedDirectory};
 
-use crate::harness::{Cluster, Reaper, profile, shell, sleeper, text};
-use crate::master::Master;
+use crate::harness::{Cluster, Reaper, TestCluster, profile, shell, sleeper, text};
+use crate::support::master::Master;
 
 const AWKWARD: [&str; 16] = [
     "",
@@ -85,6 +85,12 @@ fn placeholders_are_filled_in_arguments_and_in_variables() {
     assert_eq!(output(&cluster, &mut Master::start(&cluster), spec), "filled\n");
 }
 
+/// How many files are staged in an application's `directory`.
+fn copies(directory: &std::path::Path) -> usize {
+    let inner = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    inner.flat_map(|inner| fs::read_dir(inner).unwrap()).count()
+}
+
 #[test]
 fn files_are_staged_privately_with_links_resolved_and_archives_unpacked() {
     let cluster = Cluster::take();
@@ -116,8 +122,8 @@ fn files_are_staged_privately_with_links_resolved_and_archives_unpacked() {
     }
 
     let directory = staging.directory(master.yarn.application());
-    assert_eq!(fs::metadata(&directory).unwrap().permissions().mode() & 0o777, 0o700);
-    assert_eq!(fs::read_dir(&directory).unwrap().count(), 2);
+    assert_eq!(fs::metadata(&directory).unwrap().permissions().mode() & 0o777, 0o711);
+    assert_eq!(copies(&directory), 2);
     assert_eq!(output(&cluster, &mut master, spec), "copied\nin place\nunpacked\n");
     drop(master);
     assert_eq!(cluster.staged(), 0);
@@ -136,17 +142,34 @@ fn a_file_on_hdfs_passes_through_with_its_time_looked_up() {
         output(&cluster, &mut master, shell("test -f weights && echo fetched")),
         "fetched\n"
     );
-    assert_eq!(
-        fs::read_dir(cluster.scratch("staging").join(master.yarn.application().to_string()))
-            .unwrap()
-            .count(),
-        0
-    );
+    assert_eq!(copies(&cluster.scratch("staging").join(master.yarn.application().to_string())), 0);
 
     let missing = cluster
         .client()
         .start_unmanaged(&submission("hdfs://test/absent"), crate::harness::PATIENCE);
     assert_eq!(missing.unwrap_err().to_string(), "hdfs://test/absent does not exist");
+    cluster.control(&["kill", "hdfs"]);
+}
+
+#[test]
+#[cfg(feature = "hdfs")]
+fn without_kerberos_files_are_staged_on_hdfs_under_the_users_name() {
+    let cluster = Cluster::take();
+    cluster.control(&["start", "hdfs"]);
+    cluster.control(&["dfs", "-chmod", "777", "hdfs://test/"]);
+    let root = format!("hdfs://127.0.0.1:{}/staging", cluster.port(8));
+    let config = cluster.config().with_user("ada");
+    let staging = wharfinger_yarn::HdfsDirectory::new(&config, &root).unwrap();
+    // An empty file needs no data node.
+    let submission = Submission::unmanaged("hdfs").with_shared_file(cluster.write("empty", ""));
+    let client = wharfinger_yarn::Client::new(config).with_staging(staging.clone());
+
+    let mut master = Master::submit(client, &submission);
+    let copy = staging.directory(master.yarn.application()) + "/0-empty";
+    assert!(cluster.control(&["dfs", "-stat", "%u %a", &copy]).ends_with("ada 600\n"));
+    assert_eq!(output(&cluster, &mut master, shell("test -f empty && echo fetched")), "fetched\n");
+    drop(master);
+    assert!(!cluster.control(&["dfs", "-ls", &root]).contains("application_"));
     cluster.control(&["kill", "hdfs"]);
 }
 
@@ -171,7 +194,7 @@ fn a_worker_gets_the_shared_files_and_credentials_but_not_the_masters_own() {
     assert_eq!(
         cluster.follow(id).diagnostics(),
         format!(
-            r#"{id} attempt 1, 2 local directories, tokens ["YARN_AM_RM_TOKEN", "HDFS_DELEGATION_TOKEN"], files ["mine", "ours"]"#
+            r#"{id} attempt 1, 2 local directories, tokens ["YARN_AM_RM_TOKEN", "HDFS_DELEGATION_TOKEN"], files ["mine", "ours"], 3 nodes, TLS key: false"#
         )
     );
     assert_eq!(Credentials::from_file(cluster.scratch("tokens")).unwrap(), given);

@@ -2,8 +2,10 @@
 
 mod client;
 mod commands;
+mod fair;
 mod harness;
 mod launching;
-mod master;
 mod protocol;
+#[path = "../support/mod.rs"]
+mod support;
 mod workers;

@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use wharfinger::app::Submission;
 use wharfinger::message::{
-    BatchItem, BatchOutcome, Event, LaunchResult, ListId, Location, NodeState, Request,
+    BatchItem, BatchOutcome, Event, Launch, LaunchResult, ListId, Location, NodeState, Request,
 };
 use wharfinger::sim::Conformance;
-use wharfinger::transport::ResourceManager;
-use wharfinger::{ExitCause, Locality, ProfileId, Resources, Time};
+use wharfinger::transport::{NodeManager, ResourceManager};
+use wharfinger::{ExitCause, Locality, ProfileId, Resources, Time, WorkerId};
 
 use crate::harness::{
-    Cluster, HOSTS, PATIENCE, Reaper, profile, shell, sized, sleeper, wait_for, wait_until,
+    Cluster, HOSTS, PATIENCE, Reaper, TestCluster, profile, shell, sized, sleeper, wait_for,
+    wait_until,
 };
-use crate::master::Master;
+use crate::support::master::Master;
 
 #[test]
 fn the_conformance_kit_passes() {
@@ -151,4 +152,23 @@ fn a_restarted_manager_is_reached_with_the_rolled_token_and_asked_what_is_left()
         matches!(&result, LaunchResult::Refused(exit) if exit.cause() == ExitCause::Aborted),
         "{result:?}"
     );
+}
+
+#[test]
+fn a_launch_waits_for_a_node_that_is_restarting() {
+    let cluster = Cluster::take();
+    let (mut master, worker) = (Master::start(&cluster), profile(128, sleeper()));
+    master.ask(&worker, 1);
+    let grant = master.grant();
+    cluster.control(&["kill", grant.host().as_str()]);
+    master.yarn.launch(Time::ZERO, Launch::new(WorkerId::new(1, 1), worker, grant.clone()));
+    cluster.control(&["start", grant.host().as_str()]);
+    // With no heartbeat the master cannot hear that the manager has taken the container back.
+    let result = wait_for("the launch", || {
+        master.take(|event| match event {
+            Event::Launched(_, result) => Some(result.clone()),
+            _ => None,
+        })
+    });
+    assert_eq!(result, LaunchResult::Accepted);
 }

@@ -12,7 +12,8 @@ use wharfinger::{Bytes, Locality, Profile, ProfileId, Resources, Time};
 use wharfinger_yarn::YarnTransport;
 
 use crate::harness::{
-    ACCEL, Cluster, HOSTS, PATIENCE, Reaper, profile, sized, sleeper, wait_until,
+    ACCEL, Cluster, HOSTS, LARGE_HOST, PATIENCE, Reaper, TestCluster, profile, sized, sleeper,
+    wait_until,
 };
 
 const MAIN: ProfileId = ProfileId::DEFAULT;
@@ -204,4 +205,27 @@ fn a_manager_that_counts_memory_alone_reports_one_core_and_the_grant_still_match
         matches!(notice, Notice::Returned(_, wharfinger::message::StopReason::TooSmall))
     };
     assert_eq!((pool.started(), pool.notices.iter().any(too_small)), (2, false));
+}
+
+#[test]
+fn a_size_that_only_the_large_node_has_is_possible_whenever_that_node_is_up() {
+    let cluster = Cluster::take();
+    let (mut pool, mut client) = (Pool::start(&cluster), cluster.client());
+    let large = profile(6144, sleeper());
+    pool.until("the registration", |pool| pool.master.session().is_some());
+    // First the master registers while the node is down, and then the node goes while it watches.
+    for _ in 0..2 {
+        pool.want(&large, 1);
+        pool.until("the refusal", |pool| pool.master.explain(MAIN).wait() == Wait::Impossible);
+        cluster.control(&["start", LARGE_HOST]);
+        pool.settles_at(1);
+
+        pool.want(&large, 0);
+        pool.master.stop_worker(pool.now(), pool.workers(MAIN)[0].id()).unwrap();
+        pool.settles_at(0);
+        cluster.control(&["stop", LARGE_HOST]);
+        pool.until("the maximum to fall", |_| {
+            client.limits().unwrap().maximum().memory() == Bytes::gib(4)
+        });
+    }
 }

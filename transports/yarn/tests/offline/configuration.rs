@@ -81,6 +81,8 @@ fn a_wrong_setting_is_named() {
         (&[ha], "ha.rm-ids must be set"),
         (&[ha, ("yarn.resourcemanager.ha.rm-ids", "a")], "yarn.resourcemanager.hostname.a"),
         (&[("yarn.scheduler.minimum-allocation-mb", "1g")], "minimum-allocation-mb is `1g`"),
+        (&[("hadoop.security.authentication", "ldap")], "authentication is `ldap`"),
+        (&[("hadoop.rpc.protection", "Privacy, secrecy")], "protection has `secrecy`"),
     ] {
         let message = refusal(properties);
         assert!(message.contains(words), "{message}");
@@ -100,14 +102,15 @@ fn a_missing_broken_or_circular_file_is_named() {
 }
 
 #[test]
-fn kerberos_and_wire_privacy_are_refused_by_name() {
-    assert_eq!(
-        refusal(&[("hadoop.security.authentication", "Kerberos")]),
-        "Kerberos (hadoop.security.authentication) is not supported by wharfinger-yarn"
-    );
-    assert_eq!(
-        refusal(&[("hadoop.rpc.protection", "privacy")]),
-        "wire privacy (hadoop.rpc.protection) is not supported by wharfinger-yarn"
-    );
-    YarnConfig::from_properties([("hadoop.rpc.protection", "privacy,authentication")]).unwrap();
+fn a_wildcard_or_missing_host_gives_way_to_one_that_can_be_dialled() {
+    let (address, scheduler) =
+        ("yarn.resourcemanager.address", "yarn.resourcemanager.scheduler.address");
+    for (properties, expected) in [
+        (&[(address, "rm:1")][..], ["rm:1", "rm:8030"]),
+        (&[(HOSTNAME, "rm"), (address, "0.0.0.0:1"), (scheduler, "[::]:2")], ["rm:1", "rm:2"]),
+        (&[(HOSTNAME, "0.0.0.0")], ["localhost:8032", "localhost:8030"]),
+    ] {
+        let config = YarnConfig::from_properties(properties.iter().copied()).unwrap();
+        assert_eq!([&config.manager_addresses()[0], &config.scheduler_addresses()[0]], expected);
+    }
 }

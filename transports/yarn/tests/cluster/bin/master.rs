@@ -1,6 +1,7 @@
 //! A managed master that runs its arguments in one worker. It leaves what it was itself given in
 //! its diagnostics, for the test to read.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -18,6 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         Profile::default().with_launch(LaunchSpec::default().with_args(env::args().skip(1)));
     let mut yarn = YarnTransport::managed(YarnConfig::from_env()?)?;
     yarn.submit(Time::ZERO, Request::Register(Registration::default()));
+    let mut nodes = BTreeSet::new();
     loop {
         let request = match yarn.poll_event(Time::ZERO) {
             Some(Event::Registered(_)) => Request::Update(
@@ -32,9 +34,14 @@ fn main() -> Result<(), Box<dyn Error>> {
                 yarn.launch(Time::ZERO, Launch::new(WorkerId::new(1, 1), profile.clone(), grant));
                 continue;
             }
-            Some(Event::Exited(..)) => {
-                Request::Finish(FinalReport::new(FinalStatus::Succeeded, surroundings()?))
+            Some(Event::Node(node)) => {
+                nodes.insert(node.host().to_string());
+                continue;
             }
+            Some(Event::Exited(..)) => Request::Finish(FinalReport::new(
+                FinalStatus::Succeeded,
+                surroundings(nodes.len())?,
+            )),
             Some(Event::Finished) => return Ok(()),
             _ => {
                 thread::sleep(Duration::from_millis(10));
@@ -45,14 +52,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 }
 
-fn surroundings() -> Result<String, Box<dyn Error>> {
+fn surroundings(nodes: usize) -> Result<String, Box<dyn Error>> {
     let (container, credentials) = (Container::from_env()?, Credentials::from_env()?);
     let scratch = container.local_dirs().iter().filter(|directory| directory.is_dir()).count();
     let files = ["for-master", "for-all"].map(fs::read_to_string).map(Result::unwrap_or_default);
     Ok(format!(
-        "{} attempt {}, {scratch} local directories, tokens {:?}, files {files:?}",
+        "{} attempt {}, {scratch} local directories, tokens {:?}, files {files:?}, {nodes} nodes, \
+         TLS key: {}",
         container.application(),
         container.attempt(),
         Vec::from_iter(credentials.token_kinds()),
+        credentials.secret("yarn.application.am.keystore").is_some(),
     ))
 }

@@ -11,7 +11,7 @@ use wharfinger::transport::{NodeManager, ResourceManager};
 use wharfinger::{Exit, Locality, Profile, Time, WorkerId};
 use wharfinger_yarn::{Client, YarnTransport};
 
-use crate::harness::{Cluster, PATIENCE, Reaper, wait_for};
+use super::{PATIENCE, Reaper, TestCluster, wait_for};
 
 pub(crate) struct Master {
     pub(crate) yarn: YarnTransport,
@@ -22,7 +22,7 @@ pub(crate) struct Master {
 }
 
 impl Master {
-    pub(crate) fn start(cluster: &Cluster) -> Self {
+    pub(crate) fn start(cluster: &impl TestCluster) -> Self {
         Self::submit(cluster.client(), &Submission::unmanaged("by hand"))
     }
 
