@@ -75,3 +75,28 @@ impl NameNode {
         ipc::persist(self.patience, || self.channel.call(method, request))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ipc::stub::{Step, Stub};
+    use crate::testing::PATIENCE;
+
+    #[test]
+    fn a_call_outlasts_a_time_when_both_name_nodes_are_standbys() {
+        let standby = || Step::throw("ipc.StandbyException", "");
+        let status = Some(proto::FileStatus { length: 3, modified_ms: 7 });
+        let first = Stub::start([standby(), standby()]);
+        let second = Stub::start([standby(), Step::reply(proto::FileInfoResponse { status })]);
+        let config = YarnConfig::from_properties([
+            ("dfs.ha.namenodes.pair", "a, b"),
+            ("dfs.namenode.rpc-address.pair.a", &first.address),
+            ("dfs.namenode.rpc-address.pair.b", &second.address),
+        ]);
+        let config = config.unwrap().with_timeout(PATIENCE);
+        let service = config.name_service("pair").unwrap();
+        let mut name_node = NameNode::new(&config, &service, &Credentials::new());
+        let file = name_node.describe(LaunchFile::new("hdfs://pair/file")).unwrap();
+        assert_eq!((file.size(), file.modified_ms()), (Some(3), Some(7)));
+    }
+}
