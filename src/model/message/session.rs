@@ -81,6 +81,7 @@ pub struct Session {
     expiry: Option<Duration>,
     attempt: u32,
     max_attempts: Option<u32>,
+    counts_every_attempt: bool,
 }
 
 impl Session {
@@ -94,6 +95,7 @@ impl Session {
             expiry: None,
             attempt: 1,
             max_attempts: None,
+            counts_every_attempt: true,
         }
     }
 
@@ -135,6 +137,13 @@ impl Session {
         Self { max_attempts: Some(max_attempts), ..self }
     }
 
+    /// Says whether every attempt counts towards the limit. Default: it does. YARN does not count
+    /// one that was preempted or lost its node, so there another may follow any attempt.
+    #[must_use]
+    pub fn with_counts_every_attempt(self, counts_every_attempt: bool) -> Self {
+        Self { counts_every_attempt, ..self }
+    }
+
     /// How the manager hands out containers.
     pub fn view(&self) -> View {
         self.view
@@ -168,6 +177,11 @@ impl Session {
     /// How many attempts the manager will make, if it is known.
     pub fn max_attempts(&self) -> Option<u32> {
         self.max_attempts
+    }
+
+    /// Whether every attempt counts towards the limit.
+    pub fn counts_every_attempt(&self) -> bool {
+        self.counts_every_attempt
     }
 }
 
