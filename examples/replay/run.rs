@@ -9,7 +9,7 @@ use wharfinger::cluster::Node;
 use wharfinger::launch::LaunchSpec;
 use wharfinger::message::{FinalStatus, Launch, View};
 use wharfinger::sim::{LaunchFate, SimCluster};
-use wharfinger::task::{ScalingConfig, Task, TaskConfig, TaskNotice};
+use wharfinger::task::{ScalingConfig, Task, TaskNotice};
 use wharfinger::transport::{Driver, EmbeddedManager};
 use wharfinger::{Bytes, Exit, HostName, Profile, RackName, Resources, Time};
 
@@ -97,9 +97,7 @@ impl<'a> Running<'a> {
         let one_slot = Profile::new(room_for(1)).with_overhead(Bytes::ZERO);
         let config = ApplicationConfig::new()
             .with_commands(true)
-            .with_workers(one_slot, ScalingConfig::default().with_ramp_up(Duration::ZERO))
-            // On a small cluster a job may queue behind the others for any length of time.
-            .with_tasks(TaskConfig::default().with_no_worker_timeout(Duration::MAX));
+            .with_workers(one_slot, ScalingConfig::default().with_ramp_up(Duration::ZERO));
         let mut app = Application::new(config)?;
         for (host, rack) in hosts {
             app.set_rack(now, host.clone(), Some(rack.clone()))?;

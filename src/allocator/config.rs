@@ -17,8 +17,8 @@ pub struct AllocatorConfig {
     heartbeat_timeout: Option<Duration>,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     launch_timeout: Duration,
-    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::optional_duration"))]
-    create_timeout: Option<Duration>,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    create_timeout: Duration,
     max_pending_creates: u32,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     release_timeout: Duration,
@@ -46,7 +46,7 @@ impl Default for AllocatorConfig {
             await_ready: false,
             heartbeat_timeout: None,
             launch_timeout: Duration::from_secs(300),
-            create_timeout: None,
+            create_timeout: Duration::MAX,
             max_pending_creates: 1000,
             release_timeout: Duration::from_secs(300),
             reply_timeout: Duration::from_secs(120),
@@ -103,10 +103,10 @@ impl AllocatorConfig {
     }
 
     /// Create view: sets how long a worker may be pending before it is replaced, which is nobody's
-    /// fault. The new one joins the back of the manager's queue. Default: no limit.
+    /// fault. The new one joins the back of the manager's queue. Default: never.
     #[must_use]
     pub fn with_create_timeout(self, create_timeout: Duration) -> Self {
-        Self { create_timeout: Some(create_timeout), ..self }
+        Self { create_timeout, ..self }
     }
 
     /// Create view: caps the pending workers of one profile, since each is an object at the
@@ -203,7 +203,7 @@ impl AllocatorConfig {
 
     /// How long a created worker may be pending.
     pub(crate) fn create_timeout(&self) -> Duration {
-        self.create_timeout.unwrap_or(Duration::MAX)
+        self.create_timeout
     }
 
     /// The cap on pending workers of one profile, in the create view.
@@ -260,7 +260,7 @@ impl AllocatorConfig {
         let zeros = [
             ("heartbeat_timeout", self.heartbeat_timeout == Some(Duration::ZERO)),
             ("launch_timeout", self.launch_timeout.is_zero()),
-            ("create_timeout", self.create_timeout().is_zero()),
+            ("create_timeout", self.create_timeout.is_zero()),
             ("max_pending_creates", self.max_pending_creates == 0),
             ("release_timeout", self.release_timeout.is_zero()),
             ("reply_timeout", self.reply_timeout.is_zero()),

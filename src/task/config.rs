@@ -26,8 +26,8 @@ pub struct TaskConfig {
     reserve_after: Duration,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     unplaceable_timeout: Duration,
-    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::optional_duration"))]
-    no_worker_timeout: Option<Duration>,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    no_worker_timeout: Duration,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     stop_timeout: Duration,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
@@ -46,7 +46,7 @@ impl Default for TaskConfig {
             shun_wait: Duration::from_secs(30),
             reserve_after: Duration::from_secs(5),
             unplaceable_timeout: Duration::from_secs(120),
-            no_worker_timeout: None,
+            no_worker_timeout: Duration::MAX,
             stop_timeout: Duration::from_secs(30),
             retry_backoff: Duration::from_secs(1),
         }
@@ -123,10 +123,10 @@ impl TaskConfig {
     }
 
     /// Fails tasks when their profile has had no worker at all for this long, or their gang has got
-    /// no more of those that it needs. Default: none, and they wait as long as it takes.
+    /// no more of those that it needs. Default: never, so they wait as long as it takes.
     #[must_use]
     pub fn with_no_worker_timeout(self, no_worker_timeout: Duration) -> Self {
-        Self { no_worker_timeout: Some(no_worker_timeout), ..self }
+        Self { no_worker_timeout, ..self }
     }
 
     /// Sets the least time from a task's second failed or lost attempt's start to the next start.
@@ -190,7 +190,7 @@ impl TaskConfig {
 
     /// How long tasks wait for workers that do not come.
     pub(crate) fn no_worker_timeout(&self) -> Duration {
-        self.no_worker_timeout.unwrap_or(Duration::MAX)
+        self.no_worker_timeout
     }
 
     /// How long a stop may go unconfirmed.

@@ -214,7 +214,11 @@ impl Scaling {
     fn hoarded(&mut self, now: Time, fleet: &Fleet, gang_is_short: bool) -> Vec<WorkerKey> {
         let usable = fleet.usable(Scope::Everywhere);
         let above_min = usable.len().saturating_sub(self.scaler.config().min() as usize);
-        if !gang_is_short || above_min == 0 || fleet.busy() > 0 {
+        let idle =
+            || usable.iter().copied().filter(|&key| fleet[key].is_idle()).take(above_min).collect();
+        if self.resting_until.is_some() {
+            return idle();
+        } else if !gang_is_short || above_min == 0 || fleet.busy() > 0 {
             self.stall = None;
             return Vec::new();
         }
@@ -228,7 +232,7 @@ impl Scaling {
             return Vec::new();
         }
         (self.stalls, self.resting_until) = (self.stalls + 1, Some(now + GANG_REST));
-        usable.iter().copied().filter(|&key| fleet[key].is_idle()).take(above_min).collect()
+        idle()
     }
 
     /// The new workers that the waiting tasks have passed over for too long.

@@ -7,6 +7,7 @@
 mod driven;
 mod driver;
 mod embedded;
+mod mailbox;
 mod managers;
 mod provisioner;
 #[cfg(feature = "parking_lot")]
@@ -20,6 +21,7 @@ pub use embedded::{
     ApplicationId, ContainerRecord, ContainerStage, EmbeddedCluster, EmbeddedConfig,
     EmbeddedManager,
 };
+pub use mailbox::Mailbox;
 pub use managers::{NodeManager, ResourceManager};
 pub use provisioner::{Provisioned, Provisioner, WorkerReport};
 #[cfg(feature = "parking_lot")]

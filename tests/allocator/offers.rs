@@ -232,3 +232,50 @@ fn a_worker_that_ends_while_its_accept_is_queued_is_not_started() {
     app.tell(Input::SetTarget(P, 2)).tell(Input::StopWorker(on_b)).input(Input::StopWorker(on_c));
     assert_eq!(said(&mut app), "o2:1 o3:no(0s) suppress");
 }
+
+#[test]
+fn offers_of_one_node_are_added_up_only_if_the_session_allows_it() {
+    for (combines, answer) in [(false, "o1:no(5s) o2:no(5s)"), (true, "o1:1 suppress")] {
+        let mut app = taking(config(), exactly(size(2, 1024)), 1);
+        app.event(Event::Registered(Session::new(View::Offer).with_combined_offers(combines)));
+        app.requests.clear();
+        app.events([offer("o1", "a", 1), offer("o2", "a", 1)]);
+        let more = pick(&app.requests, |request| match request {
+            Request::Accept { more_offers, .. } => Some(more_offers.clone()),
+            _ => None,
+        });
+        assert_eq!(
+            (said(&mut app).as_str(), more.concat()),
+            (answer, Vec::from_iter(combines.then(|| "o2".into())))
+        );
+    }
+}
+
+#[test]
+fn an_accept_filters_the_rest_only_when_nothing_more_is_wanted() {
+    let mut app = taking(config(), exactly(size(2, 1024)), 2);
+    app.event(offer("o1", "a", 3)).event(offer("o2", "b", 3));
+    let filters = pick(&app.requests, |request| match request {
+        Request::Accept { filter, .. } => Some(filter.as_secs()),
+        _ => None,
+    });
+    assert_eq!(filters, [0, 120]);
+}
+
+#[test]
+fn an_offer_can_name_its_rack() {
+    let mut app = taking(config(), exactly(size(1, 1024)).with_relax(Locality::Rack), 1);
+    app.rack("r1", &["data"]).prefer(Preferences::weights([("data", 1)])).wait(secs(10));
+    let in_rack = |id, rack| Event::Offered(Offer::new(id, id, size(1, 1024)).with_rack(rack));
+    app.events([in_rack("far", "r2"), in_rack("near", "r1")]);
+    assert_eq!(
+        pick(&app.launches, |it| Some((it.host().to_string(), it.locality()))),
+        [("near".into(), Locality::Rack)]
+    );
+}
+
+#[test]
+fn a_profile_above_the_cap_on_cores_is_impossible() {
+    let app = taking(config().with_max_millicores(1000), exactly(size(2, 1024)), 1);
+    assert_eq!(app.wait_reason(), Wait::Impossible);
+}

@@ -225,9 +225,15 @@ impl Scenario {
             assert!(due || action.is_none(), "{action:?} came without a wake-up");
             match action {
                 Some(Action::Request(Request::Update(batch))) => self.apply(batch),
-                Some(Action::Request(Request::Accept { offer, launches, .. })) => {
+                Some(Action::Request(Request::Accept {
+                    offer,
+                    launches,
+                    more_offers,
+                    filter,
+                    ..
+                })) => {
                     launches.iter().for_each(|launch| self.launch(launch.clone()));
-                    self.requests.push(Request::accept(offer, launches));
+                    self.requests.push(Request::accept_all(offer, more_offers, launches, filter));
                 }
                 Some(Action::Request(request)) => self.requests.push(request),
                 Some(Action::Launch(launch)) => self.launch(launch),

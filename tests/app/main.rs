@@ -2,6 +2,7 @@
 
 #![cfg(feature = "sim")]
 
+mod blame;
 #[cfg(feature = "parking_lot")]
 mod callbacks;
 mod commands;
@@ -9,9 +10,11 @@ mod driver;
 mod master;
 mod own_policies;
 mod properties;
+mod provisioner;
 #[cfg(feature = "serde")]
 mod runner;
 mod scenario;
 #[cfg(feature = "serde")]
 mod snapshots;
 mod tasks;
+mod waiting;

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use wharfinger::allocator::{Allocator, Counts, Notice};
 use wharfinger::app::{Application, ApplicationConfig, ApplicationNotice, Work};
+use wharfinger::cluster::Node;
+use wharfinger::device::Device;
 use wharfinger::message::{FinalReport, View};
 use wharfinger::sim::SimCluster;
-use wharfinger::task::{Assignment, AttemptId, Failure, Outcome, Task, TaskNotice};
+use wharfinger::task::{Assignment, AttemptId, Failure, Outcome, ScalingConfig, Task, TaskNotice};
 use wharfinger::transport::{
     ApplicationId, ContainerRecord, Driver, EmbeddedConfig, EmbeddedManager,
 };
-use wharfinger::{Bytes, Resources, Time};
+use wharfinger::{Bytes, ContainerId, HostName, Profile, Resources, Time};
 
 pub(crate) const VIEWS: [View; 3] = [View::Ask, View::Create, View::Offer];
 
@@ -23,6 +25,17 @@ pub(crate) fn secs(secs: u64) -> Duration {
 pub(crate) fn cluster(config: impl Into<EmbeddedConfig>, hosts: u32) -> SimCluster {
     let node = Resources::new().with_cores(4).with_memory(Bytes::gib(32));
     SimCluster::new(config).with_racks(1, hosts, node).unwrap()
+}
+
+/// A host of four cores and one GPU.
+pub(crate) fn gpu_node(name: &str) -> Node {
+    let size = Resources::new().with_cores(4).with_memory(Bytes::gib(32));
+    Node::new(name, size).with_devices([Device::new("gpu", "0")])
+}
+
+/// Workers of the default size with so many slots.
+pub(crate) fn pool(slots: u32, scaling: ScalingConfig) -> ApplicationConfig {
+    ApplicationConfig::new().with_workers(Profile::default().with_slots(slots), scaling)
 }
 
 /// How long an attempt takes, and its failure if it has one.
@@ -67,6 +80,41 @@ impl Scenario {
         workload: impl FnMut(&Assignment) -> (Duration, Option<Failure>) + 'static,
     ) -> Self {
         Self { workload: Box::new(workload), ..self }
+    }
+
+    /// Has every attempt run until the test ends it.
+    pub(crate) fn endless(self) -> Self {
+        self.with_workload(|_| (Duration::MAX, None))
+    }
+
+    /// The latest start of a task.
+    pub(crate) fn start_of(&self, task: u64) -> Assignment {
+        let start = self.starts.iter().rfind(|start| start.task().get() == task);
+        start.unwrap_or_else(|| panic!("task {task} never started: {}", self.app.explain())).clone()
+    }
+
+    pub(crate) fn host_of(&self, task: u64) -> HostName {
+        self.start_of(task).host().unwrap().clone()
+    }
+
+    pub(crate) fn container_of(&self, task: u64) -> ContainerId {
+        let worker = Some(self.start_of(task).worker());
+        self.containers().iter().find(|it| it.worker() == worker).unwrap().id().clone()
+    }
+
+    pub(crate) fn succeed_holding(&mut self, task: u64, key: &str) -> &mut Self {
+        self.app.succeeded_holding(self.now, self.start_of(task).attempt(), key).unwrap();
+        self
+    }
+
+    pub(crate) fn fail(&mut self, task: u64, failure: Failure) -> &mut Self {
+        self.app.failed(self.now, self.start_of(task).attempt(), failure);
+        self
+    }
+
+    /// How many notices have had these words.
+    pub(crate) fn told(&self, words: &str) -> usize {
+        self.notices.iter().filter(|notice| notice.to_string().contains(words)).count()
     }
 
     pub(crate) fn submit(&mut self, ids: std::ops::Range<u64>) -> &mut Self {

@@ -5,14 +5,14 @@ use wharfinger::allocator::{Allocator, AllocatorConfig, DefaultAllocator, Polici
 use wharfinger::app::{
     Application, ApplicationConfig, ApplicationMaster, ApplicationSnapshot, MasterConfig, Phase,
 };
-use wharfinger::message::{FinalStatus, View};
+use wharfinger::message::{Action, Event, FinalStatus, Request, Session, View};
 use wharfinger::sim::SimCluster;
 use wharfinger::task::{ScalingConfig, Task};
 use wharfinger::transport::{Driver, EmbeddedConfig};
-use wharfinger::{ErrorKind, Profile, ProfileId, Time};
+use wharfinger::{ErrorKind, Exit, Profile, ProfileId, Time};
 
 use crate::commands::{Processes, commands, config, exits, spec};
-use crate::scenario::{Scenario, VIEWS, cluster, secs};
+use crate::scenario::{Scenario, VIEWS, cluster, gpu_node, pool, secs};
 
 const FIXTURE: &str = include_str!("../fixtures/application_v1.json");
 const MASTER_FIXTURE: &str = include_str!("../fixtures/master_v1.json");
@@ -171,4 +171,97 @@ fn an_attempt_that_began_with_no_snapshot_reuses_no_id_and_can_be_restored_in_tu
     let incarnation = saved.next_incarnation();
     assert_eq!(incarnation, 3);
     Application::restore(saved, ApplicationConfig::new(), run.now, incarnation).unwrap();
+}
+
+#[test]
+fn work_and_ends_that_were_not_polled_are_in_the_snapshot() {
+    let mut run = Scenario::new(keeping(View::Create), pool(1, ScalingConfig::fixed(2))).endless();
+    let holder = run.submit(0..1).wait(secs(5)).succeed_holding(0, "shuffle").start_of(0).worker();
+    run.app.worker_lost(run.now, holder, Exit::from_code(137));
+    run.submit(1..2);
+    run.driver.step(run.now, &mut run.app);
+    let saved = stored(&run);
+    restart(&mut run, &saved, ApplicationConfig::new(), 2);
+    assert_eq!(run.wait(secs(5)).start_of(1).number(), 1);
+    let news = ["task 0 succeeded", "lost the data of 1 key", "failed (code 137)"];
+    assert_eq!(news.map(|words| run.told(words)), [1; 3]);
+}
+
+#[test]
+fn layers_that_disagree_are_refused() {
+    let config =
+        config(2).with_workers(Profile::default().with_id(ProfileId::new(1)), ScalingConfig::new());
+    for launched in [false, true] {
+        let mut run = Scenario::new(cluster(View::Create, launched.into()), config.clone());
+        run.app.submit_command(run.now, Task::new(0), spec(0)).unwrap();
+        let mut saved: Value = serde_json::from_str(&stored(run.wait(secs(1)))).unwrap();
+        saved["master"]["allocator"]["containers"][0]["profile"] = 1.into();
+        let restored = Application::restore(
+            serde_json::from_value(saved).unwrap(),
+            config.clone(),
+            run.now,
+            2,
+        );
+        assert_eq!(restored.unwrap_err().kind(), ErrorKind::Stored);
+    }
+}
+
+#[test]
+fn a_cluster_that_died_with_its_application_is_not_mistaken_for_the_new_one() {
+    let mut old =
+        commands(Processes::default().on(keeping(View::Ask), |_, _, _| exits(5, 0)), 4, 8);
+    let snapshot = old.wait(secs(8)).app.save(Time::from_secs(8)).unwrap();
+    let app = Application::restore(snapshot, config(4), Time::ZERO, 2).unwrap();
+    let mut run =
+        Scenario::of(Processes::default().on(keeping(View::Ask), |_, _, _| exits(5, 0)), app);
+    assert_eq!(run.finish().to_string(), "succeeded: 8 of 8 tasks succeeded");
+    assert!(run.now < Time::from_secs(30), "{}", run.now);
+}
+
+#[test]
+fn the_managers_id_for_the_application_outlasts_a_restart() {
+    let mut master =
+        ApplicationMaster::new(MasterConfig::new(), DefaultAllocator::default()).unwrap();
+    let session = Session::new(View::Offer).with_application_id("framework-7");
+    master.handle_event(Time::ZERO, Event::Registered(session)).unwrap();
+    let saved = postcard::to_allocvec(&master.save(Time::ZERO).unwrap()).unwrap();
+    let mut master = ApplicationMaster::restore(
+        postcard::from_bytes(&saved).unwrap(),
+        MasterConfig::new(),
+        Time::ZERO,
+        |saved| {
+            DefaultAllocator::restore(
+                saved,
+                AllocatorConfig::new(),
+                Policies::default(),
+                Time::ZERO,
+                2,
+            )
+        },
+    )
+    .unwrap();
+    let Some(Action::Request(Request::Register(registration))) = master.poll_action(Time::ZERO)
+    else {
+        panic!("it does not register")
+    };
+    assert_eq!(registration.application_id(), Some("framework-7"));
+}
+
+#[test]
+fn version_2_opens_with_and_without_field_names_and_its_work_gets_done() {
+    let named: ApplicationSnapshot =
+        serde_json::from_str(include_str!("../fixtures/application_v2.json")).unwrap();
+    assert_eq!(
+        postcard::from_bytes(include_bytes!("../fixtures/application_v2.postcard")),
+        Ok(named.clone())
+    );
+    let app = Application::restore(named, ApplicationConfig::new(), Time::ZERO, 2).unwrap();
+    let cluster = cluster(View::Create, 3).with_workload(|launch| match launch.spec().argv() {
+        [] => Default::default(),
+        _ => exits(10, 0),
+    });
+    cluster.add_node(Time::ZERO, gpu_node("gpus")).unwrap();
+    let mut run = Scenario::of(cluster, app);
+    run.app.release_hold(run.now, "shuffle");
+    assert_eq!(run.finish().to_string(), "succeeded: 11 of 11 tasks succeeded");
 }

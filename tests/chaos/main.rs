@@ -6,7 +6,7 @@ use wharfinger::allocator::{
 use wharfinger::locality::{LocalityMatcher, MatchContext, Matches};
 use wharfinger::message::{Action, Batch, Event, Request};
 use wharfinger::sim::{Chaos, FaultCounts};
-use wharfinger::{Error, ProfileId, Time};
+use wharfinger::{Error, Exit, ProfileId, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Flaw {
@@ -17,6 +17,8 @@ enum Flaw {
     EndsTwice,
     NeverAsksAgain,
     Spins,
+    CrashesWorkers,
+    HidesWarnings,
 }
 
 /// The bundled allocator with one flaw.
@@ -36,6 +38,13 @@ impl Allocator for Flawed {
             (Flaw::DoublesTheTarget, Input::SetTarget(profile, target)) => {
                 self.inner.set_target(now, profile, 2 * target)
             }
+            (Flaw::CrashesWorkers, Input::TaskSucceeded(_)) => {
+                let victim = self.inner.workers().pop().map(|worker| worker.id());
+                victim.map_or(Ok(()), |id| {
+                    self.inner.handle(now, Input::WorkerLost(id, Exit::from_code(1)))
+                })
+            }
+            (Flaw::HidesWarnings, Input::Event(Event::Preemption(_))) => Ok(()),
             (_, input) => self.inner.handle(now, input),
         }
     }
@@ -141,6 +150,16 @@ fn a_worker_beyond_the_target_is_caught() {
 #[test]
 fn a_worker_that_ends_twice_is_caught() {
     assert_caught(&flawed(Flaw::EndsTwice), &["ended twice"]);
+}
+
+#[test]
+fn a_failure_that_no_fault_explains_is_caught() {
+    assert_caught(&flawed(Flaw::CrashesWorkers), &["nothing had happened to it"]);
+}
+
+#[test]
+fn a_warning_that_is_not_heeded_is_caught() {
+    assert_caught(&flawed(Flaw::HidesWarnings), &["started on draining worker", "and owes"]);
 }
 
 #[test]

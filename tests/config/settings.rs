@@ -64,3 +64,23 @@ fn a_misspelt_key_or_value_is_named() {
         assert!(error.contains(named), "{error}");
     }
 }
+
+#[test]
+fn resources_that_a_profile_leaves_out_keep_their_defaults() {
+    let size = |text| {
+        let profile: wharfinger::Profile = toml::from_str(text).unwrap();
+        profile.resources().to_string()
+    };
+    assert_eq!(size(r#"resources.memory = "8g""#), "1 core, 8 GiB");
+    assert_eq!(size("resources.cores = 4"), "4 cores, 1 GiB");
+    assert_eq!(size("resources.named.gpu = 1"), "1 core, 1 GiB, 1 gpu");
+}
+
+#[test]
+fn a_list_of_hosts_in_one_name_is_refused_with_its_key() {
+    for name in ["a,b", "a b", "a\t"] {
+        let config = wharfinger::failure::FailureConfig::new().with_static_hosts([name]);
+        let error = wharfinger::failure::DefaultFailureTracker::new(config).unwrap_err();
+        assert!(error.to_string().starts_with("static_hosts"), "{error}");
+    }
+}

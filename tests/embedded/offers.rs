@@ -101,3 +101,26 @@ fn a_rescinded_offer_is_void() {
         assert_eq!(app.send(accept(&offer, [launch(1, &[])])).refusals(), 1);
     }
 }
+
+#[test]
+fn what_comes_free_while_an_offer_is_out_is_offered_apart_and_can_be_accepted_with_it() {
+    let (mut app, offer) = one_node(View::Offer);
+    app.send(accept(&offer, [launch(1, &["0"])]));
+    let rest = app.wait(Duration::from_secs(1)).hear().offers().remove(0);
+    let now = app.cluster.now();
+    app.cluster.end_container(now, app.id(), WorkerId::new(1, 1), Exit::from_code(0));
+    let freed = app.wait(Duration::from_secs(1)).hear().offers().remove(0);
+    assert_eq!(
+        (freed.resources().millicores(), freed.devices()),
+        (1000, &[DeviceAddresses::new("gpu", ["0"])][..])
+    );
+
+    let (ids, filter) = ((rest.id().clone(), vec![freed.id().clone()]), Duration::from_secs(60));
+    assert_eq!(
+        app.send(Request::accept_all(ids.0, ids.1, vec![launch(2, &["0", "1"])], filter))
+            .refusals(),
+        0
+    );
+    assert_eq!(app.wait(Duration::from_secs(59)).hear().offers().len(), 0);
+    assert_eq!(app.wait(Duration::from_secs(2)).hear().offers().len(), 1);
+}

@@ -139,3 +139,26 @@ fn a_gang_may_span_profiles_and_takes_near_slots() {
     app.add([worker(4).with_profile(server)]);
     assert_eq!((app.running.len(), app.running[&2].locality()), (3, Some(Locality::Host)));
 }
+
+#[test]
+fn a_gang_that_fits_starts_in_any_order_of_members_and_workers() {
+    for (members, workers) in [([3, 2, 2], [4, 3]), ([2, 3, 2], [3, 4]), ([2, 2, 3], [4, 3])] {
+        let mut app = Scenario::new();
+        app.add((1..).zip(workers).map(|(number, slots)| worker(number).with_slots(slots)));
+        app.gang((1..).zip(members).map(|(id, slots)| Task::new(id).with_slots(slots)));
+        assert_eq!(app.started(), [1, 2, 3]);
+    }
+}
+
+#[test]
+fn a_gang_is_judged_by_the_root_cause_in_whichever_order_it_is_reported() {
+    for error_first in [true, false] {
+        let mut app = Scenario::with(TaskConfig::default().with_max_attempts(1));
+        app.add((1..=3).map(worker)).gang(tasks([1, 2]));
+        match error_first {
+            true => app.fails(1).loses(2, ExitCause::NodeLost),
+            false => app.loses(2, ExitCause::NodeLost).fails(1),
+        };
+        assert_eq!((app.started(), app.ended.len()), (vec![1, 2], 0));
+    }
+}

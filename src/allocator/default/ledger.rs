@@ -88,6 +88,9 @@ impl History {
     }
 }
 
+/// A size that is not its profile's, and what else the manager said of it.
+type Extra = (Option<Resources>, Option<Arc<Details>>);
+
 #[derive(Debug)]
 pub(super) struct Entry {
     container: ContainerId,
@@ -99,7 +102,7 @@ pub(super) struct Entry {
     profile: Option<ProfileKey>,
     host: Option<HostId>,
     /// Boxed, since most containers have neither.
-    extra: Option<Box<(Option<Resources>, Option<Arc<Details>>)>>,
+    extra: Option<Box<Extra>>,
     pub(super) history: History,
     by_state: Links<ContainerKey>,
     by_host: Links<ContainerKey>,

@@ -11,6 +11,8 @@ use super::reports;
 use crate::model::message::{ListId, Request, StopReason};
 use crate::model::{ContainerId, Error, Exit, ExitCause, Set, Time, earliest};
 
+/// How often a list is asked for again with nothing else to do. Some managers never answer.
+const RETRIES: u32 = 2;
 const SECOND_LOOK: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
@@ -40,8 +42,17 @@ impl Reconciler {
             self.awaited.get_or_insert(id);
             Request::List(id)
         });
-        if self.next_at.is_none() && (books.ledger().live() > 0 || books.profiles.total_asked() > 0)
-        {
+        // A create can arrive after its delete, so a worker that was deleted lately is looked for too.
+        let ledger = books.ledger();
+        let is_unanswered =
+            |id: ListId| ledger.lists_requested().wrapping_sub(id.0 as u32) < RETRIES;
+        let is_active = || {
+            self.awaited.is_some_and(is_unanswered)
+                || ledger.live() > 0
+                || books.profiles.total_asked() > 0
+                || ledger.first(State::Ended).is_some_and(|key| ledger[key].history.deleted)
+        };
+        if self.next_at.is_none() && is_active() {
             self.next_at = Some(now + books.config().reconcile_interval());
         }
         request

@@ -19,7 +19,7 @@ impl Reminders {
     pub(super) fn is_due(&mut self, profile: ProfileKey, is_short: bool) -> bool {
         let streak = grown(&mut self.streaks, profile.index());
         *streak = if is_short { streak.wrapping_add(1) } else { 0 };
-        *streak > 1 && (streak.is_power_of_two() || *streak % RAREST == 0)
+        *streak > 1 && (streak.is_power_of_two() || streak.is_multiple_of(RAREST))
     }
 }
 

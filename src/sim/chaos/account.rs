@@ -132,7 +132,7 @@ impl Account {
         gang.losses += u32::from(cost != Cost::Nothing);
     }
 
-    /// An attempt was stopped on purpose, which explains a failure that costs nothing and no other.
+    /// An attempt was stopped on purpose or never ran, which explains a failure that costs nothing and no other.
     pub(super) fn allow_free_failure(&mut self, task: TaskId) {
         self.gang_mut(task).was_stopped = true;
     }

@@ -138,7 +138,7 @@ impl IdleWatch {
                         && slots + task.slots() <= profile.slots()
                         && parts + task.devices().map_or(0, |gpu| gpu.share().parts())
                             <= Share::PARTS
-                        && crew.takes_work(id)
+                        && crew.takes_work(id, worker.container())
                         && !is_barred
                 };
                 Some((task.id(), workers.iter().find(suits)?.id()))

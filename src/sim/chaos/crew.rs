@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::account::{Account, Cost};
 use super::journal::Journal;
 use super::record::End;
-use crate::model::{ExitCause, Profile, Set, Share, WorkerId};
+use crate::model::{ContainerId, ExitCause, Profile, Set, Share, WorkerId};
 use crate::task::{Assignment, AttemptId, TaskId};
 
 #[derive(Clone, Debug)]
@@ -28,8 +28,8 @@ pub(super) struct Crew {
     holds: BTreeMap<String, (WorkerId, u64, bool)>,
     serial: u64,
     drained: Set<WorkerId>,
-    /// Workers that the scheduler may have retired for reasons of its own.
-    unreliable: Set<WorkerId>,
+    /// The containers of workers that the scheduler may have retired for reasons of its own.
+    unreliable: Set<ContainerId>,
     /// Tasks under which a worker has crashed.
     suspects: Set<TaskId>,
     /// How many crashes and failed launches may count against the budget.
@@ -86,6 +86,12 @@ impl Crew {
         }
     }
 
+    /// A gang has been judged, so what it still had on dead workers has been given up.
+    pub(super) fn abandon(&mut self, gang: usize, account: &Account) {
+        self.attempts
+            .retain(|attempt, it| !it.told_to_stop || account.gang_of(attempt.task()) != gang);
+    }
+
     pub(super) fn end(&mut self, attempt: AttemptId) -> Option<Attempt> {
         self.attempts.remove(&attempt)
     }
@@ -135,7 +141,10 @@ impl Crew {
                 }
                 _ if is_free => Cost::Nothing,
                 Preempted | Released => Cost::Nothing,
-                Aborted | NodeLost | Vanished if !has_started => Cost::Nothing,
+                Aborted | NodeLost | Vanished if !has_started => {
+                    account.allow_free_failure(task);
+                    continue;
+                }
                 _ if is_crash && gangs.len() <= 1 => Cost::Attempt,
                 LaunchFailed if is_command => Cost::Attempt,
                 _ => Cost::Loss,
@@ -190,17 +199,17 @@ impl Crew {
         self.drained.insert(worker);
     }
 
-    pub(super) fn distrust(&mut self, workers: impl IntoIterator<Item = WorkerId>) {
-        self.unreliable.extend(workers);
+    pub(super) fn distrust(&mut self, containers: impl IntoIterator<Item = ContainerId>) {
+        self.unreliable.extend(containers);
     }
 
     pub(super) fn is_drained(&self, worker: WorkerId) -> bool {
         self.drained.contains(&worker)
     }
 
-    pub(super) fn takes_work(&self, worker: WorkerId) -> bool {
+    pub(super) fn takes_work(&self, worker: WorkerId, container: &ContainerId) -> bool {
         !self.drained.contains(&worker)
-            && !self.unreliable.contains(&worker)
+            && !self.unreliable.contains(container)
             && !self.on(worker).any(|it| self.is_suspect(it.start.task()))
     }
 

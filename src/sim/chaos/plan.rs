@@ -162,10 +162,11 @@ impl Plan {
     }
 
     pub(super) fn master(&self) -> MasterConfig {
-        match self.slow_heartbeat {
-            true => MasterConfig::new().with_heartbeat(secs(100)).with_manager_timeout(secs(3600)),
-            false => MasterConfig::new(),
-        }
+        // A few lost messages in a row would otherwise count as a lost manager.
+        let timeout = (self.link_fault_percent > 0 || self.slow_heartbeat).then_some(secs(3600));
+        let config =
+            timeout.into_iter().fold(MasterConfig::new(), MasterConfig::with_manager_timeout);
+        if self.slow_heartbeat { config.with_heartbeat(secs(100)) } else { config }
     }
 
     pub(super) fn application(&self, rng: &mut Rng) -> ApplicationConfig {

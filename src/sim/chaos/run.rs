@@ -29,10 +29,10 @@ const ORDERS_PER_CAUSE: u64 = 10;
 
 /// Where in a step the application master is killed and restored.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Crash {
-    BeforeDeciding,
-    BeforeSending,
-    BeforePolling,
+enum CrashBefore {
+    Deciding,
+    Sending,
+    Polling,
 }
 
 pub(super) struct Run<'a> {
@@ -47,7 +47,7 @@ pub(super) struct Run<'a> {
     idle: IdleWatch,
     /// The workers that will report themselves ready.
     awaited: Set<WorkerId>,
-    crash: Option<Crash>,
+    crash: Option<CrashBefore>,
     finishing: bool,
     faults: FaultCounts,
     steps: u64,
@@ -132,9 +132,9 @@ impl<'a> Run<'a> {
         let item = self.agenda.pop_due(self.now);
         let mut changed = item.is_some();
         item.into_iter().try_for_each(|item| self.carry_out(item))?;
-        self.crash_at(Crash::BeforeDeciding)?;
-        self.world.step(self.now, self.crash == Some(Crash::BeforeSending))?;
-        if self.crash_at(Crash::BeforeSending)? || self.crash_at(Crash::BeforePolling)? {
+        self.crash_at(CrashBefore::Deciding)?;
+        self.world.step(self.now, self.crash == Some(CrashBefore::Sending))?;
+        if self.crash_at(CrashBefore::Sending)? || self.crash_at(CrashBefore::Polling)? {
             self.world.step(self.now, false)?;
         }
         changed |= self.serve_the_application();
@@ -194,9 +194,9 @@ impl<'a> Run<'a> {
         match fault {
             Fault::MasterRestored => {
                 self.crash = Some(self.rng.choose([
-                    Crash::BeforeDeciding,
-                    Crash::BeforeSending,
-                    Crash::BeforePolling,
+                    CrashBefore::Deciding,
+                    CrashBefore::Sending,
+                    CrashBefore::Polling,
                 ]))
             }
             Fault::MasterRestarted => self.restart(false)?,
@@ -206,7 +206,7 @@ impl<'a> Run<'a> {
         if matches!(fault, Fault::TargetChanged | Fault::MasterRestarted) {
             // A lower maximum retires workers, and the manager may be starting some for the old one.
             self.crew.distrust(
-                self.world.cluster.containers(self.world.id()).iter().filter_map(|it| it.worker()),
+                self.world.cluster.containers(self.world.id()).iter().map(|it| it.id().clone()),
             );
         }
         self.upset_peers();
@@ -234,7 +234,7 @@ impl<'a> Run<'a> {
         matches!(self.world.app.master().phase(), Phase::Registering | Phase::Running)
     }
 
-    fn crash_at(&mut self, point: Crash) -> Result<bool, Error> {
+    fn crash_at(&mut self, point: CrashBefore) -> Result<bool, Error> {
         let crashes = self.crash.take_if(|crash| *crash == point).is_some() && self.is_working();
         crashes.then(|| self.restart(true)).transpose().map(|done| done.is_some())
     }
@@ -314,6 +314,7 @@ impl<'a> Run<'a> {
             }
             ApplicationNotice::Task(TaskNotice::AttemptFailed { attempt, failure, .. }) => {
                 self.account.check_failure(attempt.task(), failure.kind(), failure.message());
+                self.crew.abandon(self.account.gang_of(attempt.task()), &self.account);
             }
             ApplicationNotice::Task(TaskNotice::HoldsLost { worker, keys }) => {
                 let has_ended = !self.world.record().live().contains_key(&worker);

@@ -1454,10 +1454,8 @@ impl TaskScheduler {
                         worker: self.workers[self.attempts[key].worker].id,
                     });
                 }
-                Unpolled::Release(worker) => {
-                    if self.confirm_release(worker) {
-                        return Some(TaskAction::Release { worker });
-                    }
+                Unpolled::Release(worker) if self.confirm_release(worker) => {
+                    return Some(TaskAction::Release { worker });
                 }
                 _ => {}
             }

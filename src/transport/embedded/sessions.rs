@@ -137,16 +137,16 @@ impl Engine {
         let exits: Vec<_> = self.app(app).news.iter().filter(|it| is_exit(it)).cloned().collect();
         exits.into_iter().for_each(|exit| self.answer(app, exit));
         // A pending worker has no timeout, so lost news of its start would otherwise hang it.
-        for serial in self
-            .held(app, |record| self.config.view == View::Create && record.stage == Stage::Running)
-        {
+        let is_placed = |it: &ContainerRecord| matches!(it.stage, Stage::Starting | Stage::Running);
+        for serial in self.held(app, |it| self.config.view == View::Create && is_placed(it)) {
             let record = &self.containers[&serial];
-            let started = Event::Launched(record.id.clone(), LaunchResult::Accepted);
+            let started = (record.stage == Stage::Running)
+                .then(|| Event::Launched(record.id.clone(), LaunchResult::Accepted));
             record
                 .grant()
                 .map(Event::Granted)
                 .into_iter()
-                .chain([started])
+                .chain(started)
                 .for_each(|event| self.answer(app, event));
         }
         let told = self.held(app, |record| record.stage != Stage::Allocated);

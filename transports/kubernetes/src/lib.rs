@@ -15,7 +15,6 @@ mod error;
 mod kubeconfig;
 mod lease;
 mod ledger;
-mod mailbox;
 mod names;
 mod node_labels;
 mod nodes;

@@ -8,10 +8,10 @@ use kube::ResourceExt;
 use kube::runtime::watcher::Event as Change;
 use tokio::time::Instant;
 use wharfinger::message::{Event, NodeState, NodeUpdate};
+use wharfinger::transport::Mailbox;
 
 use crate::KubernetesConfig;
 use crate::ledger::Ledger;
-use crate::mailbox::Mailbox;
 use crate::node_labels::NodeLabels;
 
 /// An operator's word that the machine is off.

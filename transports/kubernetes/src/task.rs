@@ -15,12 +15,12 @@ use wharfinger::WorkerId;
 use wharfinger::message::{
     Batch, BatchOutcome, Event, LaunchResult, ListId, Request, Session, TransportError, View,
 };
+use wharfinger::transport::Mailbox;
 
 use crate::KubernetesConfig;
 use crate::calls::{Reply, Server, Unprepared};
 use crate::lease::{Lease, LeaseNews};
 use crate::ledger::Ledger;
-use crate::mailbox::Mailbox;
 use crate::names::AppName;
 use crate::nodes::Nodes;
 use crate::pod::PodFactory;

@@ -9,9 +9,8 @@ use tokio::runtime;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use wharfinger::Time;
 use wharfinger::message::{Event, Request, TransportError};
-use wharfinger::transport::ResourceManager;
+use wharfinger::transport::{Mailbox, ResourceManager};
 
-use crate::mailbox::Mailbox;
 use crate::names::AppName;
 use crate::task::Task;
 use crate::{Error, KubernetesConfig, kubeconfig, pod};
@@ -141,7 +140,7 @@ impl ResourceManager for Kubernetes {
     }
 
     fn poll_event(&mut self, _now: Time) -> Option<Event> {
-        self.mailbox.take()
+        self.mailbox.take().inspect(|event| tracing::trace!(?event))
     }
 
     fn set_waker(&mut self, waker: Waker) {

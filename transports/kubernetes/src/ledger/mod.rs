@@ -12,12 +12,12 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use tokio::time::Instant;
 use wharfinger::message::{Event, LaunchResult};
+use wharfinger::transport::Mailbox;
 use wharfinger::{ContainerId, Exit, ExitCause, HostName, ProfileId, WorkerId};
 
 use self::startup::{Limits, Need, Precedents, Startup};
 use crate::KubernetesConfig;
 use crate::calls::{Call, Reply};
-use crate::mailbox::Mailbox;
 use crate::names::AppName;
 use crate::outbox::{Next, Outbox};
 

@@ -3,7 +3,6 @@
 mod asks;
 mod conversation;
 mod exceptions;
-mod mailbox;
 mod maximum;
 mod news;
 mod node_calls;
@@ -22,10 +21,9 @@ use std::time::Duration;
 
 use wharfinger::Time;
 use wharfinger::message::{Event, Launch, Request, Session, Stop, TransportError, View};
-use wharfinger::transport::{NodeManager, ResourceManager};
+use wharfinger::transport::{Mailbox, NodeManager, ResourceManager};
 
 use self::conversation::Conversation;
-use self::mailbox::Mailbox;
 use self::nodes::{Job, Nodes};
 use crate::config::YarnConfig;
 use crate::container::Container;
@@ -58,7 +56,7 @@ pub struct YarnTransport {
     application: ApplicationId,
     requests: mpsc::Sender<Request>,
     nodes: Arc<Nodes>,
-    mailbox: Arc<Mailbox>,
+    mailbox: Mailbox,
 }
 
 impl YarnTransport {
@@ -105,7 +103,7 @@ impl YarnTransport {
         let client_token = Issuer::Manager.find(&config, &credentials).or_else(any);
         // The core repeats what fails, and heartbeats must not wait behind these calls.
         let client = Manager::new(&config, client_token, Duration::ZERO);
-        let mailbox = Arc::<Mailbox>::default();
+        let mailbox = Mailbox::new();
         let nodes = Arc::new(Nodes::new(&config, manifest, credentials, mailbox.clone()));
         let scheduler = config.scheduler_channel(token);
         let mut conversation =
@@ -116,7 +114,7 @@ impl YarnTransport {
         thread::Builder::new()
             .name("yarn-manager".into())
             .spawn(move || {
-                inbox.into_iter().for_each(|request| outbox.post(conversation.serve(request)))
+                inbox.into_iter().for_each(|request| outbox.post_all(conversation.serve(request)))
             })
             .map_err(Error::Io)?;
         Ok(Self { application: ApplicationId(attempt.application), requests, nodes, mailbox })
@@ -131,8 +129,9 @@ impl YarnTransport {
 impl ResourceManager for YarnTransport {
     fn submit(&mut self, _now: Time, request: Request) {
         if self.requests.send(request).is_err() {
-            self.mailbox
-                .post([Event::Failed(TransportError::fatal("the transport's thread has died"))]);
+            self.mailbox.post_all([Event::Failed(TransportError::fatal(
+                "the transport's thread has died",
+            ))]);
         }
     }
 

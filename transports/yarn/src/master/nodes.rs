@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use prost::Message;
 use wharfinger::launch::Bindings;
 use wharfinger::message::{Event, Launch, LaunchResult};
+use wharfinger::transport::Mailbox;
 use wharfinger::{ContainerId, ExitCause};
 
 use super::lock;
-use super::mailbox::Mailbox;
 use super::node_calls::{self, refused};
 use super::queues::{Queues, Turn};
 use crate::config::YarnConfig;
@@ -35,7 +35,7 @@ pub(super) enum Job {
 #[derive(Debug)]
 pub(super) struct Nodes {
     config: YarnConfig,
-    mailbox: Arc<Mailbox>,
+    mailbox: Mailbox,
     manifest: Manifest,
     credentials: Credentials,
     /// By node address. The manager sends each one once, with the first container there.
@@ -50,7 +50,7 @@ impl Nodes {
         config: &YarnConfig,
         manifest: Manifest,
         credentials: Credentials,
-        mailbox: Arc<Mailbox>,
+        mailbox: Mailbox,
     ) -> Self {
         Self {
             config: config.clone(),
@@ -127,7 +127,7 @@ impl Nodes {
                         Err(error) => node_calls::refusal(&error),
                     };
                     self.cancel_launch(launch.container());
-                    self.mailbox.post([Event::Launched(launch.container().clone(), result)]);
+                    self.mailbox.post_all([Event::Launched(launch.container().clone(), result)]);
                 }
                 (Job::Stop(id), Some(channel)) => {
                     // The container's release ends it too, a little later.

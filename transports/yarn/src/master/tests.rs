@@ -57,8 +57,12 @@ impl Script {
         let scheduler = Stub::start(scheduler);
         let mut config = config(&Stub::start(client));
         config.node_expiry = node_expiry;
-        let nodes =
-            Arc::new(Nodes::new(&config, Manifest::default(), Credentials::new(), Arc::default()));
+        let nodes = Arc::new(Nodes::new(
+            &config,
+            Manifest::default(),
+            Credentials::new(),
+            Default::default(),
+        ));
         let session =
             Session::new(View::Ask).with_attempt(attempt.unsigned_abs()).with_max_attempts(3);
         let (attempt, client) =

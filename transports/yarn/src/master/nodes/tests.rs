@@ -13,7 +13,7 @@ fn nodes(patience: Duration, addresses: &[String]) -> Arc<Nodes> {
     let config = YarnConfig::from_properties::<&str, &str>([]).unwrap();
     let mut config = config.with_launch_threads(2).with_timeout(PATIENCE);
     config.node_patience = patience;
-    let nodes = Nodes::new(&config, Manifest::default(), Credentials::new(), Arc::default());
+    let nodes = Nodes::new(&config, Manifest::default(), Credentials::new(), Default::default());
     lock(&nodes.tokens).extend(addresses.iter().map(|node| (node.clone(), token("NMToken"))));
     Arc::new(nodes)
 }
