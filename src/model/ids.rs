@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::{Error, check_name};
+use crate::support::scatter;
 
 /// Names a [`Profile`](super::Profile). The host picks the number, so that it means the same
 /// after a restart.
@@ -66,13 +67,6 @@ impl WorkerId {
         let (incarnation, number) = text.split_once('-')?;
         Some(Self::new(canonical(incarnation)?.try_into().ok()?, canonical(number)?))
     }
-}
-
-/// A hash under which four consecutive numbers are neighbours, since ids mostly come in order.
-#[inline]
-fn scatter(number: u64) -> u64 {
-    let block = (number >> 2).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    (block ^ block >> 32) << 2 ^ (number & 3).wrapping_mul(1 << 60 | 1)
 }
 
 /// The number that prints as exactly `text`.

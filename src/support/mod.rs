@@ -2,12 +2,14 @@
 
 mod notices;
 mod recent;
+mod scatter;
 mod slab;
 mod stored;
 mod timers;
 
 pub(crate) use self::notices::Notices;
 pub(crate) use self::recent::Recent;
+pub(crate) use self::scatter::{ScatterMap, scatter};
 pub(crate) use self::slab::{Key, Slab, keys};
 #[cfg(feature = "serde")]
 pub(crate) use self::stored::check_version;

@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use super::keys::{GangKey, PoolKey, TaskKey};
 use super::needs::{Isolation, Needs, Site};
 use super::{Failure, FailureKind, Outcome, Progress, Task, TaskConfig, TaskError, TaskId};
-use crate::model::{HostId, Map};
-use crate::support::Slab;
+use crate::model::HostId;
+use crate::support::{ScatterMap, Slab};
 
 pub(super) type Hosts = SmallVec<[HostId; 4]>;
 
@@ -52,7 +52,7 @@ impl TaskEntry {
 #[derive(Debug, Default)]
 pub(super) struct Tasks {
     entries: Slab<TaskKey, TaskEntry>,
-    by_id: Map<TaskId, TaskKey>,
+    by_id: ScatterMap<TaskId, TaskKey>,
     most: usize,
     /// Only its counts of ended tasks are used.
     ended: Progress,

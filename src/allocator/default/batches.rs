@@ -112,7 +112,7 @@ impl Batches {
         wanted.then(|| self.freeze(body, incarnation, resend_at).clone())
     }
 
-    #[inline]
+    #[inline(always)]
     fn freeze(&mut self, body: Option<BatchBody>, incarnation: u32, send_at: Time) -> &Batch {
         // Ids start above those of any earlier incarnation.
         self.last_id =

@@ -119,6 +119,15 @@ impl Entry {
         self.state
     }
 
+    /// Something from each of its cache lines.
+    #[inline]
+    pub(super) fn sample(&self) -> u64 {
+        self.container.as_number().unwrap_or(0)
+            ^ self.state as u64
+            ^ self.history.started
+            ^ u64::from(self.by_state.next().is_some())
+    }
+
     /// When its state times out.
     pub(super) fn deadline(&self) -> Time {
         self.deadline

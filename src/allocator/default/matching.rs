@@ -5,8 +5,9 @@
 
 use smallvec::SmallVec;
 
-use super::books::Books;
+use super::books::{Books, PREFETCH};
 use super::commands::Pairing;
+use super::ledger::ContainerKey;
 use super::nodes;
 use super::profiles::ProfileKey;
 use crate::allocator::Notice;
@@ -59,12 +60,14 @@ impl Matching {
 
     /// Has the matcher choose among containers on `hosts`, each given with how many wishes for its
     /// host have been served since the last plan. `take` gets each choice, and returns whether that
-    /// container was still to be had. Returns how many were taken.
+    /// container was still to be had. `entry_of` finds those that are in the ledger already.
+    /// Returns how many were taken.
     pub(super) fn choose(
         &mut self,
         books: &mut Books,
         Wanted { profile, count, relax }: Wanted,
         hosts: impl Iterator<Item = (HostId, u32)>,
+        entry_of: impl Fn(usize) -> Option<ContainerKey> + Copy,
         mut take: impl FnMut(&mut Books, Choice) -> bool,
     ) -> u32 {
         self.describe(books, profile, hosts);
@@ -100,8 +103,13 @@ impl Matching {
             passed.into_iter().for_each(|id| books.commands.begin_patience(books.now(), id));
             commands = paired.into_iter();
         }
-        for (&(index, mut level), host) in accepted.iter().filter_map(|it| Some((it, host_of(it)?)))
-        {
+        for (at, choice @ &(index, mut level)) in accepted.iter().enumerate() {
+            if at.is_multiple_of(PREFETCH) {
+                books.prefetch(
+                    accepted[at..].iter().take(PREFETCH).filter_map(|&(index, _)| entry_of(index)),
+                );
+            }
+            let Some(host) = host_of(choice) else { continue };
             let command = commands.next().flatten();
             if let Some(queued) =
                 command.and_then(|id| books.commands.get(id)).filter(|it| !it.hosts.is_empty())
@@ -206,6 +214,7 @@ mod tests {
             &mut books,
             wanted,
             [(HostId(0), 0); 3].into_iter(),
+            |_| None,
             |_, Choice { index, .. }| {
                 taken.push(index);
                 true

@@ -325,7 +325,7 @@ impl DefaultAllocator {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn answered(&mut self, id: BatchId, outcome: BatchOutcome) {
         match outcome {
             _ if !self.batches.is_out(id) => {}

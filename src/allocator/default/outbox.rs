@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::books::Books;
+use super::books::{Books, PREFETCH};
 use super::ledger::{ContainerKey, Ledger, State};
 use crate::model::message::{Launch, Request, Stop};
 
@@ -74,6 +74,9 @@ impl Outbox {
         loop {
             // The container may have ended since, and its key may be another's by now.
             let key = self.launches.pop_front()?;
+            if self.launches.len().is_multiple_of(PREFETCH) {
+                books.prefetch(self.launches.iter().copied().take(PREFETCH));
+            }
             let entry = books.ledger().get(key);
             if entry.is_some_and(|it| it.state() == State::Starting && !it.history.launched)
                 && !books.is_reserved(key)

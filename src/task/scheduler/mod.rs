@@ -1112,6 +1112,9 @@ impl TaskScheduler {
     /// Decides what follows from the inputs so far and from the time.
     pub fn step(&mut self, now: Time) {
         let now = self.now.advance(now);
+        if self.poll_timeout().is_none_or(|at| at > now) {
+            return self.ready.drop_lapsed_deadlines();
+        }
         while let Some(key) = self.attempts.pop_overdue(now) {
             let worker = &self.workers[self.attempts[key].worker];
             let (id, silence) =

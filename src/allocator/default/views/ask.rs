@@ -142,23 +142,29 @@ fn launch_or_give_back(
         relax: demand.relax(),
     };
     let hosts = grants.iter().map(|grant| (grant.host, 0));
-    let taken = matching.choose(books, wanted, hosts, |books, Choice { index, level, command }| {
-        let key = grants[index].key;
-        let unused = books.ledger()[key].state() == State::Granted;
-        if unused {
-            let worker = books.ids.issue();
-            if let Some(command) = command {
-                books
-                    .use_grant_for(key, worker, level, command)
-                    .into_iter()
-                    .for_each(|key| outbox.launch(key));
-            } else {
-                books.use_grant(key, worker, level);
-                outbox.launch(key);
+    let taken = matching.choose(
+        books,
+        wanted,
+        hosts,
+        |index| grants.get(index).map(|grant| grant.key),
+        |books, Choice { index, level, command }| {
+            let key = grants[index].key;
+            let unused = books.ledger()[key].state() == State::Granted;
+            if unused {
+                let worker = books.ids.issue();
+                if let Some(command) = command {
+                    books
+                        .use_grant_for(key, worker, level, command)
+                        .into_iter()
+                        .for_each(|key| outbox.launch(key));
+                } else {
+                    books.use_grant(key, worker, level);
+                    outbox.launch(key);
+                }
             }
-        }
-        unused
-    });
+            unused
+        },
+    );
     if taken as usize == grants.len() {
         return;
     }

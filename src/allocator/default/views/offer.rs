@@ -248,6 +248,7 @@ impl OfferView {
                 books,
                 Wanted { profile, count, relax },
                 hosts,
+                |_| None,
                 |books, Choice { index, level, command }| {
                     let open = &mut offers[places[index].0];
                     let fits = open.room_for(books, profile) > 0;
