@@ -41,7 +41,9 @@ use crate::allocator::{Allocator, DefaultAllocator, Policies};
 /// # Ok::<(), wharfinger::sim::ChaosFailure>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct Chaos(Subject);
+pub struct Chaos {
+    subject: Subject,
+}
 
 impl Chaos {
     /// A simulation of the bundled allocator and policies.
@@ -55,7 +57,7 @@ impl Chaos {
         self,
         replace: impl Fn(Policies) -> Policies + Send + Sync + 'static,
     ) -> Self {
-        Self(Subject { policies: Some(Arc::new(replace)), ..self.0 })
+        Self { subject: Subject { policies: Some(Arc::new(replace)), ..self.subject } }
     }
 
     /// Tests the host's own allocator, which `make` builds around or in place of the one that it is
@@ -66,7 +68,12 @@ impl Chaos {
         self,
         make: impl Fn(DefaultAllocator) -> A + Send + Sync + 'static,
     ) -> Self {
-        Self(Subject { allocator: Some(Arc::new(move |inner| Box::new(make(inner)))), ..self.0 })
+        Self {
+            subject: Subject {
+                allocator: Some(Arc::new(move |inner| Box::new(make(inner)))),
+                ..self.subject
+            },
+        }
     }
 
     /// Runs one application to its end.
@@ -75,8 +82,8 @@ impl Chaos {
     /// A rule was broken. An application that fails for a true reason breaks none.
     pub fn run(&self, seed: u64) -> Result<ChaosReport, ChaosFailure> {
         // Keeping a trail is slow, so only a run that has failed is run again with one.
-        Run::play(&self.0, seed, false)
-            .map_err(|first| Run::play(&self.0, seed, true).err().unwrap_or(first))
+        Run::play(&self.subject, seed, false)
+            .map_err(|first| Run::play(&self.subject, seed, true).err().unwrap_or(first))
     }
 }
 
