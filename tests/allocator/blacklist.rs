@@ -152,6 +152,6 @@ fn an_excluded_name_is_sent_again_in_the_managers_spelling() {
 
 #[test]
 fn static_hosts_of_another_cluster_are_not_why_it_waits() {
-    let mut app = like_spark(&["w", "x", "y", "z"]);
+    let app = like_spark(&["w", "x", "y", "z"]);
     assert_eq!(app.wait_reason(), Wait::Busy);
 }

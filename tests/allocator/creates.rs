@@ -274,3 +274,14 @@ fn a_start_that_is_reported_after_the_delete_was_confirmed_is_deleted_again() {
     assert_eq!(app.deleted(), ["1-1"]);
     assert_eq!(app.accepted("1-1").deleted(), ["1-1", "1-1"]);
 }
+
+#[test]
+fn the_rest_of_a_gang_is_created_again_within_the_limit() {
+    let command = |id| Command::new(id, launch::LaunchSpec::new("true"));
+    let mut app = creating(0);
+    app.input(Input::SetCommandLimit(P, 3)).input(Input::Run((1..=3).map(command).collect()));
+    app.input(Input::Run(vec![command(4).with_priority(1)]));
+    // The urgent command takes the first place that the gang loses.
+    app.ends("1-1", ExitCause::Preempted).ends("1-2", ExitCause::Preempted);
+    assert_eq!((app.creates().len(), app.deleted().len(), app.counts()), (5, 0, (3, 0, 0)));
+}

@@ -135,7 +135,9 @@ impl Crew {
             let is_free = had_notice || self.drained.contains(&worker);
             let cost = match cause {
                 Succeeded if is_command => continue,
-                Released if told_to_stop || (is_command && !account.is_alone(task)) => {
+                Released
+                    if told_to_stop || finishing || (is_command && !account.is_alone(task)) =>
+                {
                     account.allow_free_failure(task);
                     continue;
                 }

@@ -91,14 +91,15 @@ impl CommandCreates {
                 .line(profile)
                 .and_then(|line| books.commands.get(line.iter().next()?.id))
         {
-            let Some(gang) = next.gang else {
+            // The rest of a gang that has begun goes one by one: others may have taken its places.
+            let Some(gang) = next.gang.filter(|&gang| !books.commands.has_begun(gang)) else {
                 create_for(books, next.command.id, avoided, outbox);
                 continue;
             };
             let members = Vec::from_iter(
                 books.commands.members(gang).filter(|member| member.container.is_none()),
             );
-            if !books.commands.has_begun(gang) && !may_begin(books, &members) {
+            if !may_begin(books, &members) {
                 self.blocked.insert(profile);
                 return;
             }

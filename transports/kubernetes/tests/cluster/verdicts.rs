@@ -102,11 +102,11 @@ fn preemption_by_the_real_scheduler_is_nobodys_fault() {
 fn a_deleted_pod_is_nobodys_fault() {
     let site = Site::new("deleted", 1);
     let mut app = App::running(&site, 1);
-    for grace_seconds in [30, 0] {
+    // A grace period is a notice, and an end after a notice costs the tasks nothing.
+    for (grace_seconds, cause) in [(30, ExitCause::Preempted), (0, ExitCause::Aborted)] {
         let worker = only_worker(&app);
         site.delete_pod(worker, grace_seconds);
-        let expected = (ExitCause::Aborted, Verdict::BLAMELESS);
-        assert_end(&mut app, worker, expected, "the pod was deleted");
+        assert_end(&mut app, worker, (cause, Verdict::BLAMELESS), "the pod was deleted");
         app.settle(&site);
     }
 }
