@@ -23,5 +23,4 @@ pub use config::EmbeddedConfig;
 pub use id::ApplicationId;
 pub use manager::EmbeddedManager;
 pub use record::{ContainerRecord, ContainerStage};
-#[cfg(feature = "sim")]
 pub(crate) use shared_engine::lock;
