@@ -368,7 +368,7 @@ impl DefaultAllocator {
             && self.batches.has_begun()
             && self.books.ledger().live() > 0
         {
-            let view = format_args!("{:?}", session.view());
+            let view = format!("{:?}", session.view());
             return Err(Error::conflict(
                 "view",
                 view,
