@@ -285,10 +285,11 @@ impl Application {
     }
 
     /// Reports that an attempt succeeded and left data named `key` on its worker, which then has a
-    /// [`hold`](Self::hold). A late or repeated report holds nothing.
+    /// [`hold`](Self::hold). A late or repeated report holds nothing, and nor does one of an
+    /// attempt that was told to stop.
     ///
     /// # Errors
-    /// The key is malformed.
+    /// The key is empty or too long.
     pub fn succeeded_holding(
         &mut self,
         now: Time,
