@@ -9,7 +9,8 @@ use super::nodes::{Behaviour, LaunchFate, VirtualNodes};
 use crate::cluster::Node;
 use crate::model::message::Launch;
 use crate::model::{Error, HostName, Resources, Time, Topology, earliest};
-use crate::transport::{EmbeddedCluster, EmbeddedConfig, lock};
+use crate::support::lock;
+use crate::transport::{EmbeddedCluster, EmbeddedConfig};
 
 /// An [`EmbeddedCluster`] on virtual time, whose workers run nothing. Clones share it.
 ///

@@ -11,7 +11,8 @@ use crate::model::message::{
     Action, BatchOutcome, Event, Launch, LaunchResult, Request, Stop, TransportError,
 };
 use crate::model::{Time, earliest};
-use crate::transport::{NodeManager, ResourceManager, lock};
+use crate::support::lock;
+use crate::transport::{NodeManager, ResourceManager};
 
 /// The longest that a message is held up, in seconds.
 const MAX_DELAY: u32 = 8;

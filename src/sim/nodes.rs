@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use crate::model::message::{Event, Launch, LaunchResult, Stop};
 use crate::model::{ContainerId, Exit, ExitCause, HostName, Map, Time};
-use crate::transport::{NodeManager, lock};
+use crate::support::lock;
+use crate::transport::NodeManager;
 
 /// What becomes of a launch on a [`SimCluster`](super::SimCluster).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! Plumbing that several layers need. It knows nothing of scheduling.
 
+mod lock;
 mod notices;
 mod recent;
 mod scatter;
@@ -7,6 +8,7 @@ mod slab;
 mod stored;
 mod timers;
 
+pub(crate) use self::lock::lock;
 pub(crate) use self::notices::Notices;
 pub(crate) use self::recent::Recent;
 pub(crate) use self::scatter::{ScatterMap, scatter};

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use super::embedded::lock;
 use crate::model::message::Event;
+use crate::support::lock;
 
 /// A queue of events that wakes the caller, for a transport that works in the background. Its
 /// [`poll_event`](super::ResourceManager::poll_event) and

@@ -15,8 +15,6 @@ mod shared;
 
 pub use driven::Driven;
 pub use driver::Driver;
-#[cfg(feature = "sim")]
-pub(crate) use embedded::lock;
 pub use embedded::{
     ApplicationId, ContainerRecord, ContainerStage, EmbeddedCluster, EmbeddedConfig,
     EmbeddedManager,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use crate::model::{Time, clip};
-use crate::transport::lock;
+use crate::support::lock;
 
 const TRAIL_LENGTH: usize = 2000;
 

@@ -9,7 +9,7 @@ use super::subject::BoxedAllocator;
 use crate::allocator::{Allocator, AllocatorSnapshot, Explanation, Input, Metrics, Notice, Worker};
 use crate::model::message::Action;
 use crate::model::{Error, ProfileId, Time};
-use crate::transport::lock;
+use crate::support::lock;
 
 #[derive(Debug)]
 pub(super) struct Witness {

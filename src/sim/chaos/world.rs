@@ -16,10 +16,9 @@ use crate::model::{Error, HostName, Profile, Time, WorkerId};
 use crate::request::DefaultRequestBuilder;
 use crate::sim::rng::Rng;
 use crate::sim::{FaultCounts, FaultyLink, SimCluster};
+use crate::support::lock;
 use crate::task::{ScalingConfig, Task};
-use crate::transport::{
-    ApplicationId, ContainerRecord, ContainerStage, Driver, EmbeddedManager, lock,
-};
+use crate::transport::{ApplicationId, ContainerRecord, ContainerStage, Driver, EmbeddedManager};
 
 /// A tracker with only the methods that the trait requires.
 #[derive(Debug)]

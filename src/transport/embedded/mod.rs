@@ -23,4 +23,3 @@ pub use config::EmbeddedConfig;
 pub use id::ApplicationId;
 pub use manager::EmbeddedManager;
 pub use record::{ContainerRecord, ContainerStage};
-pub(crate) use shared_engine::lock;

@@ -1,12 +1,13 @@
 //! The engine behind its lock, which the cluster's handle and every application's transport share.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Wake, Waker};
 
 use super::engine::Engine;
 use super::{ApplicationId, EmbeddedConfig};
 use crate::model::{OrderedMap, Time};
+use crate::support::lock;
 use crate::transport::NodeManager;
 
 #[derive(Clone)]
@@ -24,11 +25,6 @@ impl Wake for Wakers {
         let wakers: Vec<_> = lock(&self.0).values().cloned().collect();
         wakers.into_iter().for_each(Waker::wake);
     }
-}
-
-/// A panic in one application's thread should not become a panic in every other's.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl SharedEngine {
