@@ -1,13 +1,10 @@
 //! No process outlives its container.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process_group};
 use wharfinger::ExitCause;
 use wharfinger::launch::LaunchSpec;
@@ -15,36 +12,6 @@ use wharfinger::message::{Event, FinalReport, FinalStatus, Request};
 use wharfinger_local::DeviceLease;
 
 use crate::support::*;
-
-/// A worker with a child. Both ignore SIGTERM, and hold the pipe in `dir` open while they live.
-fn family(dir: &Path, then: &str) -> LaunchSpec {
-    let script = format!(r#"trap '' TERM INT; exec 3>"$1/pipe"; sleep 300 & echo >&3; {then}"#);
-    sh(&script).with_arg(dir.to_str().unwrap())
-}
-
-/// Tells whether a family lives without trusting process ids, which linger in zombies.
-struct Witness(File);
-
-impl Witness {
-    fn new(dir: &Path) -> Self {
-        let pipe = dir.join("pipe");
-        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Self(rustix::fs::open(pipe, flags, Mode::empty()).unwrap().into())
-    }
-
-    fn read(&mut self) -> Result<usize, ErrorKind> {
-        self.0.read(&mut [0]).map_err(|error| error.kind())
-    }
-
-    fn sees_the_start(&mut self) {
-        eventually("the worker to start", || (self.read() == Ok(1)).then_some(()));
-    }
-
-    fn sees_the_end(&mut self) {
-        eventually("every process to end", || (self.read() == Ok(0)).then_some(()));
-    }
-}
 
 fn with_family(then: &str) -> (tempfile::TempDir, Host, Witness, wharfinger::WorkerId) {
     let (dir, mut host) = Host::new(|config| config.with_stop_grace(Duration::from_millis(50)));

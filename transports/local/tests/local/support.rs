@@ -1,10 +1,12 @@
 //! A cluster in a temporary directory, spoken to message by message.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::fs::{Mode, OFlags};
 use tempfile::TempDir;
 use wharfinger::launch::LaunchSpec;
 use wharfinger::message::{Create, Event, LaunchResult, Request, Stop, StopReason};
@@ -68,6 +70,36 @@ pub(crate) fn assert_passes(helper: &mut Command) {
 pub(crate) fn kill(mut child: Child) {
     child.kill().unwrap();
     child.wait().unwrap();
+}
+
+/// A worker with a child. Both ignore SIGTERM, and hold the pipe in `dir` open while they live.
+pub(crate) fn family(dir: &Path, then: &str) -> LaunchSpec {
+    let script = format!(r#"trap '' TERM INT; exec 3>"$1/pipe"; sleep 300 & echo >&3; {then}"#);
+    sh(&script).with_arg(dir.to_str().unwrap())
+}
+
+/// Tells whether a family lives without trusting process ids, which linger in zombies.
+pub(crate) struct Witness(File);
+
+impl Witness {
+    pub(crate) fn new(dir: &Path) -> Self {
+        let pipe = dir.join("pipe");
+        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        Self(rustix::fs::open(pipe, flags, Mode::empty()).unwrap().into())
+    }
+
+    pub(crate) fn read(&mut self) -> Result<usize, ErrorKind> {
+        self.0.read(&mut [0]).map_err(|error| error.kind())
+    }
+
+    pub(crate) fn sees_the_start(&mut self) {
+        eventually("the worker to start", || (self.read() == Ok(1)).then_some(()));
+    }
+
+    pub(crate) fn sees_the_end(&mut self) {
+        eventually("every process to end", || (self.read() == Ok(0)).then_some(()));
+    }
 }
 
 pub(crate) struct Host {
