@@ -1,4 +1,4 @@
-//! What the runner and the threads that watch its workers share.
+//! What the supervisor and the threads that watch its workers share.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
@@ -55,9 +55,10 @@ impl Board {
         self.report(last_report);
     }
 
-    /// Says whether the worker is on the board.
-    pub(crate) fn signal(&self, id: &ContainerId, signal: Signal) -> bool {
-        self.workers.lock().get_mut(id).map(|worker| worker.signal(signal)).is_some()
+    pub(crate) fn signal(&self, id: &ContainerId, signal: Signal) {
+        if let Some(worker) = self.workers.lock().get_mut(id) {
+            worker.signal(signal);
+        }
     }
 
     pub(crate) fn last_signal(&self, id: &ContainerId) -> Option<Signal> {
@@ -69,6 +70,10 @@ impl Board {
         let mut workers = self.workers.lock();
         workers.values_mut().for_each(|worker| worker.signal(Signal::KILL));
         self.emptied.wait_while(&mut workers, |workers| !workers.is_empty());
+    }
+
+    pub(crate) fn process(&self, id: &ContainerId) -> Option<LocalProcess> {
+        self.workers.lock().get(id)?.running.as_ref().map(|(_, process)| process.clone())
     }
 
     pub(crate) fn processes(&self) -> Vec<LocalProcess> {

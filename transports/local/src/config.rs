@@ -1,4 +1,4 @@
-//! The settings of a local cluster.
+//! The settings of a local cluster or a supervisor.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub(crate) enum Coordination {
     Off,
 }
 
-/// How a [`LocalCluster`](crate::LocalCluster) is set up.
+/// How a [`LocalCluster`](crate::LocalCluster) or a [`Supervisor`](crate::Supervisor) is set up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LocalConfig {
     pub(crate) log_dir: PathBuf,
@@ -83,7 +83,8 @@ impl LocalConfig {
     }
 
     /// Sets the view. Default: create, in which news does not wait for a heartbeat. The others let
-    /// code that is meant for another manager rehearse with real processes.
+    /// code that is meant for another manager rehearse with real processes. A supervisor has no
+    /// view, and ignores this.
     #[must_use]
     pub fn with_view(self, view: View) -> Self {
         Self { view, ..self }

@@ -1,9 +1,9 @@
-//! Why a local cluster could not start.
+//! Why a local cluster or a supervisor could not start.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Why a local cluster could not start, or devices could not be leased.
+/// Why a local cluster or a supervisor could not start, or devices could not be leased.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum LocalError {

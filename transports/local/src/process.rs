@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use wharfinger::WorkerId;
 
-/// A worker's process, as [`LocalCluster::processes`](crate::LocalCluster::processes) found it.
+/// A worker's process, as [`LocalCluster::processes`](crate::LocalCluster::processes) or
+/// [`Supervisor::process`](crate::Supervisor::process) found it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LocalProcess {
     pub(crate) worker: WorkerId,

@@ -39,6 +39,7 @@ pub(crate) fn watch(board: &Board, workplace: &Workplace, launch: &Launch) -> Ev
     board.wake();
 
     group.await_worker();
+    let stopped = board.last_signal(id).is_some();
     // A shell dies of SIGTERM at once, while the commands under it are still tidying up.
     while board.last_signal(id) == Some(Signal::TERM) && group.has_members() {
         thread::sleep(POLL);
@@ -46,6 +47,7 @@ pub(crate) fn watch(board: &Board, workplace: &Workplace, launch: &Launch) -> Ev
     board.set_running(id, None);
     let used_terminal = group.used_terminal();
     let exit = match group.finish() {
+        Ok(status) if stopped => Exit::new(ExitCause::Released).with_code(code_of(status)),
         Ok(status) => exit_of(status, used_terminal, prepared.stderr()),
         Err(error) => Exit::new(ExitCause::Vanished).with_diagnostics(error.to_string()),
     };
@@ -110,10 +112,14 @@ fn spawn(turn: &Turn, workplace: &Workplace, prepared: &Prepared) -> Result<Grou
     })
 }
 
+/// A shell, YARN and Kubernetes all number a death by signal in this way.
+fn code_of(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0))
+}
+
 fn exit_of(status: ExitStatus, used_terminal: bool, stderr: &Path) -> Exit {
     let see = format!("see {}", stderr.display());
-    // A shell, YARN and Kubernetes all number a death by signal in this way.
-    let exit = Exit::from_code(status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
+    let exit = Exit::from_code(code_of(status));
     match status.code() {
         Some(0) => exit,
         _ if used_terminal => exit.with_diagnostics(format!(

@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags, fcntl_setfl};
 use rustix::io::Errno;
 use wharfinger::launch::{self, Bindings, FileKind, LaunchFile, Placeholder};
 use wharfinger::message::{Launch, View};
-use wharfinger::{Exit, ExitCause};
+use wharfinger::{DeviceAddresses, Exit, ExitCause};
 
 use crate::DeviceLease;
 use crate::error::AtPath;
@@ -20,15 +20,23 @@ use crate::ports::Ports;
 use crate::turn::Setback;
 
 /// The resource whose addresses go into `CUDA_VISIBLE_DEVICES`.
-pub(crate) const GPU: &str = "gpu";
+const GPU: &str = "gpu";
 
-/// What all the workers of one cluster share.
+/// Where a supervisor's launches come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Launcher {
+    Agent,
+    /// The embedded cluster, which numbers containers itself, and to which an operator may add nodes.
+    Cluster(View),
+}
+
+/// What all the workers of one supervisor share.
 #[derive(Debug)]
 pub(crate) struct Workplace {
     pub(crate) run_dir: PathBuf,
     pub(crate) work_dir: Option<PathBuf>,
-    pub(crate) view: View,
-    pub(crate) has_gpus: bool,
+    pub(crate) launcher: Launcher,
+    pub(crate) devices: Vec<DeviceAddresses>,
     pub(crate) lease: Option<DeviceLease>,
     pub(crate) lifeline: Lifeline,
 }
@@ -57,8 +65,10 @@ fn bad_spec(why: impl Display) -> Exit {
 impl Workplace {
     pub(crate) fn prepare(&self, launch: &Launch, ports: &Ports) -> Result<Prepared, Exit> {
         let spec = launch.spec();
-        let log_dir =
-            self.run_dir.join(format!("{}-worker-{}", launch.container(), launch.worker()));
+        if self.launcher == Launcher::Agent {
+            self.check_devices(launch)?;
+        }
+        let log_dir = self.run_dir.join(log_dir_name(launch));
         let shared = self.work_dir.clone().filter(|_| spec.files().is_empty());
         let work_dir = shared.unwrap_or_else(|| log_dir.join("work"));
         let bindings = self.bindings(launch, ports, &log_dir, &work_dir);
@@ -67,6 +77,11 @@ impl Workplace {
             return Err(bad_spec("the launch spec names no program"));
         };
 
+        // The directory remembers the launch, so that no list of ended ones has to grow.
+        if self.launcher == Launcher::Agent && log_dir.exists() {
+            let why = format!("it has been launched before; see {}", log_dir.display());
+            return Err(Exit::new(ExitCause::Aborted).with_diagnostics(why));
+        }
         for dir in [&log_dir, &work_dir] {
             fs::create_dir_all(dir).at(dir).map_err(launch_failed)?;
         }
@@ -79,8 +94,22 @@ impl Workplace {
         // The standard library leaves open which directory a relative program is taken from.
         let program = if program.contains('/') { work_dir.join(program) } else { program.into() };
         let gpus = bindings.get(&Placeholder::Devices(GPU.into())).unwrap_or_default();
-        let gpus = self.has_gpus.then(|| gpus.to_owned());
+        let has_gpus = self.devices.iter().any(|kind| kind.name() == GPU);
+        let gpus = has_gpus.then(|| gpus.to_owned());
         Ok(Prepared { program, resolved, gpus, log_dir, work_dir, stdout, stderr })
+    }
+
+    /// An address that is not held here may be another agent's.
+    fn check_devices(&self, launch: &Launch) -> Result<(), Exit> {
+        for kind in launch.devices() {
+            let name = kind.name();
+            let held = self.devices.iter().filter(|held| held.name() == name);
+            let is_held = |address| held.clone().any(|held| held.addresses().contains(address));
+            if let Some(address) = kind.addresses().iter().find(|address| !is_held(address)) {
+                return Err(launch_failed(format_args!("this node holds no {name} `{address}`")));
+            }
+        }
+        Ok(())
     }
 
     fn bindings(
@@ -99,10 +128,10 @@ impl Workplace {
         let bindings = ports.by_name().iter().fold(bindings, |bindings, (name, port)| {
             bindings.with(Placeholder::Port(name.clone()), port)
         });
-        match self.view {
-            View::Ask => bindings,
+        match self.launcher {
+            Launcher::Agent | Launcher::Cluster(View::Ask) => bindings,
             // The launch has the cluster's own number, and the application knows the worker's id.
-            _ => bindings.with(Placeholder::ContainerId, launch.worker()),
+            Launcher::Cluster(_) => bindings.with(Placeholder::ContainerId, launch.worker()),
         }
     }
 
@@ -135,6 +164,18 @@ impl Prepared {
         command.stdin(Stdio::null()).stdout(out).stderr(err);
         Ok(command)
     }
+}
+
+/// One file name, whatever text the id is, and a different one for each id.
+fn log_dir_name(launch: &Launch) -> String {
+    let escape = |byte: u8| match byte {
+        // Every executor's id has one, and many programs expand a `%` in the path of a log.
+        b'/' => "+".to_owned(),
+        _ if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) => char::from(byte).into(),
+        _ => format!("%{byte:02X}"),
+    };
+    let container: String = launch.container().to_string().bytes().map(escape).collect();
+    format!("{container}-worker-{}", launch.worker())
 }
 
 /// Does not block on a named pipe that has no reader yet, since other starts wait behind this one.
