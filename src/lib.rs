@@ -88,6 +88,7 @@ pub mod failure;
 pub mod locality;
 mod model;
 pub mod request;
+pub mod share;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod support;

@@ -145,10 +145,7 @@ impl Inventory {
         let node = &node.into();
         let mut claims = Vec::new();
         if let Some(slot) = self.books.slot(node) {
-            let (units, terms) = (units.min(MAX_UNITS), Terms::default());
-            let mut placing = Placing::new(&mut self.books, request, units, terms, &mut claims);
-            placing.set_level(request.relax);
-            placing.fill(slot);
+            self.place_on(slot, request, units, Terms::default(), &mut claims);
         }
         claims
     }
@@ -228,6 +225,22 @@ impl Inventory {
         let placed = units - placing.remaining();
         self.books.settle();
         placed
+    }
+
+    /// As [`place`](Self::place), on one node and without the policy.
+    pub(super) fn place_on(
+        &mut self,
+        slot: u32,
+        request: &ClaimRequest,
+        units: u32,
+        terms: Terms<'_>,
+        claims: &mut Vec<ClaimId>,
+    ) -> u32 {
+        let units = units.min(MAX_UNITS);
+        let mut placing = Placing::new(&mut self.books, request, units, terms, claims);
+        placing.set_level(request.relax);
+        placing.fill(slot);
+        units - placing.remaining()
     }
 
     pub(super) fn release_all(&mut self, claims: impl IntoIterator<Item = ClaimId>) {

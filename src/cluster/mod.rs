@@ -12,18 +12,22 @@ mod placement;
 mod placing;
 mod refusal;
 mod request;
+pub(crate) mod scheduler;
 mod views;
 
 pub use books::ClaimId;
 pub use inventory::Inventory;
+pub(crate) use master::wire;
 pub use master::{
-    EndedJob, Executor, ExecutorId, ExecutorSpec, ExecutorState, JobAction, JobEnd, JobId,
-    JobMaster, JobMasterConfig, JobMasterSnapshot, JobPolicies, JobSpec, JobStatus, JobUpdate,
+    DriverMessage, DriverReply, EndedJob, Executor, ExecutorId, ExecutorSpec, ExecutorState,
+    JobAction, JobEnd, JobId, JobMaster, JobMasterConfig, JobMasterMetrics, JobMasterSnapshot,
+    JobPolicies, JobSpec, JobStatus, JobUpdate, NodeMessage,
 };
 pub use node::Node;
 pub use order::NodeOrder;
-pub use placement::{LeastWaste, Pack, Placement, Spread};
+pub use placement::{LeastWaste, Pack, Placement, PlacementKind, Spread};
 pub use placing::{NodeGroup, NodeKey, Placing};
 pub use refusal::{Obstacle, Refusal};
 pub use request::ClaimRequest;
+pub use scheduler::PreemptionConfig;
 pub use views::{ClaimView, NodeView};

@@ -65,6 +65,34 @@ impl<P: Placement + ?Sized> Placement for Box<P> {
     }
 }
 
+/// One of this library's placement policies, as settings name it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum PlacementKind {
+    /// [`Spread`].
+    #[default]
+    Spread,
+    /// [`Pack`], on the emptiest node first.
+    Pack,
+    /// [`Pack`], on the fullest node that has room.
+    BestFit,
+    /// [`LeastWaste`].
+    LeastWaste,
+}
+
+impl PlacementKind {
+    pub(crate) fn policy(self) -> Box<dyn Placement + Send + Sync> {
+        match self {
+            Self::Spread => Box::new(Spread::new()),
+            Self::Pack => Box::new(Pack::new()),
+            Self::BestFit => Box::new(Pack::new().with_order(NodeOrder::FewestFreeCores)),
+            Self::LeastWaste => Box::new(LeastWaste::new()),
+        }
+    }
+}
+
 /// Gives each node one unit a lap, so that losing a node costs a request little.
 #[derive(Clone, Debug, Default)]
 pub struct Spread {

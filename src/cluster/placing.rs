@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::books::{Books, Group, LiveNode, Scope};
+use super::books::{Books, Group, LiveNode, Scope, Vacancy};
 use super::{ClaimId, ClaimRequest, NodeOrder, NodeView};
 use crate::device::Device;
 use crate::model::{HostName, Locality, Map, Resources};
@@ -15,30 +15,30 @@ fn key(&(_, slot): &(u128, u32)) -> NodeKey {
     NodeKey(slot)
 }
 
-/// The nodes that are kept for a request which has waited too long: all that could serve it.
-#[derive(Debug)]
-pub(super) struct Reservation {
-    pub(super) request: ClaimRequest,
-    pub(super) scope: Scope,
+/// Keeps part of some nodes for others.
+pub(super) trait Fences {
+    /// What is left open on a node, or `None` if nothing is kept there.
+    fn open(&self, slot: u32, live: &LiveNode) -> Option<Vacancy>;
 }
 
-/// What the job master asks beyond the request.
-#[derive(Clone, Copy, Debug, Default)]
+/// What the scheduler asks beyond the request.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Terms<'a> {
     /// If set, a node's units merge into one claim, on at most this many nodes. Each unit after
     /// a node's first takes only cores.
     pub(super) merge: Option<u32>,
-    pub(super) reserved: &'a [Reservation],
+    pub(super) fences: Option<&'a (dyn Fences + Sync)>,
 }
 
 /// Decides how many units a node may be given.
-#[derive(Debug)]
 struct Rules<'a> {
     request: &'a ClaimRequest,
     scope: Scope,
     terms: Terms<'a>,
     /// The claim on each slot that further units merge into.
     merged: Map<u32, ClaimId>,
+    /// What is still open on the fenced nodes that have been picked.
+    left_open: Map<u32, Vacancy>,
 }
 
 impl Rules<'_> {
@@ -49,26 +49,31 @@ impl Rules<'_> {
         }
         let room = live.room(self.request).unwrap_or(0);
         match self.terms {
-            Terms { merge: None, reserved: [] } => room,
+            Terms { merge: None, fences: None } => room,
             _ => self.on_terms(slot, live, room),
         }
     }
 
     #[inline(never)]
     fn on_terms(&self, slot: u32, live: &LiveNode, room: u64) -> u64 {
-        let is_reserved = |Reservation { request, scope }: &Reservation| {
-            scope.admits(slot, live, request).is_ok() && live.idle_room(request).is_ok()
-        };
-        if self.terms.reserved.iter().any(is_reserved) {
-            return 0;
-        }
+        let open = self.open(slot, live);
+        let room = open.as_ref().map_or(room, |open| open.room(live, self.request));
         if self.terms.merge.is_none() {
             return room;
         }
         match self.merged.contains_key(&slot) || (room > 0 && self.openings() > 0) {
-            true => live.free.millicores() / self.request.resources().millicores().max(1),
+            true => {
+                let free = open.as_ref().map_or(&live.free, Vacancy::free);
+                free.millicores() / self.request.resources().millicores().max(1)
+            }
             false => 0,
         }
+    }
+
+    #[inline]
+    fn open(&self, slot: u32, live: &LiveNode) -> Option<Vacancy> {
+        let fences = self.terms.fences?;
+        self.left_open.get(&slot).cloned().or_else(|| fences.open(slot, live))
     }
 
     /// How many more nodes may be used.
@@ -98,7 +103,8 @@ impl<'a> Placing<'a> {
         terms: Terms<'a>,
         claims: &'a mut Vec<ClaimId>,
     ) -> Self {
-        let rules = Rules { request, scope: Scope::Anywhere, terms, merged: Map::default() };
+        let (merged, left_open) = Default::default();
+        let rules = Rules { request, scope: Scope::Anywhere, terms, merged, left_open };
         Self { books, rules, remaining: units, claims }
     }
 
@@ -216,21 +222,30 @@ impl<'a> Placing<'a> {
 
     #[inline]
     fn take(&mut self, slot: u32, mut units: u32, device_free: u64) {
-        let Rules { request, terms, merged, .. } = &mut self.rules;
-        self.remaining -= units;
-        if terms.merge.is_none() || units == 0 {
-            for _ in 0..units {
-                self.claims.push(self.books.take(slot, request, device_free));
-            }
+        if units == 0 {
             return;
         }
-        let claim = *merged.entry(slot).or_insert_with(|| {
-            let claim = self.books.take(slot, request, device_free);
-            self.claims.push(claim);
-            units -= 1;
-            claim
-        });
-        self.books.grow(claim, request.resources().millicores() * u64::from(units));
+        self.remaining -= units;
+        let mut open = self.rules.open(slot, self.books.live(slot));
+        let Rules { request, terms, merged, left_open, .. } = &mut self.rules;
+        let mut claim = |books: &mut Books| match &mut open {
+            Some(open) => books.take_within(slot, request, device_free, open),
+            None => books.take(slot, request, device_free),
+        };
+        if terms.merge.is_none() {
+            self.claims.extend((0..units).map(|_| claim(self.books)));
+        } else {
+            let merged = *merged.entry(slot).or_insert_with(|| {
+                let first = claim(self.books);
+                self.claims.push(first);
+                units -= 1;
+                first
+            });
+            let millicores = request.resources().millicores() * u64::from(units);
+            self.books.grow(merged, millicores);
+            open.iter_mut().for_each(|open| open.take_millicores(millicores));
+        }
+        left_open.extend(open.map(|open| (slot, open)));
     }
 }
 

@@ -60,20 +60,18 @@ impl fmt::Display for Obstacle {
 ///
 /// It prints as, for example, `busy: room for 0 of 1; nodes: 3 short of cores, 1 draining`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Refusal {
     pub(super) wanted: u32,
     pub(super) room: u64,
     pub(super) idle_room: u64,
-    /// The nodes that would take a unit if they were idle.
-    pub(super) suitable: u32,
-    /// Those of them that hold a claim.
-    pub(super) busy: u32,
+    pub(super) level: Option<String>,
     pub(super) nodes: [u32; Obstacle::ALL.len()],
 }
 
 impl Refusal {
     pub(super) fn new(wanted: u32) -> Self {
-        Self { wanted, room: 0, idle_room: 0, suitable: 0, busy: 0, nodes: Default::default() }
+        Self { wanted, room: 0, idle_room: 0, level: None, nodes: Default::default() }
     }
 
     /// How many units were asked for.
@@ -89,6 +87,11 @@ impl Refusal {
     /// How many units would fit if every claim were released. Draining nodes do not count.
     pub fn idle_room(&self) -> u64 {
         self.idle_room
+    }
+
+    /// If the units must be in one domain, its level. The rooms are then those of the best domain.
+    pub fn level(&self) -> Option<&str> {
+        self.level.as_deref()
     }
 
     /// Whether releases could make room. If not, only a change of nodes can.
@@ -110,7 +113,14 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { wanted, room, idle_room, .. } = self;
-        if !self.can_ever_fit() {
+        if let Some(level) = self.level().filter(|_| !self.can_ever_fit()) {
+            write!(
+                f,
+                "can never fit: one idle {level} would have room for {idle_room} of {wanted}"
+            )?;
+        } else if let Some(level) = self.level() {
+            write!(f, "busy: one {level} has room for {room} of {wanted}")?;
+        } else if !self.can_ever_fit() {
             write!(f, "can never fit: idle nodes would have room for {idle_room} of {wanted}")?;
         } else if *room < u64::from(*wanted) {
             write!(f, "busy: room for {room} of {wanted}")?;

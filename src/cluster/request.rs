@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
 
 use super::node::check_labels;
 use crate::device::DeviceRequest;
@@ -122,6 +125,25 @@ impl ClaimRequest {
     #[inline]
     pub(super) fn has_named(&self) -> bool {
         !self.named.is_empty() || self.devices.is_some()
+    }
+
+    /// Whether the two fit on just the same nodes. Hosts that are merely preferred make no difference.
+    pub(super) fn fits_like(&self, other: &Self) -> bool {
+        self.needs() == other.needs()
+            && self.avoided == other.avoided
+            && (self.relax == Locality::Anywhere || self.hosts == other.hosts)
+    }
+
+    /// Hashes alike all requests that [fit alike](Self::fits_like).
+    pub(super) fn hash_fit(&self, state: &mut impl Hasher) {
+        let required = self.hosts.iter().filter(|_| self.relax != Locality::Anywhere);
+        // The sets are equal in any order.
+        let hosts = required.chain(&self.avoided).map(|host| FxBuildHasher.hash_one(host));
+        (self.needs(), hosts.fold(0, u64::wrapping_add)).hash(state);
+    }
+
+    fn needs(&self) -> impl Hash + Eq {
+        (&self.resources, &self.devices, &self.labels, self.unlabelled_only, self.relax, &self.rack)
     }
 
     /// For callers that keep the request. The inventory does not, and finds no node for a bad one.

@@ -8,6 +8,7 @@ mod pool;
 mod request;
 
 pub use ledger::{DeviceLedger, LedgerOwner};
+pub(crate) use pool::Positions;
 pub use pool::{Device, DeviceClaim, DevicePool};
 pub use request::DeviceRequest;
 

@@ -83,11 +83,14 @@ impl Device {
     }
 }
 
+/// Positions in a pool, in rising order.
+pub(crate) type Positions = SmallVec<[u16; 8]>;
+
 /// What a [`DevicePool`] handed out. Releasing it uses it up, so it cannot be released twice.
 #[derive(Debug, PartialEq, Eq)]
 #[must_use = "the devices stay taken until the claim is released"]
 pub struct DeviceClaim {
-    positions: SmallVec<[u16; 8]>,
+    positions: Positions,
     share: Share,
 }
 
@@ -107,12 +110,18 @@ impl DeviceClaim {
 struct Use {
     claimed: u64,
     outside: u64,
+    out_of_service: bool,
 }
 
 impl Use {
     #[inline]
     fn free(self) -> u64 {
-        Share::PARTS.saturating_sub(self.claimed + self.outside)
+        self.capacity().saturating_sub(self.claimed + self.outside)
+    }
+
+    #[inline]
+    fn capacity(self) -> u64 {
+        if self.out_of_service { 0 } else { Share::PARTS }
     }
 }
 
@@ -163,9 +172,33 @@ impl DevicePool {
 
     /// How many claims of `request` would fit. A request for no device fits `u64::MAX` times.
     pub fn room_for(&self, request: &DeviceRequest) -> u64 {
+        self.room_among(self.free_parts(), request)
+    }
+
+    /// What would be free of each device if nothing were claimed.
+    pub(crate) fn idle_parts(&self) -> impl ExactSizeIterator<Item = u64> {
+        self.uses.iter().map(|used| used.capacity())
+    }
+
+    /// How many claims of `request` would fit if the devices had these parts `free`.
+    #[inline]
+    pub(crate) fn room_among(
+        &self,
+        free: impl Iterator<Item = u64>,
+        request: &DeviceRequest,
+    ) -> u64 {
         let shares: u64 =
-            self.fitting(request).map(|(free, _)| free / request.share().parts()).sum();
+            self.fitting(free, request).map(|(free, _)| free / request.share().parts()).sum();
         shares.checked_div(request.count().into()).unwrap_or(u64::MAX)
+    }
+
+    pub(crate) fn is_in_service(&self, position: usize) -> bool {
+        !self.uses[position].out_of_service
+    }
+
+    /// A device that is out of service keeps its claims, and has nothing free.
+    pub(crate) fn set_in_service(&mut self, position: usize, in_service: bool) {
+        self.uses[position].out_of_service = !in_service;
     }
 
     /// Takes all that `request` asks for, or nothing.
@@ -179,15 +212,27 @@ impl DevicePool {
         request: &DeviceRequest,
         parts: u64,
     ) -> Option<DeviceClaim> {
-        let (count, fitting) = (request.count() as usize, self.fitting(request));
-        let positions: SmallVec<_> = match request.share() {
+        let positions = self.choose(self.free_parts(), request, parts)?;
+        Some(self.take(positions, request.share()))
+    }
+
+    /// The devices that `claim_with_room` would take if they had these parts `free`.
+    #[inline]
+    pub(crate) fn choose(
+        &self,
+        free: impl Iterator<Item = u64>,
+        request: &DeviceRequest,
+        parts: u64,
+    ) -> Option<Positions> {
+        let (count, fitting) = (request.count() as usize, self.fitting(free, request));
+        let positions: Positions = match request.share() {
             Share::WHOLE => fitting.take(count).map(|(_, at)| at).collect(),
             _ => {
                 let best = fitting.min_by_key(|&(free, _)| (free < parts, free));
                 best.into_iter().map(|(_, at)| at).collect()
             }
         };
-        (positions.len() == count).then(|| self.take(positions, request.share()))
+        (positions.len() == count).then_some(positions)
     }
 
     /// Takes `share` of each of the devices at `wanted`, as when adopting work after a restart.
@@ -247,18 +292,22 @@ impl DevicePool {
 
     /// The free parts and the position of each device that could serve `request`.
     #[inline]
-    fn fitting(&self, request: &DeviceRequest) -> impl Iterator<Item = (u64, u16)> {
-        self.free_parts().zip(0..).filter(move |&(free, position)| {
+    fn fitting(
+        &self,
+        free: impl Iterator<Item = u64>,
+        request: &DeviceRequest,
+    ) -> impl Iterator<Item = (u64, u16)> {
+        free.zip(0..).filter(move |&(free, position)| {
             free >= request.share().parts() && request.accepts(&self.devices[usize::from(position)])
         })
     }
 
-    fn position(&self, name: &str, address: &str) -> Result<usize, Error> {
+    pub(crate) fn position(&self, name: &str, address: &str) -> Result<usize, Error> {
         let found = self.devices.iter().position(|d| d.address() == address && d.name() == name);
         found.ok_or_else(|| Error::unknown("device", format_args!("{name} {address}")))
     }
 
-    fn take(&mut self, positions: SmallVec<[u16; 8]>, share: Share) -> DeviceClaim {
+    pub(crate) fn take(&mut self, positions: Positions, share: Share) -> DeviceClaim {
         for &position in &positions {
             self.uses[usize::from(position)].claimed += share.parts();
         }

@@ -33,7 +33,7 @@ pub use resources::Resources;
 pub use share::Share;
 pub use stored::PolicyState;
 pub use time::Time;
-pub(crate) use time::{doubled, earliest};
+pub(crate) use time::{Moment, doubled, earliest};
 pub use topology::{HostId, Locality, RackId, Topology};
 pub use units::Bytes;
 

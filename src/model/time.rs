@@ -96,6 +96,38 @@ impl fmt::Debug for Time {
     }
 }
 
+/// A time that has passed, in microseconds. After a restore it may lie before the clock's origin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(i64);
+
+impl Moment {
+    #[inline]
+    pub(crate) fn before(now: Time, age: Duration) -> Self {
+        Self(Self::from(now).0 - Self::from(Time::from(age)).0)
+    }
+
+    #[inline]
+    pub(crate) fn age(self, now: Time) -> Duration {
+        Duration::from_micros((Self::from(now).0 - self.0).max(0) as u64)
+    }
+
+    /// The time `wait` later, or the origin if that is later still.
+    #[inline]
+    pub(crate) fn plus(self, wait: Duration) -> Time {
+        match Time::from(wait) {
+            Time::MAX => Time::MAX,
+            wait => Time(((self.0 + Self::from(wait).0).max(0) as u64).saturating_mul(1000)),
+        }
+    }
+}
+
+impl From<Time> for Moment {
+    #[inline]
+    fn from(time: Time) -> Self {
+        Self((time.0 / 1000) as i64)
+    }
+}
+
 /// The first of some optional deadlines.
 #[inline]
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {

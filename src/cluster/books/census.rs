@@ -26,8 +26,6 @@ impl Tally<'_> {
         }
         if let Ok(room) = example.idle_room(self.request) {
             self.idle_rooms.push((units(room, example.node.resources()), nodes));
-            self.refusal.suitable += nodes;
-            self.refusal.busy += if example.last_claim.is_some() { nodes } else { 0 };
         }
     }
 }

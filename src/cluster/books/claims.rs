@@ -4,9 +4,9 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{Books, LiveNode};
-use crate::cluster::ClaimRequest;
+use super::{Books, LiveNode, Vacancy};
 use crate::cluster::node::without_devices;
+use crate::cluster::{ClaimRequest, Node};
 use crate::device::{DeviceClaim, Share};
 use crate::model::{DeviceAddresses, Error, Resources};
 use crate::support::Slab;
@@ -56,6 +56,12 @@ impl Claim {
         self.devices.as_deref().map_or(&[], |devices| devices)
     }
 
+    /// Whether the two are of one size and have no devices.
+    #[inline]
+    pub(in crate::cluster) fn is_plainly_like(&self, other: &Self) -> bool {
+        self.devices.is_none() && other.devices.is_none() && self.resources == other.resources
+    }
+
     /// What [`take_exact`](Books::take_exact) needs to make the same claim again.
     pub(in crate::cluster) fn holdings(&self, live: &LiveNode) -> Vec<(DeviceAddresses, Share)> {
         self.devices().iter().map(|held| (live.pool.addresses(held), held.share())).collect()
@@ -81,6 +87,16 @@ impl LiveNode {
         let devices = Some(Box::new(devices.collect::<Result<_, _>>()?));
         (self.free, self.pool) = (free, pool);
         Ok(Claim { slot, resources, devices })
+    }
+
+    /// Takes out of service those of its devices that are so in `old`.
+    pub(super) fn keep_out_of_service(&mut self, old: &Self) {
+        let devices = old.pool.devices().iter().enumerate();
+        for (_, device) in devices.filter(|&(at, _)| !old.pool.is_in_service(at)) {
+            if let Ok(at) = self.pool.position(device.name(), device.address()) {
+                self.pool.set_in_service(at, false);
+            }
+        }
     }
 
     /// A share goes on a device that has at least `device_free` parts free, if there is one.
@@ -127,6 +143,22 @@ impl Books {
                 live.take_devices(request, device_free),
             ),
         };
+        live.free = live.free.checked_sub(&resources).expect("the caller checked for room");
+        self.enter(Claim { slot, resources, devices })
+    }
+
+    /// Takes one unit out of `open`, a part of what the node has free that has room for it.
+    pub(in crate::cluster) fn take_within(
+        &mut self,
+        slot: u32,
+        request: &ClaimRequest,
+        device_free: u64,
+        open: &mut Vacancy,
+    ) -> ClaimId {
+        let live = self.change(slot);
+        let picked = open.take(live, request, device_free).into_iter();
+        let devices = Some(Box::new(picked.map(|(at, share)| live.pool.take(at, share)).collect()));
+        let resources = without_devices(request.resources(), live.node.devices());
         live.free = live.free.checked_sub(&resources).expect("the caller checked for room");
         self.enter(Claim { slot, resources, devices })
     }
@@ -187,6 +219,22 @@ impl Books {
         true
     }
 
+    /// The claims in `slot` that `node` would have no room for, if the oldest were kept.
+    pub(in crate::cluster) fn displaced_by(
+        &self,
+        slot: u32,
+        node: Node,
+    ) -> Result<Vec<ClaimId>, Error> {
+        let mut new = LiveNode::new(node)?;
+        let mut claims = Vec::from_iter(self.claims_on(slot));
+        claims.reverse();
+        claims.retain(|(_, claim)| {
+            let again = new.take_exact(slot, &claim.resources, &claim.holdings(self.live(slot)));
+            !again.is_ok_and(|again| again.resources == claim.resources)
+        });
+        Ok(claims.into_iter().map(|(id, _)| id).collect())
+    }
+
     /// Takes on `new` all that is claimed on the node in `slot`. The claims change only if all fit.
     pub(super) fn move_claims(&mut self, slot: u32, new: &mut LiveNode) -> Result<(), Error> {
         let mut moved = Vec::new();
@@ -214,6 +262,7 @@ impl Books {
                 again.take_exact(slot, &claim.resources, &claim.holdings(live))?;
                 listed += usize::from(claim.slot == slot);
             }
+            again.keep_out_of_service(live);
             if again.free != live.free || !again.pool.free_parts().eq(live.pool.free_parts()) {
                 let rule = "has free amounts that do not follow from its claims";
                 return Err(Error::conflict("node", live.node.id(), rule));

@@ -21,22 +21,25 @@ struct State {
     free: Resources,
     labels: BTreeSet<Arc<str>>,
     sorts: SmallVec<[Sort; 1]>,
-    /// The sort and the free parts of each device. Sorted, since addresses make no difference.
-    devices: SmallVec<[(usize, u64); 8]>,
+    /// The sort of each device, whether it is in service, and its free parts. Sorted, since
+    /// addresses make no difference.
+    devices: SmallVec<[(u32, bool, u64); 8]>,
 }
 
 impl State {
     fn of(live: &LiveNode) -> Self {
         let mut sorts = SmallVec::<[_; 1]>::new();
         let mut devices = SmallVec::new();
-        for (device, free) in live.pool.devices().iter().zip(live.pool.free_parts()) {
+        for (at, (device, free)) in
+            live.pool.devices().iter().zip(live.pool.free_parts()).enumerate()
+        {
             let (name, model) = device.sort();
             let known = sorts.iter().position(|(n, m)| n == name && m == model);
             let sort = known.unwrap_or_else(|| {
                 sorts.push((name.clone(), model.clone()));
                 sorts.len() - 1
             });
-            devices.push((sort, free));
+            devices.push((sort as u32, live.pool.is_in_service(at), free));
         }
         devices.sort_unstable();
         let (capacity, labels) = (live.node.resources().clone(), live.node.labels.clone());

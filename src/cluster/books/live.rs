@@ -71,14 +71,12 @@ impl LiveNode {
     /// How many units would fit if nothing were claimed.
     pub(in crate::cluster) fn idle_room(&self, request: &ClaimRequest) -> Result<u64, Obstacle> {
         self.room_within(request, self.node.resources(), |devices| {
-            let accepted = self.node.devices().iter().filter(|device| devices.accepts(device));
-            let shares = accepted.count() as u64 * (Share::PARTS / devices.share().parts());
-            shares / u64::from(devices.count())
+            self.pool.room_among(self.pool.idle_parts(), devices)
         })
     }
 
     #[inline]
-    fn room_within(
+    pub(super) fn room_within(
         &self,
         request: &ClaimRequest,
         free: &Resources,

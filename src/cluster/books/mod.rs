@@ -14,6 +14,7 @@ mod scope;
 mod sorted;
 mod stale;
 mod tree;
+mod vacancy;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
@@ -23,6 +24,7 @@ pub use claims::ClaimId;
 pub(super) use groups::Group;
 pub(super) use live::LiveNode;
 pub(super) use scope::Scope;
+pub(super) use vacancy::Vacancy;
 
 use super::Node;
 use crate::model::{Error, HostName, Map, NodeId, RackName, Topology};
@@ -121,6 +123,7 @@ impl Books {
         let &LiveNode { draining, added, rank, last_claim, .. } = self.live(slot);
         let mut new = LiveNode { draining, added, rank, last_claim, ..LiveNode::new(node)? };
         self.move_claims(slot, &mut new)?;
+        new.keep_out_of_service(self.live(slot));
         self.dislocate(slot);
         *self.change(slot) = new;
         self.locate(slot);
@@ -130,6 +133,10 @@ impl Books {
     pub(super) fn set_draining(&mut self, slot: u32, draining: bool) {
         let was = std::mem::replace(&mut self.change(slot).draining, draining);
         self.draining = self.draining + u32::from(draining) - u32::from(was);
+    }
+
+    pub(super) fn set_in_service(&mut self, slot: u32, device: usize, in_service: bool) {
+        self.change(slot).pool.set_in_service(device, in_service);
     }
 
     /// Removes a node, and returns the claims that went with it, oldest first.

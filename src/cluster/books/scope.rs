@@ -26,11 +26,16 @@ impl Scope {
         if matches!(self, Self::Anywhere) && request.rack.is_none() && request.avoided.is_empty() {
             return if live.draining { Err(Obstacle::Draining) } else { Ok(()) };
         }
-        self.admits_by_place(slot, live, request)
+        if live.draining {
+            Err(Obstacle::Draining)
+        } else {
+            self.admits_by_place(slot, live, request)
+        }
     }
 
+    /// The same, whether or not the node is draining.
     #[inline(never)]
-    fn admits_by_place(
+    pub(in crate::cluster) fn admits_by_place(
         &self,
         slot: u32,
         live: &LiveNode,
@@ -42,9 +47,7 @@ impl Scope {
             Self::Nodes(slots) => slots.binary_search(&slot).is_ok(),
             Self::Racks(racks) => rack.is_some_and(|rack| racks.binary_search(rack).is_ok()),
         };
-        if live.draining {
-            Err(Obstacle::Draining)
-        } else if !within || (request.rack.is_some() && request.rack.as_ref() != rack) {
+        if !within || (request.rack.is_some() && request.rack.as_ref() != rack) {
             Err(Obstacle::Elsewhere)
         } else if !request.avoided.is_empty() && request.avoided.contains(live.node.host()) {
             Err(Obstacle::Avoided)

@@ -173,6 +173,11 @@ impl Books {
         found
     }
 
+    /// An order that is indexed already, for a search in which any order will do.
+    pub(in crate::cluster) fn any_order(&self) -> NodeOrder {
+        self.sorted.first().map_or(NodeOrder::default(), |index| index.order)
+    }
+
     /// The position of an index that is up to date. It is built when first needed, and then kept.
     #[inline]
     fn index(&mut self, order: NodeOrder, by_rack: bool) -> usize {

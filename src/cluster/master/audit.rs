@@ -1,51 +1,66 @@
 //! A recount of the master's books.
 
-use super::JobMaster;
+use super::cluster::Cluster;
 use super::job::Job;
 use super::timers::Timer;
-use crate::model::{Error, Time};
+use crate::cluster::scheduler::Lane;
+use crate::model::{Error, Set, Time};
 
-impl JobMaster {
-    /// Recounts everything from the executors. It is meant for tests.
-    ///
-    /// # Errors
-    /// The books disagree, which is a bug in this library.
-    pub fn audit(&self) -> Result<(), Error> {
-        let inventory = &self.cluster.inventory;
-        inventory.audit()?;
-        self.jobs.values().try_for_each(|job| self.audit_job(job))?;
-        let executors: usize = self.jobs.values().map(|job| job.executors.len()).sum();
-        let claims: usize = inventory.nodes().map(|node| node.claims().count()).sum();
-        let free: u128 = inventory.nodes().map(|node| u128::from(node.free().millicores())).sum();
-        let unconfirmed = self.nodes.values().filter(|node| !node.confirmed).count();
-        require(executors == claims, "master", "has claims and executors that differ in number")?;
-        require(free == self.cluster.free_millicores, "master", "miscounts the free cores")?;
-        require(inventory.nodes().len() == self.nodes.len(), "master", "miscounts its nodes")?;
-        require(unconfirmed == self.cluster.unconfirmed, "master", "miscounts silent nodes")
-    }
+pub(super) fn audit<'a>(
+    cluster: &Cluster,
+    jobs: impl Iterator<Item = &'a Job>,
+) -> Result<(), Error> {
+    cluster.scheduler.audit()?;
+    let inventory = cluster.scheduler.inventory();
+    let executors = jobs
+        .map(|job| audit_job(cluster, job).map(|()| job.executors.len()))
+        .sum::<Result<usize, _>>()?;
+    let claims: usize = inventory.nodes().map(|node| node.claims().count()).sum();
+    require(executors == claims, "master", "has claims and executors that differ in number")?;
+    require(inventory.nodes().len() == cluster.nodes.len(), "master", "miscounts its nodes")
+}
 
-    fn audit_job(&self, job: &Job) -> Result<(), Error> {
-        let (mut held, mut millicores) = (vec![0; job.kinds.len()], 0);
-        let wake_up = self.cluster.timers.get(&Timer::Job(job.id)).unwrap_or(Time::MAX);
-        for (serial, record) in job.executors.iter() {
-            let id = job.executor_id(serial);
-            let is_its_own = self.cluster.inventory.claimed(record.claim).is_some()
-                && self.cluster.owners[record.claim.index as usize] == id;
-            require(is_its_own, id, "does not hold its claim")?;
-            require(wake_up <= record.deadline, id, "has a deadline that would be missed")?;
-            if record.phase.counts() {
-                require(job.end.is_none(), id, "outlives its job")?;
-                held[usize::from(record.kind)] += 1;
-                millicores += self.cluster.millicores(&record);
-            }
+fn audit_job(cluster: &Cluster, job: &Job) -> Result<(), Error> {
+    let (mut held, mut millicores, mut ranks) =
+        (vec![0; job.kinds.len().max(1)], 0, Set::default());
+    let wake_up = cluster.timers.get(&Timer::Job(job.id)).unwrap_or(Time::MAX);
+    for (serial, record) in job.executors.iter() {
+        let id = job.executor_id(serial);
+        let is_its_own =
+            cluster.books().claim(record.claim).is_some() && cluster.owner(record.claim) == id;
+        require(is_its_own, id, "does not hold its claim")?;
+        require(wake_up <= record.deadline, id, "has a deadline that would be missed")?;
+        if record.phase.counts() {
+            require(job.end.is_none() && !job.gathering, id, "outlives its job or its gang")?;
+            let is_taken = record.rank < job.ranks.issued
+                && !job.ranks.vacant.contains(&(record.kind, record.rank));
+            require(
+                !job.spec.has_ranks() || (is_taken && ranks.insert(record.rank)),
+                id,
+                "has a rank that is not its own",
+            )?;
+            held[usize::from(record.kind)] += 1;
+            millicores += cluster.millicores(&record);
         }
-        let counts_agree = job.kinds.iter().map(|kind| kind.held).eq(held);
-        require(counts_agree && millicores == job.millicores, job.id, "miscounts its executors")?;
-        require(millicores <= job.spec.max_millicores(), job.id, "is past its core cap")?;
-        let (queue, place) = (&self.cluster.queue, job.place());
-        let is_queued = queue.waiting.contains(&place) || queue.due.contains(&place);
-        require(is_queued || job.demands().next().is_none(), job.id, "is short but not queued")
     }
+    let counts_agree = job.kinds.iter().zip(&held).all(|(kind, held)| kind.held == *held)
+        && job.held == held.iter().sum::<u32>();
+    require(counts_agree && millicores == job.millicores, job.id, "miscounts its executors")?;
+    require(millicores <= job.spec.max_millicores(), job.id, "is past its core cap")?;
+    let is_asked = |lane| cluster.scheduler.waited(job.tenant, lane, cluster.now()).is_some();
+    let is_queued = |kind| {
+        super::demand::ask(job, kind).is_none()
+            || !job.may_ask(kind, cluster.now())
+            || is_asked(kind as Lane)
+    };
+    let is_due = cluster.due.contains(&job.id) || wake_up <= cluster.now();
+    require(is_due || (0..job.kinds.len()).all(is_queued), job.id, "is short but not queued")?;
+    let are_queued = job.orders.all().all(|it| it.executor.is_some() != is_asked(it.lane));
+    require(
+        are_queued || job.end.is_some(),
+        job.id,
+        "has an order that is neither queued nor placed",
+    )
 }
 
 fn require(holds: bool, of: impl std::fmt::Display, otherwise: &str) -> Result<(), Error> {

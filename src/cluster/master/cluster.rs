@@ -1,50 +1,115 @@
 //! What the jobs share, and the life of an executor.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::ids::Serial;
 use super::job::Job;
-use super::queue::JobQueue;
-use super::roster::{Phase, Record, Start};
+use super::messages::Details;
+use super::nodes::Nodes;
+use super::progress::Ranks;
+use super::roster::{Phase, Record};
+use super::run_times::RunTimes;
 use super::timers::Timer;
+use super::wire::Reply;
 use super::{
-    EndedJob, Executor, ExecutorId, ExecutorState, JobAction, JobEnd, JobId, JobMasterConfig,
-    JobUpdate,
+    DriverReply, EndedJob, Executor, ExecutorId, ExecutorState, JobAction, JobEnd, JobId,
+    JobMasterConfig, JobUpdate, demand,
 };
-use crate::cluster::{ClaimId, ClaimView, Inventory};
+use crate::cluster::books::Books;
+use crate::cluster::scheduler::{Claims, Lane, Scheduler, TenantKey, Waited};
+use crate::cluster::{ClaimId, ClaimView};
 use crate::failure::ExitContext;
-use crate::model::Timers;
-use crate::model::{Exit, ExitCause, Time};
+use crate::model::{Exit, ExitCause, Moment, NodeId, Time, Timers, earliest, grown};
+use crate::support::Key;
 
-/// All of the master but its jobs and its nodes' liveness, so that one job can be lent to it.
+/// All of the master but its jobs, so that one job can be lent to it.
 #[derive(Debug)]
 pub(super) struct Cluster {
     pub(super) config: JobMasterConfig,
     pub(super) incarnation: u32,
-    pub(super) now: Time,
-    pub(super) inventory: Inventory,
-    /// What all nodes have free, draining ones too.
-    pub(super) free_millicores: u128,
-    /// The nodes that have not reported since a restore.
-    pub(super) unconfirmed: usize,
-    /// The executor that last held each claim's index.
-    pub(super) owners: Vec<ExecutorId>,
-    pub(super) queue: JobQueue,
+    pub(super) scheduler: Scheduler,
+    pub(super) nodes: Nodes,
     pub(super) timers: Timers<Timer>,
+    /// The jobs whose asks are out of date.
+    pub(super) due: BTreeSet<JobId>,
+    /// The jobs that want more executors of their kinds.
+    pub(super) waiting: BTreeSet<JobId>,
+    /// The jobs that may have orders whose wait has not been explained.
+    pub(super) to_explain: BTreeSet<JobId>,
     pub(super) history: VecDeque<EndedJob>,
+    pub(super) run_times: RunTimes,
+    pub(super) evictions: u64,
     pub(super) actions: VecDeque<JobAction>,
     /// The jobs that have executors to be announced. The messages are made as they are polled, so
     /// an executor that ends before then costs none.
     pub(super) announcing: VecDeque<JobId>,
     /// The executor whose job has just been told, and whose launch comes next.
     pub(super) next_launch: Option<Executor>,
+    /// The executor that last held each claim's index.
+    owners: Vec<ExecutorId>,
+    /// The job that last was each tenant.
+    tenants: Vec<Option<JobId>>,
 }
 
 impl Cluster {
+    pub(super) fn new(config: JobMasterConfig, incarnation: u32, scheduler: Scheduler) -> Self {
+        let (nodes, timers, due, waiting, to_explain, history, run_times) = Default::default();
+        let (evictions, actions, announcing, next_launch, owners, tenants) = Default::default();
+        Self {
+            config,
+            incarnation,
+            scheduler,
+            nodes,
+            timers,
+            due,
+            waiting,
+            to_explain,
+            history,
+            run_times,
+            evictions,
+            actions,
+            announcing,
+            next_launch,
+            owners,
+            tenants,
+        }
+    }
+
+    #[inline]
+    pub(super) fn now(&self) -> Time {
+        self.scheduler.now()
+    }
+
+    #[inline]
+    pub(super) fn books(&self) -> &Books {
+        &self.scheduler.inventory().books
+    }
+
     #[inline]
     pub(super) fn claim(&self, claim: ClaimId) -> ClaimView<'_> {
-        self.inventory.claimed(claim).expect("an executor holds its claim")
+        self.scheduler.inventory().claimed(claim).expect("an executor holds its claim")
+    }
+
+    pub(super) fn owner(&self, claim: ClaimId) -> ExecutorId {
+        self.owners[claim.index as usize]
+    }
+
+    pub(super) fn job_of(&self, tenant: TenantKey) -> JobId {
+        self.tenants[tenant.index()].expect("every tenant is a job")
+    }
+
+    pub(super) fn admit(&mut self, job: &Job) {
+        *grown(&mut self.tenants, job.tenant.index()) = Some(job.id);
+        self.due.insert(job.id);
+    }
+
+    /// The executors on a node, oldest first.
+    pub(super) fn executors_on(&self, node: &NodeId) -> Vec<(ExecutorId, ClaimId)> {
+        let claims = self.scheduler.inventory().node(node).into_iter().flat_map(|it| it.claims());
+        let mut executors = Vec::from_iter(claims.map(|claim| (self.owner(claim), claim)));
+        executors.sort_unstable();
+        executors
     }
 
     #[inline]
@@ -58,14 +123,38 @@ impl Cluster {
         }
     }
 
+    pub(super) fn reply(&mut self, job: &Job, reply: Reply) {
+        self.tell(job, JobUpdate::Reply(DriverReply(reply)));
+    }
+
     pub(super) fn rearm(&mut self, job: &mut Job) {
-        self.timers.set(Timer::Job(job.id), job.next_wake_up(self.now));
+        let wake_up = earliest([job.next_wake_up(self.now()), self.limit_ends(job)]);
+        self.timers.set(Timer::Job(job.id), wake_up);
+    }
+
+    /// When the oldest of a job's executors reaches the job's time limit.
+    fn limit_ends(&self, job: &Job) -> Option<Time> {
+        let limit = job.spec.time_limit?;
+        let (_, oldest) = job.executors.iter().find(|(_, record)| record.phase.counts())?;
+        Some(self.scheduler.holding(oldest.claim).0.plus(limit))
     }
 
     #[inline]
     fn executor(&self, job: &Job, serial: Serial, record: &Record) -> Executor {
-        let profile = job.profile(record.kind.into());
-        Executor::new(job.executor_id(serial), profile, self.claim(record.claim))
+        let (claim, id) = (self.claim(record.claim), job.executor_id(serial));
+        let (profile, worker, launch) = match job.spec.executors.get(usize::from(record.kind)) {
+            Some(kind) => (kind.profile, None, kind.launch.clone()),
+            None => {
+                let order =
+                    &job.orders.of_executor(serial).expect("a job has kinds or orders").order;
+                (order.profile, Some(order.worker), Some(order.launch.clone()))
+            }
+        };
+        let host = Some(claim.node().host())
+            .filter(|host| host.as_str() != claim.node().id().as_str())
+            .cloned();
+        let rank = job.spec.has_ranks().then_some(record.rank);
+        Executor::new(id, profile, claim, Details { host, rank, worker, launch })
     }
 
     pub(super) fn describe(&self, job: &Job) -> Vec<(Executor, ExecutorState)> {
@@ -74,19 +163,43 @@ impl Cluster {
         job.executors.iter().map(describe).collect()
     }
 
-    /// Makes an executor of each of `claims`.
-    pub(super) fn launch(&mut self, job: &mut Job, kind: usize, claims: &[ClaimId]) {
-        let deadline = self.now + self.config.launch_timeout;
-        let (kind, phase, start) = (kind as u8, Phase::Launching, Start::default());
-        job.executors.reserve(claims.len());
-        for &claim in claims {
-            job.issued += 1;
-            let serial = Serial { incarnation: self.incarnation, number: job.issued };
-            let record = Record { claim, kind, phase, start, deadline };
-            self.enter(job, serial, record);
-            job.await_deadline(serial, &record);
+    /// Makes an executor of each claim that the ask in `lane` got.
+    pub(super) fn launch(&mut self, job: &mut Job, lane: Lane, claims: Claims) {
+        let kinds: smallvec::SmallVec<[_; 2]> = match job.gathering {
+            true => job.demands().map(|demand| demand.kind as u8).collect(),
+            false => smallvec::smallvec![if job.spec.is_driven { 0 } else { lane as u8 }],
+        };
+        let now = self.now();
+        let deadline = now + self.config.launch_timeout;
+        for (kind, claims) in kinds.into_iter().zip(claims) {
+            job.executors.reserve(claims.len());
+            for claim in claims {
+                job.issued = job.issued.saturating_add(1);
+                let serial = Serial { incarnation: self.incarnation, number: job.issued };
+                let rank = if job.spec.has_ranks() { job.ranks.take(kind) } else { 0 };
+                let record = Record {
+                    claim,
+                    kind,
+                    rank,
+                    phase: Phase::Launching,
+                    is_warned: false,
+                    start: Moment::default(),
+                    deadline,
+                };
+                if job.spec.is_driven {
+                    job.orders.place(lane, serial);
+                }
+                self.enter(job, serial, record);
+                job.await_deadline(serial, &record);
+            }
         }
-        self.announcing.push_back(job.id);
+        job.gathering = false;
+        self.due.insert(job.id);
+        job.times.start(now);
+        job.rescale(now, self.books());
+        if self.announcing.back() != Some(&job.id) {
+            self.announcing.push_back(job.id);
+        }
     }
 
     /// Enters an executor whose claim has just been made.
@@ -97,11 +210,8 @@ impl Cluster {
             self.owners.push(id);
         }
         self.owners[index] = id;
-        let millicores = self.millicores(&record);
-        self.free_millicores -= u128::from(millicores);
         if record.phase.counts() {
-            job.kinds[usize::from(record.kind)].held += 1;
-            job.millicores += millicores;
+            job.count_in(&record, self.millicores(&record));
         }
         job.executors.push(serial, record);
     }
@@ -133,8 +243,7 @@ impl Cluster {
     pub(super) fn start(&mut self, job: &mut Job, serial: Serial) {
         let launching = job.executors.get(serial).filter(|it| it.phase == Phase::Launching);
         if let Some(record) = launching.filter(|_| self.is_launched(job, serial)) {
-            let start = Start::before(self.now, Duration::ZERO);
-            let deadline = self.now + ExitContext::PROVING_TIME;
+            let (start, deadline) = (self.now().into(), self.now() + ExitContext::PROVING_TIME);
             self.change(job, serial, Record { phase: Phase::Running, start, deadline, ..record });
         }
     }
@@ -145,10 +254,12 @@ impl Cluster {
         if !self.is_launched(job, serial) {
             return self.finish(job, serial, Exit::new(cause));
         }
-        self.discount(job, &record, &Exit::new(cause));
         self.send_kill(job.executor_id(serial), record.claim);
-        let deadline = self.now + self.config.kill_timeout;
+        self.scheduler.expect_release(record.claim);
+        let deadline = self.now() + self.config.kill_timeout;
         self.change(job, serial, Record { phase: Phase::Killing(cause), deadline, ..record });
+        let fate = self.discount(job, &record, &Exit::new(cause));
+        self.follow(job, fate);
     }
 
     pub(super) fn send_kill(&mut self, executor: ExecutorId, claim: ClaimId) {
@@ -159,60 +270,176 @@ impl Cluster {
     fn change(&mut self, job: &mut Job, serial: Serial, changed: Record) {
         job.executors.get_mut(serial).into_iter().for_each(|record| *record = changed);
         job.await_deadline(serial, &changed);
-        self.tell(
-            job,
-            JobUpdate::Changed { executor: job.executor_id(serial), state: changed.phase.state() },
-        );
+        let (executor, state) = (job.executor_id(serial), changed.phase.state());
+        self.tell(job, JobUpdate::Changed { executor, state });
     }
 
     /// The one way out of the books, whatever ended the executor.
     pub(super) fn finish(&mut self, job: &mut Job, serial: Serial, mut exit: Exit) {
         let Some(record) = job.executors.remove(serial) else { return };
-        match record.phase {
-            Phase::Killing(cause) => {
-                let why = Exit::new(cause).with_diagnostics(exit.diagnostics());
-                exit = exit.code().into_iter().fold(why, Exit::with_code);
+        let mut fate = Fate::GoesOn;
+        if let Phase::Killing(cause) = record.phase {
+            exit = exit.with_cause(cause);
+        } else {
+            // A victim that leaves within its grace pays nothing, whatever code it leaves with.
+            if record.is_warned && !(job.spec.is_batch && exit.cause() == ExitCause::Succeeded) {
+                exit = exit.with_cause(ExitCause::Preempted);
+                self.count_eviction(job);
             }
-            _ => self.discount(job, &record, &exit),
+            fate = self.discount(job, &record, &exit);
         }
-        self.free_millicores += u128::from(self.millicores(&record));
-        self.inventory.release(record.claim);
-        self.queue.rescan = true;
-        let id = job.executor_id(serial);
+        self.scheduler.release(record.claim);
+        self.due.insert(job.id);
+        let (id, is_announced) = (job.executor_id(serial), self.is_announced(job, serial));
         self.next_launch.take_if(|executor| executor.id() == id);
-        if self.is_announced(job, serial) {
+        self.settle_order(job, serial, &exit);
+        if is_announced {
             self.tell(job, JobUpdate::Lost { executor: id, exit });
+        }
+        self.follow(job, fate);
+    }
+
+    /// Ends the worker whose executor has ended, or queues it again if nobody had heard of that.
+    fn settle_order(&mut self, job: &mut Job, serial: Serial, exit: &Exit) {
+        let Some(worker) = job.orders.of_executor(serial).map(|it| it.order.worker) else { return };
+        if self.is_announced(job, serial) || job.end.is_some() {
+            job.orders.end(worker, exit.clone());
+        } else if let Some(ordered) = job.orders.requeue(serial) {
+            self.scheduler.ask(
+                job.tenant,
+                ordered.lane,
+                demand::ask_for(ordered),
+                Waited::default(),
+            );
+            self.to_explain.insert(job.id);
         }
     }
 
-    /// Stops counting an executor towards its job, and has the job's tracker judge its end.
-    fn discount(&mut self, job: &mut Job, record: &Record, exit: &Exit) {
-        job.kinds[usize::from(record.kind)].held -= 1;
-        job.millicores -= self.millicores(record);
-        if job.end.is_some() {
-            return;
+    /// Stops counting an executor towards its job, and judges its end.
+    fn discount(&mut self, job: &mut Job, record: &Record, exit: &Exit) -> Fate {
+        let now = self.now();
+        job.count_out(record, self.millicores(record), now);
+        self.due.insert(job.id);
+        // A driver that orders its own workers judges their ends itself, and what a restart
+        // stops has not failed.
+        if job.end.is_some() || job.spec.is_driven || job.gathering {
+            return Fate::GoesOn;
         }
-        job.rescale(self.now, &self.inventory.books);
+        job.last_run = self.scheduler.holding(record.claim).0.age(now);
+        if job.spec.is_batch && exit.cause() == ExitCause::Succeeded {
+            job.kinds[usize::from(record.kind)].succeeded += 1;
+            return if job.has_succeeded() { Fate::Ends(JobEnd::Succeeded) } else { Fate::GoesOn };
+        }
+        job.ranks.vacant.extend(job.spec.has_ranks().then_some((record.kind, record.rank)));
+        job.rescale(now, self.books());
         let mut context = ExitContext::new(exit)
             .with_host(self.claim(record.claim).node().host())
             .with_profile(job.profile(record.kind.into()));
         if record.phase == Phase::Running {
-            context = context.with_ran_for(record.start.age(self.now));
+            context = context.with_ran_for(record.start.age(now));
         }
-        job.tracker.record_exit(self.now, &context);
-        self.queue.wake(job.place());
+        let verdict = job.tracker.record_exit(now, &context);
+        // A failed launch may well be the node's fault, so it is left to the tracker's budget.
+        let is_retry = job.spec.is_batch && exit.cause() != ExitCause::LaunchFailed;
+        job.failures =
+            job.failures.saturating_add((is_retry && verdict.against_application()).into());
+        let is_whole = job.spec.restarts_whole || (record.is_warned && job.spec.all_or_nothing);
+        if job.failures > job.spec.retries || (!is_retry && job.tracker.is_budget_spent()) {
+            Fate::Ends(JobEnd::Failed)
+        } else if is_whole || (job.held == 0 && job.span.required.is_some() && !job.spec.is_batch) {
+            Fate::Restarts(if exit.cause() == ExitCause::Preempted {
+                exit.cause()
+            } else {
+                ExitCause::Released
+            })
+        } else {
+            Fate::GoesOn
+        }
+    }
+
+    fn follow(&mut self, job: &mut Job, fate: Fate) {
+        match fate {
+            Fate::GoesOn => {}
+            Fate::Restarts(cause) => self.restart(job, cause),
+            Fate::Ends(end) => self.end(job, end),
+        }
+    }
+
+    /// Stops all of a gang, which then waits to start again as a whole.
+    fn restart(&mut self, job: &mut Job, cause: ExitCause) {
+        (job.gathering, job.ranks) = (true, Ranks::default());
+        job.kinds.iter_mut().for_each(|kind| (kind.succeeded, kind.judged) = (0, false));
+        self.scheduler.withdraw_all(job.tenant);
+        self.due.insert(job.id);
+        self.kill_all(job, cause);
+    }
+
+    fn kill_all(&mut self, job: &mut Job, cause: ExitCause) {
+        for (serial, _) in job.executors.iter().collect::<Vec<_>>() {
+            self.kill(job, serial, cause);
+        }
+    }
+
+    /// Warns the executors that hold `claims`. What has not been launched goes at once.
+    pub(super) fn warn(&mut self, job: &mut Job, claims: &[ClaimId], until: Time) {
+        let serials = self.serials(claims);
+        if serials.iter().any(|&serial| !self.is_launched(job, serial)) {
+            return self.evict(job, claims);
+        }
+        for serial in serials {
+            job.executors.get_mut(serial).into_iter().for_each(|record| record.is_warned = true);
+            let (executor, grace) = (job.executor_id(serial), until.since(self.now()));
+            self.tell(job, JobUpdate::Preempting { executor, until, grace });
+        }
+    }
+
+    pub(super) fn spare(&mut self, job: &mut Job, claims: &[ClaimId]) {
+        for serial in self.serials(claims) {
+            job.executors.get_mut(serial).into_iter().for_each(|record| record.is_warned = false);
+            self.tell(job, JobUpdate::Spared(job.executor_id(serial)));
+        }
+    }
+
+    pub(super) fn evict(&mut self, job: &mut Job, claims: &[ClaimId]) {
+        let serials = self.serials(claims);
+        if serials.iter().any(|&serial| self.is_launched(job, serial)) {
+            self.count_eviction(job);
+        }
+        if job.spec.all_or_nothing && !serials.is_empty() {
+            return self.restart(job, ExitCause::Preempted);
+        }
+        serials.into_iter().for_each(|serial| self.kill(job, serial, ExitCause::Preempted));
+    }
+
+    fn count_eviction(&mut self, job: &Job) {
+        self.evictions += 1;
+        self.scheduler.count_eviction(job.tenant);
+    }
+
+    /// The executors of those of `claims` that are still held.
+    fn serials(&self, claims: &[ClaimId]) -> Vec<Serial> {
+        let held = claims.iter().filter(|&&claim| self.books().claim(claim).is_some());
+        held.map(|&claim| self.owner(claim).serial).collect()
     }
 
     /// Acts on those of a job's deadlines that have passed.
     pub(super) fn expire(&mut self, job: &mut Job) {
-        while let Some((_, serial)) = job.next_deadline().filter(|&(at, _)| at <= self.now) {
+        let now = self.now();
+        if self.limit_ends(job).is_some_and(|at| at <= now) {
+            job.last_run = job.spec.time_limit.unwrap_or_default();
+            self.end(job, JobEnd::TimedOut);
+        } else if job.driver.deadline.is_some_and(|at| at <= now) {
+            self.end(job, JobEnd::DriverLost);
+        }
+        while let Some((_, serial)) = job.next_deadline().filter(|&(at, _)| at <= now) {
             let Some(record) = job.executors.get_mut(serial) else { break };
             match record.phase {
                 Phase::Launching => self.kill(job, serial, ExitCause::LaunchFailed),
                 Phase::Running => {
                     record.deadline = Time::MAX;
-                    let kind = record.kind.into();
-                    job.tracker.record_start(self.now, job.profile(kind));
+                    if let Some(kind) = job.spec.executors.get(usize::from(record.kind)) {
+                        job.tracker.record_start(now, kind.profile);
+                    }
                 }
                 Phase::Killing(cause) => {
                     let exit = Exit::new(cause).with_diagnostics("the kill was never confirmed");
@@ -220,7 +447,7 @@ impl Cluster {
                 }
             }
         }
-        self.queue.wake(job.place());
+        self.due.insert(job.id);
     }
 
     /// Cancels a job's demand and kills its executors.
@@ -230,18 +457,48 @@ impl Cluster {
         }
         self.tell(job, JobUpdate::Ended(end));
         job.end = Some(end);
-        for (serial, _) in job.executors.iter().collect::<Vec<_>>() {
-            self.kill(job, serial, ExitCause::Released);
+        self.scheduler.withdraw_all(job.tenant);
+        self.waiting.remove(&job.id);
+        self.kill_all(
+            job,
+            if end == JobEnd::TimedOut { ExitCause::LimitExceeded } else { ExitCause::Released },
+        );
+        let (now, times) = (self.now(), &job.times);
+        if let (Some(user), true, JobEnd::Succeeded | JobEnd::Failed | JobEnd::TimedOut) =
+            (&job.spec.user, job.spec.is_batch, end)
+        {
+            let ran = if job.spec.all_or_nothing { times.ran(now) } else { job.last_run };
+            self.run_times.learn(user, job.spec.size(), ran);
         }
-        self.queue.waiting.remove(&job.place());
-        self.queue.wake(job.place());
-        self.remember(EndedJob { id: job.id, name: job.spec.name.clone(), end });
+        self.remember(EndedJob {
+            id: job.id,
+            name: job.spec.name.clone(),
+            end,
+            queue: job.spec.queue().into(),
+            submitted_at: times.submitted.plus(Duration::ZERO),
+            started_at: times.first_started.map(|at| at.plus(Duration::ZERO)),
+            ended_at: now,
+            waited: times.waited(now),
+            ran: times.ran(now),
+            evictions: self.scheduler.evictions(job.tenant).count,
+        });
     }
 
     pub(super) fn remember(&mut self, job: EndedJob) {
         self.history.push_back(job);
-        if self.history.len() > self.config.history as usize {
-            self.history.pop_front();
-        }
+        self.trim_history();
     }
+
+    pub(super) fn trim_history(&mut self) {
+        self.history.drain(..self.history.len().saturating_sub(self.config.history as usize));
+    }
+}
+
+/// What an executor's end means for its job.
+#[derive(Clone, Copy, Debug)]
+enum Fate {
+    GoesOn,
+    /// The other members are stopped with this cause.
+    Restarts(ExitCause),
+    Ends(JobEnd),
 }

@@ -4,9 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use super::JobSpec;
-use crate::cluster::{Placement, Spread};
+use crate::cluster::scheduler::Rules;
+use crate::cluster::{Placement, PlacementKind, PreemptionConfig};
 use crate::failure::{DefaultFailureTracker, FailureConfig, FailureTracker};
 use crate::model::Error;
+use crate::share::QueueSpec;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -26,17 +28,33 @@ pub struct JobMasterConfig {
     pub(super) reserve_after: Duration,
     pub(super) history: u32,
     pub(super) failures: FailureConfig,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    pub(super) driver_timeout: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
+    starving_after: Duration,
+    pub(super) placement: PlacementKind,
+    topology: Vec<String>,
+    preemption: PreemptionConfig,
+    queues: Vec<QueueSpec>,
 }
 
 impl Default for JobMasterConfig {
     fn default() -> Self {
+        let Rules { queues, preemption, reserve_after, starving_after, topology } =
+            Rules::default();
         Self {
             node_timeout: MINUTE,
             launch_timeout: 5 * MINUTE,
             kill_timeout: MINUTE,
-            reserve_after: 5 * MINUTE,
+            reserve_after,
             history: 200,
             failures: FailureConfig::default(),
+            driver_timeout: 2 * MINUTE,
+            starving_after,
+            placement: PlacementKind::default(),
+            topology,
+            preemption,
+            queues,
         }
     }
 }
@@ -68,12 +86,54 @@ impl JobMasterConfig {
         Self { kill_timeout, ..self }
     }
 
-    /// Sets how long later jobs may overtake a waiting one. After that they are kept off the
-    /// nodes that it could use. Default: 5 minutes. Zero is strict order, and a longer time
-    /// keeps the cluster fuller.
+    /// Sets how long later jobs may overtake a waiting one. After that it reserves the nodes
+    /// that it needs, and later jobs use those only if they end in time. Default: 5 minutes. A
+    /// longer time keeps the cluster fuller, and large jobs waiting.
     #[must_use]
     pub fn with_reserve_after(self, reserve_after: Duration) -> Self {
         Self { reserve_after, ..self }
+    }
+
+    /// Sets how long a job waits before it goes ahead of all others of its priority, whatever its
+    /// queue's order and share. Default: 48 hours. A shorter time lowers the longest wait, and
+    /// raises the mean.
+    #[must_use]
+    pub fn with_starving_after(self, starving_after: Duration) -> Self {
+        Self { starving_after, ..self }
+    }
+
+    /// Sets how long a driver that has been heard from may be silent before its job ends. Another
+    /// may attach in that time. Default: 2 minutes.
+    #[must_use]
+    pub fn with_driver_timeout(self, driver_timeout: Duration) -> Self {
+        Self { driver_timeout, ..self }
+    }
+
+    /// Sets the queues. Default: only [`QueueSpec::DEFAULT`], with no guarantee and no limit.
+    #[must_use]
+    pub fn with_queues(self, queues: impl IntoIterator<Item = QueueSpec>) -> Self {
+        Self { queues: queues.into_iter().collect(), ..self }
+    }
+
+    /// Sets when jobs are evicted. Default: never.
+    #[must_use]
+    pub fn with_preemption(self, preemption: PreemptionConfig) -> Self {
+        Self { preemption, ..self }
+    }
+
+    /// Sets the levels of the topology, widest first, and at most 8. Default: `rack`, `host`.
+    ///
+    /// A node is in the domain that its label `level=name` gives, as in `zone=west`. Without such a
+    /// label, `rack` and `host` are the node's own.
+    #[must_use]
+    pub fn with_topology(self, levels: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { topology: levels.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Names where executors go, unless the policies have a placement of their own. Default: spread.
+    #[must_use]
+    pub fn with_placement(self, placement: PlacementKind) -> Self {
+        Self { placement, ..self }
     }
 
     /// Sets how many ended jobs are remembered. Default: 200.
@@ -89,12 +149,21 @@ impl JobMasterConfig {
         Self { failures, ..self }
     }
 
-    fn check(&self) -> Result<(), Error> {
-        let timeouts =
-            [("node timeout", self.node_timeout), ("launch timeout", self.launch_timeout)];
+    pub(super) fn rules(&self) -> Rules {
+        let Self { queues, preemption, reserve_after, starving_after, topology, .. } = self.clone();
+        Rules { queues, preemption, reserve_after, starving_after, topology }
+    }
+
+    /// Checks all but the rules, and returns the tracker that each job starts with.
+    pub(super) fn check(&self) -> Result<DefaultFailureTracker, Error> {
+        let timeouts = [
+            ("node timeout", self.node_timeout),
+            ("launch timeout", self.launch_timeout),
+            ("driver timeout", self.driver_timeout),
+        ];
         match timeouts.into_iter().find(|(_, timeout)| timeout.is_zero()) {
             Some((what, _)) => Err(Error::invalid(what, "0s", "must be above zero")),
-            None => Ok(()),
+            None => DefaultFailureTracker::new(self.failures.clone()),
         }
     }
 }
@@ -111,16 +180,10 @@ impl fmt::Debug for Trackers {
 }
 
 /// The replaceable parts of a [`JobMaster`](super::JobMaster).
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct JobPolicies {
-    placement: Box<dyn Placement + Send + Sync>,
-    trackers: Option<Trackers>,
-}
-
-impl Default for JobPolicies {
-    fn default() -> Self {
-        Self { placement: Box::new(Spread::new()), trackers: None }
-    }
+    pub(super) placement: Option<Box<dyn Placement + Send + Sync>>,
+    pub(super) trackers: Option<Trackers>,
 }
 
 impl JobPolicies {
@@ -129,10 +192,10 @@ impl JobPolicies {
         Self::default()
     }
 
-    /// Sets where executors go. Default: [`Spread`].
+    /// Sets where executors go. Default: what the master's settings name.
     #[must_use]
     pub fn with_placement(self, placement: impl Placement + Send + Sync + 'static) -> Self {
-        Self { placement: Box::new(placement), ..self }
+        Self { placement: Some(Box::new(placement)), ..self }
     }
 
     /// Sets what makes each job's failure tracker. Default: a [`DefaultFailureTracker`] with the
@@ -143,16 +206,5 @@ impl JobPolicies {
         make: impl Fn(&JobSpec) -> Box<dyn FailureTracker + Send + Sync> + Send + Sync + 'static,
     ) -> Self {
         Self { trackers: Some(Trackers(Box::new(make))), ..self }
-    }
-
-    /// Checks `config`, and fills in what was left to it.
-    pub(super) fn resolve(
-        self,
-        config: &JobMasterConfig,
-    ) -> Result<(Box<dyn Placement + Send + Sync>, Trackers), Error> {
-        config.check()?;
-        let fresh = DefaultFailureTracker::new(config.failures.clone())?;
-        let default = || Trackers(Box::new(move |_| Box::new(fresh.clone())));
-        Ok((self.placement, self.trackers.unwrap_or_else(default)))
     }
 }

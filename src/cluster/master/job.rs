@@ -1,14 +1,17 @@
 //! One job's books: its executors, its demand and its failures.
 
-use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::config::Tracker;
 use super::ids::Serial;
-use super::queue::Position;
+use super::orders::Orders;
+use super::progress::{Ranks, Times};
 use super::roster::{Record, Roster};
 use super::{ExecutorId, JobEnd, JobId, JobSpec};
 use crate::cluster::books::{Books, MAX_UNITS};
+use crate::cluster::scheduler::{Span, TenantKey};
 use crate::cluster::{ClaimRequest, Refusal};
 use crate::failure::{BlacklistChange, Scale};
 use crate::model::{HostName, OrderedSet, ProfileId, Time, earliest};
@@ -17,9 +20,11 @@ use crate::model::{HostName, OrderedSet, ProfileId, Time, earliest};
 #[derive(Debug)]
 pub(super) struct Kind {
     /// The spec's request, kept off the job's blacklist.
-    pub(super) request: ClaimRequest,
+    pub(super) request: Arc<ClaimRequest>,
     /// The executors that are launching or running.
     pub(super) held: u32,
+    /// Of a batch job, the executors that have done their work.
+    pub(super) succeeded: u32,
     /// Whether `misfit` was judged on the present nodes.
     pub(super) judged: bool,
     pub(super) misfit: Option<Refusal>,
@@ -34,22 +39,43 @@ pub(super) struct Shortfall {
     pub(super) merge: Option<u32>,
 }
 
+/// What the master knows of a job's driver.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Driver {
+    /// When it counts as lost. It is `None` until it has first been heard from.
+    pub(super) deadline: Option<Time>,
+    /// How many drivers have attached to order workers.
+    pub(super) attempt: u32,
+    /// Whether the latest has sent anything under its number.
+    pub(super) has_spoken: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct Job {
     pub(super) id: JobId,
     pub(super) spec: JobSpec,
+    pub(super) tenant: TenantKey,
+    pub(super) span: Span,
     pub(super) kinds: Vec<Kind>,
+    pub(super) orders: Box<Orders>,
+    pub(super) driver: Driver,
     pub(super) executors: Roster,
-    /// The cores of the executors that are launching or running.
+    pub(super) ranks: Ranks,
+    pub(super) times: Times,
+    /// How long the executor that ended last had been there.
+    pub(super) last_run: Duration,
+    /// Of a batch job, the failures that used up a retry.
+    pub(super) failures: u32,
+    /// The executors that are launching or running.
+    pub(super) held: u32,
+    /// Their cores.
     pub(super) millicores: u64,
     /// How many executors it has had in this incarnation.
     pub(super) issued: u32,
     /// How many of those it has been told of, or never needs to be.
     pub(super) announced: u32,
-    /// Whether it is all or nothing, and has not started.
+    /// Whether it is all or nothing, and waits to start or to start again.
     pub(super) gathering: bool,
-    /// While it wants more, when it may start to keep later jobs back.
-    pub(super) reserve_at: Option<Time>,
     pub(super) end: Option<JobEnd>,
     pub(super) tracker: Tracker,
     blacklist: OrderedSet<HostName>,
@@ -59,10 +85,17 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) fn new(id: JobId, spec: JobSpec, tracker: Tracker) -> Self {
+    pub(super) fn new(
+        id: JobId,
+        spec: JobSpec,
+        (tenant, span): (TenantKey, Span),
+        tracker: Tracker,
+        now: Time,
+    ) -> Self {
         let kind = |request: &ClaimRequest| Kind {
-            request: request.clone(),
+            request: request.clone().into(),
             held: 0,
+            succeeded: 0,
             judged: false,
             misfit: None,
         };
@@ -75,7 +108,15 @@ impl Job {
             millicores: 0,
             issued: 0,
             announced: 0,
-            reserve_at: None,
+            tenant,
+            span,
+            orders: Box::default(),
+            driver: Driver::default(),
+            ranks: Ranks::default(),
+            times: Times::new(now),
+            last_run: Duration::ZERO,
+            failures: 0,
+            held: 0,
             end: None,
             tracker,
             blacklist: OrderedSet::default(),
@@ -83,8 +124,52 @@ impl Job {
         }
     }
 
-    pub(super) fn place(&self) -> Position {
-        (Reverse(self.spec.priority), self.id)
+    #[inline]
+    pub(super) fn count_in(&mut self, record: &Record, millicores: u64) {
+        self.kinds.get_mut(usize::from(record.kind)).into_iter().for_each(|kind| kind.held += 1);
+        self.held += 1;
+        self.millicores = self.millicores.wrapping_add(millicores);
+    }
+
+    pub(super) fn count_out(&mut self, record: &Record, millicores: u64, now: Time) {
+        self.kinds.get_mut(usize::from(record.kind)).into_iter().for_each(|kind| kind.held -= 1);
+        self.held -= 1;
+        self.millicores = self.millicores.wrapping_sub(millicores);
+        if self.held == 0 {
+            self.times.stop(now);
+        }
+    }
+
+    /// Whether it is a batch job whose executors have all done their work.
+    pub(super) fn has_succeeded(&self) -> bool {
+        let mut kinds = self.kinds.iter().zip(&self.spec.executors);
+        self.spec.is_batch
+            && self.held == 0
+            && kinds.all(|(kind, spec)| Some(kind.succeeded) >= spec.limit)
+    }
+
+    /// Whether the ask in the lane of `kind` may be made now. A gang waits for its last run to
+    /// end, so that no rank is there twice.
+    pub(super) fn may_ask(&self, kind: usize, now: Time) -> bool {
+        match self.gathering {
+            true => {
+                self.executors.is_empty()
+                    && self.demands().all(|it| self.backoff(it.kind, now).is_none())
+            }
+            false => self.backoff(kind, now).is_none(),
+        }
+    }
+
+    /// Cuts each executor's deadline to the longest wait of its state, and sorts the deadlines anew.
+    pub(super) fn limit_deadlines(&mut self, latest: impl Fn(&Record) -> Time) {
+        let mut records = Vec::from_iter(self.executors.iter());
+        for (serial, record) in &mut records {
+            record.deadline = record.deadline.min(latest(record));
+            self.executors.get_mut(*serial).into_iter().for_each(|it| *it = *record);
+        }
+        records.sort_by_key(|(_, record)| record.deadline);
+        self.waits = Default::default();
+        records.iter().for_each(|(serial, record)| self.await_deadline(*serial, record));
     }
 
     #[inline]
@@ -131,9 +216,8 @@ impl Job {
             return executors;
         }
         let backoffs = self.demands().map(|demand| self.backoff(demand.kind, now));
-        let later =
-            [self.reserve_at, self.tracker.poll_timeout()].map(|at| at.filter(|&at| at > now));
-        earliest(backoffs.chain(later).chain([executors]))
+        let blacklist = self.tracker.poll_timeout().filter(|&at| at > now);
+        earliest(backoffs.chain([blacklist, executors, self.driver.deadline]))
     }
 
     /// When the back-off of `kind` ends, if it is backing off.
@@ -147,7 +231,9 @@ impl Job {
         let limit = spec.limit.unwrap_or(u32::MAX);
         // A job that gathers must see its true size, to learn that it is past the bound.
         let limit = if self.gathering { limit } else { limit.min(MAX_UNITS) };
-        let executors = limit.saturating_sub(self.kinds[kind].held).min(u32::MAX - self.issued);
+        let executors = limit
+            .saturating_sub(self.kinds[kind].held.saturating_add(self.kinds[kind].succeeded))
+            .min(u32::MAX - self.issued);
         let cores =
             self.spec.max_millicores().saturating_sub(self.millicores.saturating_add(promised));
         let units = u32::try_from(cores / spec.millicores()).unwrap_or(u32::MAX);
@@ -185,9 +271,8 @@ impl Job {
 
     /// Tells the tracker the sizes that its budget and its blacklist's cap follow.
     pub(super) fn rescale(&mut self, now: Time, books: &Books) {
-        let held = self.kinds.iter().map(|kind| u64::from(kind.held)).sum();
         let strangers = self.blacklist.iter().filter(|host| !books.is_usable(host)).count();
-        let scale = Scale::new().with_target(held).with_hosts(books.usable_hosts());
+        let scale = Scale::new().with_target(self.held.into()).with_hosts(books.usable_hosts());
         self.tracker.set_scale(now, &scale.with_strangers(strangers as u32));
     }
 
@@ -201,7 +286,7 @@ impl Job {
             };
         }
         for (kind, spec) in self.kinds.iter_mut().zip(&self.spec.executors).filter(|_| changed) {
-            kind.request = spec.request.clone().with_avoided(&self.blacklist);
+            kind.request = spec.request.clone().with_avoided(&self.blacklist).into();
         }
     }
 }

@@ -1,206 +1,130 @@
-//! Nodes: registration, liveness, draining and loss.
+//! Which nodes have reported, and what an operator has drained.
+//!
+//! A drain belongs to a node's id, not to its registration, so it outlasts a reboot.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use super::roster::Phase;
-use super::timers::Timer;
-use super::{ExecutorId, JobAction, JobMaster, JobUpdate};
-use crate::cluster::Node;
-use crate::model::{Error, Exit, ExitCause, NodeId, Set, Time};
+use crate::cluster::ClaimView;
+use crate::cluster::scheduler::Service;
+use crate::model::{Error, Map, NodeId, Time};
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Standing {
-    /// If it is draining, when its executors must go.
-    pub(super) grace_ends: Option<Time>,
-    /// False from a restore until it reports its executors.
-    pub(super) confirmed: bool,
+/// How many drains of absent nodes are remembered. Where nodes leave for good, they would pile up.
+const MAX_ABSENT: usize = 10_000;
+
+/// What is out of service on one node, each with the time at which its executors must go.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Drain {
+    pub(super) node: Option<Time>,
+    /// By the resource's name and the address.
+    pub(super) devices: BTreeMap<(String, String), Time>,
 }
 
-impl JobMaster {
-    /// Adds a node. Registering the same one again counts as a heartbeat.
-    ///
-    /// # Errors
-    /// The description is malformed, or a different node has its id.
-    pub fn register_node(&mut self, now: Time, node: Node) -> Result<(), Error> {
-        let id = node.id().clone();
-        if self.nodes.contains_key(&id) {
-            self.cluster.inventory.add_node(node)?;
-        } else {
-            self.add_node(node, Standing { grace_ends: None, confirmed: true })?;
-        }
-        self.heartbeat(now, &id)
+impl Drain {
+    /// When the executor that holds `claim` must go.
+    pub(super) fn deadline(&self, claim: ClaimView<'_>) -> Option<Time> {
+        let held = if self.devices.is_empty() { Vec::new() } else { claim.devices() };
+        let addresses = held.iter().flat_map(|it| {
+            it.addresses().iter().map(|address| (it.name().to_owned(), address.clone()))
+        });
+        addresses.filter_map(|device| self.devices.get(&device).copied()).chain(self.node).min()
     }
 
-    /// Notes that a node is alive. After a restore that counts only once it has
-    /// [reported its executors](Self::report_executors).
-    ///
-    /// # Errors
-    /// The node is unknown. It must stop its executors and register again.
-    pub fn heartbeat(&mut self, now: Time, node: impl Into<NodeId>) -> Result<(), Error> {
-        let node = &node.into();
-        let confirmed = self.node(node)?.confirmed;
-        self.cluster.now.advance(now);
-        if confirmed {
-            self.expect_heartbeat(node);
-        }
-        Ok(())
-    }
-
-    /// Takes a node's word for which executors it runs now. Those that it lacks are lost, unless
-    /// their launch may be on its way, and those that the master does not know are killed.
-    ///
-    /// # Errors
-    /// The node is unknown. It must stop its executors and register again.
-    pub fn report_executors(
-        &mut self,
-        now: Time,
-        node: impl Into<NodeId>,
-        running: &[ExecutorId],
-    ) -> Result<(), Error> {
-        let node = &node.into();
-        let state = self.node(node)?;
-        self.cluster.now.advance(now);
-        let mut unknown: Set<_> = running.iter().copied().collect();
-        for id in self.executors_on(node) {
-            let listed = unknown.remove(&id);
-            self.with_job(id.job, |cluster, job| {
-                match job.executors.get(id.serial).map(|record| record.phase) {
-                    _ if listed => cluster.start(job, id.serial),
-                    Some(Phase::Launching) if state.confirmed => {}
-                    Some(Phase::Launching) => cluster.kill(job, id.serial, ExitCause::Aborted),
-                    _ => cluster.finish(job, id.serial, Exit::new(ExitCause::Vanished)),
-                }
-            });
-        }
-        for &executor in running.iter().filter(|&id| unknown.remove(id)) {
-            self.cluster.actions.push_back(JobAction::Kill { node: node.clone(), executor });
-        }
-        if !state.confirmed {
-            self.cluster.unconfirmed -= 1;
-            self.set_node(node, Standing { confirmed: true, ..state })?;
-        }
-        self.heartbeat(now, node)
-    }
-
-    /// Gives a node no more executors. Those that it has are warned now, and are killed and
-    /// replaced after `grace`. Draining it again can only bring that time forward.
-    ///
-    /// # Errors
-    /// The node is unknown.
-    pub fn drain_node(
-        &mut self,
-        now: Time,
-        node: impl Into<NodeId>,
-        grace: Duration,
-    ) -> Result<(), Error> {
-        let node = &node.into();
-        let state = self.node(node)?;
-        let grace_ends = self.cluster.now.advance(now) + grace;
-        if state.grace_ends.is_some_and(|ends| ends <= grace_ends) {
-            return Ok(());
-        }
-        for id in self.executors_on(node) {
-            self.with_job(id.job, |cluster, job| match cluster.is_launched(job, id.serial) {
-                true => cluster.tell(job, JobUpdate::Draining { executor: id, until: grace_ends }),
-                false => cluster.kill(job, id.serial, ExitCause::Preempted),
-            });
-        }
-        self.set_node(node, Standing { grace_ends: Some(grace_ends), ..state })
-    }
-
-    /// Forgets a node that has disconnected. Its executors are lost, and are replaced elsewhere.
-    /// An unknown node is ignored.
-    pub fn remove_node(&mut self, now: Time, node: impl Into<NodeId>) {
-        let node = &node.into();
-        self.cluster.now.advance(now);
-        let Some(state) = self.nodes.remove(node) else { return };
-        // A node that was asked to leave has not failed.
-        let cause =
-            if state.grace_ends.is_some() { ExitCause::Preempted } else { ExitCause::NodeLost };
-        for id in self.executors_on(node) {
-            self.with_job(id.job, |cluster, job| cluster.finish(job, id.serial, Exit::new(cause)));
-        }
-        let cluster = &mut self.cluster;
-        let millicores = cluster.inventory.node(node).map_or(0, |it| it.free().millicores());
-        cluster.free_millicores -= u128::from(millicores);
-        cluster.unconfirmed -= usize::from(!state.confirmed);
-        cluster.inventory.remove_node(node);
-        cluster.timers.set(Timer::Silence(node.clone()), None);
-        cluster.timers.set(Timer::Grace(node.clone()), None);
-        self.nodes_changed.shrank = true;
-    }
-
-    pub(super) fn add_node(&mut self, node: Node, state: Standing) -> Result<(), Error> {
-        let (id, millicores) = (node.id().clone(), node.resources().millicores());
-        self.cluster.inventory.add_node(node)?;
-        self.cluster.free_millicores += u128::from(millicores);
-        self.cluster.unconfirmed += usize::from(!state.confirmed);
-        self.set_node(&id, state)
-    }
-
-    fn set_node(&mut self, id: &NodeId, state: Standing) -> Result<(), Error> {
-        self.nodes.insert(id.clone(), state);
-        self.cluster.timers.set(Timer::Grace(id.clone()), state.grace_ends);
-        if state.confirmed && state.grace_ends.is_none() {
-            self.nodes_changed.grew = true;
-            self.cluster.inventory.resume_node(id)
-        } else {
-            self.nodes_changed.shrank = true;
-            self.cluster.inventory.drain_node(id)
-        }
-    }
-
-    pub(super) fn expect_heartbeat(&mut self, node: &NodeId) {
-        let deadline = self.cluster.now + self.cluster.config.node_timeout;
-        self.cluster.timers.set(Timer::Silence(node.clone()), Some(deadline));
-    }
-
-    pub(super) fn end_grace(&mut self, node: &NodeId) {
-        for id in self.executors_on(node) {
-            self.with_job(id.job, |cluster, job| {
-                cluster.kill(job, id.serial, ExitCause::Preempted)
-            });
-        }
-    }
-
-    /// Has the next pass judge again those waiting jobs whose fit may have changed: more nodes
-    /// can only help, and fewer can only hurt.
-    pub(super) fn review_fit(&mut self) {
-        let NodesChanged { grew, shrank } = std::mem::take(&mut self.nodes_changed);
-        let queue = &mut self.cluster.queue;
-        queue.rescan = true;
-        for place in &queue.waiting {
-            for kind in self.jobs.get_mut(&place.1).into_iter().flat_map(|job| &mut job.kinds) {
-                kind.judged &= if kind.misfit.is_some() { !grew } else { !shrank };
-                if !kind.judged {
-                    queue.due.insert(*place);
-                }
-            }
-        }
-    }
-
-    fn node(&self, id: &NodeId) -> Result<Standing, Error> {
-        self.nodes.get(id).copied().ok_or_else(|| Error::unknown("node", id))
-    }
-
-    fn executors_on(&self, node: &NodeId) -> Vec<ExecutorId> {
-        let claims = self.cluster.inventory.node(node).into_iter().flat_map(|it| it.claims());
-        let mut ids: Vec<_> =
-            claims.map(|claim| self.cluster.owners[claim.index as usize]).collect();
-        ids.sort_unstable();
-        ids
+    pub(super) fn times(&self) -> impl Iterator<Item = Time> {
+        self.devices.values().copied().chain(self.node)
     }
 }
 
-/// How the set of usable nodes has changed since the last pass.
-#[derive(Debug, Default, PartialEq, Eq)]
+/// How the set of usable nodes has changed since the jobs were last judged against it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct NodesChanged {
-    grew: bool,
-    shrank: bool,
+    pub(super) grew: bool,
+    pub(super) shrank: bool,
 }
 
-impl NodesChanged {
-    pub(super) fn any(&self) -> bool {
-        self.grew || self.shrank
+#[derive(Debug, Default)]
+pub(super) struct Nodes {
+    /// For each registered node, whether it has reported its executors since a restore.
+    confirmed: Map<NodeId, bool>,
+    unconfirmed: usize,
+    /// Each with a number that counts up as drains change and their nodes leave.
+    drains: Map<NodeId, (Drain, u64)>,
+    drained: u64,
+    changed: NodesChanged,
+}
+
+impl Nodes {
+    pub(super) fn len(&self) -> usize {
+        self.confirmed.len()
+    }
+
+    pub(super) fn contains(&self, id: &NodeId) -> bool {
+        self.confirmed.contains_key(id)
+    }
+
+    /// # Errors
+    /// The node is not registered.
+    pub(super) fn is_confirmed(&self, id: &NodeId) -> Result<bool, Error> {
+        self.confirmed.get(id).copied().ok_or_else(|| Error::unknown("node", id))
+    }
+
+    pub(super) fn are_all_confirmed(&self) -> bool {
+        self.unconfirmed == 0
+    }
+
+    pub(super) fn insert(&mut self, id: NodeId, confirmed: bool) {
+        self.unconfirmed += usize::from(!confirmed);
+        self.unconfirmed -= usize::from(self.confirmed.insert(id, confirmed) == Some(false));
+        self.changed.grew = true;
+    }
+
+    pub(super) fn remove(&mut self, id: &NodeId) {
+        self.unconfirmed -= usize::from(self.confirmed.remove(id) == Some(false));
+        self.changed.shrank = true;
+        self.change_drain(id, |_| ());
+        if self.drains.len() > self.confirmed.len() + 2 * MAX_ABSENT {
+            let oldest_kept = self.drained - 2 * MAX_ABSENT as u64;
+            self.drains.retain(|id, (_, at)| *at > oldest_kept || self.confirmed.contains_key(id));
+        }
+    }
+
+    pub(super) fn service(&self, id: &NodeId) -> Service {
+        match (self.drain(id).and_then(|drain| drain.node), self.confirmed.get(id)) {
+            (None, Some(true)) => Service::Open,
+            (None, Some(false)) => Service::Paused,
+            _ => Service::Closed,
+        }
+    }
+
+    pub(super) fn drain(&self, id: &NodeId) -> Option<&Drain> {
+        self.drains.get(id).map(|(drain, _)| drain)
+    }
+
+    /// Every drain, the oldest first.
+    pub(super) fn drains(&self) -> impl Iterator<Item = (&NodeId, &Drain)> {
+        let mut drains = Vec::from_iter(&self.drains);
+        drains.sort_unstable_by_key(|(_, (_, at))| *at);
+        drains.into_iter().map(|(id, (drain, _))| (id, drain))
+    }
+
+    pub(super) fn change_drain(&mut self, id: &NodeId, change: impl FnOnce(&mut Drain)) {
+        let (mut drain, _) = self.drains.remove(id).unwrap_or_default();
+        change(&mut drain);
+        if drain.node.is_some() || !drain.devices.is_empty() {
+            self.drained += 1;
+            self.drains.insert(id.clone(), (drain, self.drained));
+        }
+    }
+
+    /// Notes a change that may have gone either way.
+    pub(super) fn note_change(&mut self) {
+        self.changed = NodesChanged { grew: true, shrank: true };
+    }
+
+    pub(super) fn has_changed(&self) -> bool {
+        self.changed != NodesChanged::default()
+    }
+
+    pub(super) fn take_changes(&mut self) -> NodesChanged {
+        std::mem::take(&mut self.changed)
     }
 }

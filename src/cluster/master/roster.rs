@@ -1,11 +1,9 @@
 //! One job's executors, in the order of their ids.
 
-use std::time::Duration;
-
 use super::ExecutorState;
 use super::ids::Serial;
 use crate::cluster::ClaimId;
-use crate::model::{ExitCause, Time};
+use crate::model::{ExitCause, Moment, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -29,29 +27,19 @@ impl Phase {
     }
 }
 
-/// When an executor started, in milliseconds. After a restore that may be before the clock's origin.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Start(i64);
-
-impl Start {
-    pub(super) fn before(now: Time, age: Duration) -> Self {
-        Self(now.as_millis() as i64 - Time::from(age).as_millis() as i64)
-    }
-
-    pub(super) fn age(self, now: Time) -> Duration {
-        Duration::from_millis((now.as_millis() as i64).abs_diff(self.0))
-    }
-}
-
 /// One executor.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Record {
     pub(super) claim: ClaimId,
-    /// Its position among the job's kinds.
+    /// Its position among the job's kinds, or 0 if the job has none.
     pub(super) kind: u8,
+    /// It has a meaning only if the job has ranks.
+    pub(super) rank: u32,
+    /// Whether it is a victim in its grace time.
+    pub(super) is_warned: bool,
     pub(super) phase: Phase,
     /// It has a meaning only while the executor runs.
-    pub(super) start: Start,
+    pub(super) start: Moment,
     /// When its launch or kill times out, or its start counts as a success. Else the end of time.
     pub(super) deadline: Time,
 }

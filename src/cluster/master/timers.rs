@@ -7,7 +7,7 @@ use crate::model::NodeId;
 pub(super) enum Timer {
     /// A node has been silent for too long.
     Silence(NodeId),
-    /// A draining node's executors must go.
+    /// The executors on a draining node or device must go.
     Grace(NodeId),
     /// The earliest of a job's deadlines has come.
     Job(JobId),

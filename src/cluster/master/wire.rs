@@ -1,0 +1,107 @@
+//! What nodes and drivers send to the job master, and what it answers a driver's transport.
+
+use std::sync::Arc;
+
+use super::{Executor, ExecutorId, ExecutorState, JobEnd};
+use crate::cluster::{ClaimRequest, Node};
+use crate::model::launch::LaunchSpec;
+use crate::model::{Error, Exit, HostName, NodeId, ProfileId, RackName, WorkerId};
+
+/// What a node's agent sends, for [`handle_node`](super::JobMaster::handle_node).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum NodeMessage {
+    /// The node as it is now. Send it first on every connection.
+    Register(Node),
+    /// The node is alive.
+    Heartbeat(NodeId),
+    /// All the executors that the node runs, in answer to a [query](super::JobAction::Query).
+    Running(NodeId, Vec<ExecutorId>),
+    /// An executor has started.
+    Started(ExecutorId),
+    /// An executor has ended, could not be started, or was to be killed and is not there.
+    Exited(ExecutorId, Exit),
+}
+
+/// What a driver's `transport::JobTransport` sends, for [`handle_driver`](super::JobMaster::handle_driver).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct DriverMessage {
+    /// Which of the job's drivers sends it. It is 0 until the master has said.
+    pub(crate) attempt: u32,
+    pub(crate) request: DriverRequest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+pub(crate) enum DriverRequest {
+    Attach,
+    Heartbeat,
+    Create(Box<WorkerOrder>),
+    Delete(WorkerId),
+    List(u64),
+    Finish(JobEnd),
+}
+
+/// One worker that a driver wants. It is part of the job master's snapshot, so its layout is frozen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub(crate) struct WorkerOrder {
+    pub(crate) worker: WorkerId,
+    pub(crate) profile: ProfileId,
+    pub(crate) priority: i32,
+    pub(crate) request: Arc<ClaimRequest>,
+    pub(crate) launch: Arc<LaunchSpec>,
+}
+
+impl WorkerOrder {
+    pub(super) fn check(&self) -> Result<(), Error> {
+        self.request.check()?;
+        self.launch.check()
+    }
+}
+
+/// What the master answers a driver's `transport::JobTransport`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct DriverReply(pub(crate) Reply);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+pub(crate) enum Reply {
+    Attached(Box<Attachment>),
+    Queued(WorkerId, String),
+    /// A worker that has no executor has ended.
+    Ended(WorkerId, Exit),
+    Listed(u64, Vec<WorkerId>),
+    /// A node has changed, and so many hosts are usable now.
+    Node(Box<NodeNews>, u32),
+}
+
+/// All that a driver may have missed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Attachment {
+    pub(crate) attempt: u32,
+    pub(crate) timeout_millis: u64,
+    pub(crate) nodes: Vec<NodeNews>,
+    pub(crate) usable_hosts: u32,
+    pub(crate) executors: Vec<(Executor, ExecutorState)>,
+    pub(crate) queued: Vec<(WorkerId, ProfileId)>,
+    pub(crate) ended: Vec<(WorkerId, Exit)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct NodeNews {
+    pub(crate) id: NodeId,
+    pub(crate) host: HostName,
+    pub(crate) rack: Option<RackName>,
+    pub(crate) is_draining: bool,
+    pub(crate) is_lost: bool,
+}

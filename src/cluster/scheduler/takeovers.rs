@@ -1,0 +1,244 @@
+//! Room that preemption is freeing, and whom it is for.
+//!
+//! On each node, the seats of all takers fit in what is free and what is leaving. What they do not
+//! need is the node's spare, and nobody else may take more than that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smallvec::SmallVec;
+
+use super::ask::Parts;
+use super::lines::AskKey;
+use super::seating::Seat;
+use super::tenants::{TenantKey, Tenants, Tenure};
+use crate::cluster::ClaimId;
+use crate::cluster::books::{Books, Claim, Vacancy};
+use crate::model::{Map, Time};
+use crate::share::{Amounts, QueueKey, QueueTree};
+
+/// A seat that is kept for a taker.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Promise {
+    pub(super) seat: Seat,
+    pub(super) anchor: Option<QueueKey>,
+}
+
+#[derive(Debug)]
+pub(super) struct Takeover {
+    /// What is promised of each part.
+    pub(super) parts: Parts,
+    pub(super) promises: BTreeMap<u32, SmallVec<[Promise; 1]>>,
+    /// When the grace of its last victim ends.
+    pub(super) ready_at: Time,
+}
+
+/// A gang, or one claim of another tenant, in its grace time.
+#[derive(Clone, Debug)]
+pub(super) struct Victim {
+    pub(super) tenant: TenantKey,
+    pub(super) claims: Vec<ClaimId>,
+    /// The taker, if it needs the victim's part of a limit or guarantee rather than its room.
+    pub(super) frees_quota_for: Option<AskKey>,
+}
+
+#[derive(Debug, Default)]
+struct Fenced {
+    takers: SmallVec<[AskKey; 2]>,
+    spare: Option<Vacancy>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Takeovers {
+    by_ask: BTreeMap<AskKey, Takeover>,
+    by_slot: Map<u32, Fenced>,
+    /// The seats that may have come free.
+    due: BTreeSet<(AskKey, u32)>,
+    /// The seats that wait for a queue to fall below its limit.
+    over_limit: Vec<(AskKey, u32)>,
+    /// By the time of the kill, and then in the order in which they were chosen.
+    victims: BTreeMap<(Time, u64), Victim>,
+    warned: u64,
+}
+
+impl Takeovers {
+    pub(super) fn get(&self, ask: AskKey) -> Option<&Takeover> {
+        self.by_ask.get(&ask)
+    }
+
+    /// What the seats of `ask` count as in its queue.
+    pub(super) fn promised(&self, ask: AskKey, tree: &mut QueueTree) -> Amounts {
+        let mut promised = Amounts::default();
+        self.get(ask)
+            .iter()
+            .flat_map(|it| &it.parts)
+            .for_each(|part| promised.add(&part.total(tree)));
+        promised
+    }
+
+    pub(super) fn takers(&self) -> impl Iterator<Item = AskKey> {
+        self.by_ask.keys().copied()
+    }
+
+    pub(super) fn takers_on(&self, slot: u32) -> &[AskKey] {
+        self.by_slot.get(&slot).map_or(&[], |fenced| &fenced.takers)
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_ask.is_empty()
+    }
+
+    /// What the takers on a node do not need, if there are any.
+    pub(super) fn spare(&self, slot: u32) -> Option<&Vacancy> {
+        self.by_slot.get(&slot)?.spare.as_ref()
+    }
+
+    /// What a node will have free once all that leaves has left, and its takers have come.
+    pub(super) fn settled(&self, books: &Books, tenants: &Tenants, slot: u32) -> Vacancy {
+        self.spare(slot).cloned().unwrap_or_else(|| without_leaving(books, tenants, slot))
+    }
+
+    /// Adds seats for `ask`. Each of their slots must be [refreshed](Self::refresh).
+    pub(super) fn promise(
+        &mut self,
+        ask: AskKey,
+        parts: &Parts,
+        promises: impl IntoIterator<Item = Promise>,
+        ready_at: Time,
+    ) {
+        let takeover = self.by_ask.entry(ask).or_insert_with(|| {
+            let mut parts = parts.clone();
+            parts.iter_mut().for_each(|part| part.units = 0);
+            Takeover { parts, promises: BTreeMap::new(), ready_at }
+        });
+        takeover.ready_at = ready_at.max(takeover.ready_at);
+        for promise in promises {
+            let Seat { slot, part, units } = promise.seat;
+            takeover.parts[part].units += units;
+            takeover.promises.entry(slot).or_default().push(promise);
+            let takers = &mut self.by_slot.entry(slot).or_default().takers;
+            if !takers.contains(&ask) {
+                takers.push(ask);
+            }
+            self.due.insert((ask, slot));
+        }
+    }
+
+    /// Takes back up to `units` of the seats of `ask` on a node, the first first. The slot must be
+    /// [refreshed](Self::refresh).
+    pub(super) fn withdraw(&mut self, ask: AskKey, slot: u32, mut units: u32) {
+        let Some(takeover) = self.by_ask.get_mut(&ask) else { return };
+        let Some(promises) = takeover.promises.get_mut(&slot) else { return };
+        promises.retain(|Promise { seat, .. }| {
+            let taken = units.min(seat.units);
+            (units, seat.units) = (units - taken, seat.units - taken);
+            takeover.parts[seat.part].units -= taken;
+            seat.units > 0
+        });
+        if promises.is_empty() {
+            takeover.promises.remove(&slot);
+            self.by_slot.entry(slot).or_default().takers.retain(|taker| *taker != ask);
+        }
+        if takeover.promises.is_empty() {
+            self.by_ask.remove(&ask);
+        }
+    }
+
+    /// Works out a node's spare anew, and has its takers look at their seats.
+    ///
+    /// # Errors
+    /// The seats of this taker no longer fit.
+    pub(super) fn refresh(
+        &mut self,
+        books: &Books,
+        tenants: &Tenants,
+        slot: u32,
+    ) -> Result<(), AskKey> {
+        let Some(fenced) = self.by_slot.get(&slot) else { return Ok(()) };
+        if fenced.takers.is_empty() {
+            self.by_slot.remove(&slot);
+            return Ok(());
+        }
+        let spare = self.seat_takers(books, slot, without_leaving(books, tenants, slot))?;
+        self.due.extend(fenced.takers.iter().map(|&ask| (ask, slot)));
+        self.by_slot.entry(slot).or_default().spare = Some(spare);
+        Ok(())
+    }
+
+    /// Whether the takers on a node would fit if `staying`, which are leaving it, did not.
+    pub(super) fn fit_beside(&self, books: &Books, tenants: &Tenants, staying: &[&Claim]) -> bool {
+        let mut vacancy = without_leaving(books, tenants, staying[0].slot);
+        staying.iter().for_each(|claim| vacancy.occupy(claim));
+        self.seat_takers(books, staying[0].slot, vacancy).is_ok()
+    }
+
+    /// What the takers on a node leave of `vacancy`, or the first that does not fit.
+    fn seat_takers(
+        &self,
+        books: &Books,
+        slot: u32,
+        mut vacancy: Vacancy,
+    ) -> Result<Vacancy, AskKey> {
+        for &ask in self.takers_on(slot) {
+            let Takeover { parts, promises, .. } = &self.by_ask[&ask];
+            for Promise { seat, .. } in &promises[&slot] {
+                if parts[seat.part].room(books.live(slot), &vacancy) < seat.units {
+                    return Err(ask);
+                }
+                parts[seat.part].take(books.live(slot), &mut vacancy, seat.units);
+            }
+        }
+        Ok(vacancy)
+    }
+
+    pub(super) fn has_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    /// A taker and a node on which its seats may have come free.
+    pub(super) fn pop_due(&mut self) -> Option<(AskKey, u32)> {
+        let is_kept = |(ask, slot): &(AskKey, u32)| {
+            self.by_ask.get(ask).is_some_and(|it| it.promises.contains_key(slot))
+        };
+        std::iter::from_fn(|| self.due.pop_first()).find(is_kept)
+    }
+
+    pub(super) fn await_limit(&mut self, ask: AskKey, slot: u32) {
+        self.over_limit.push((ask, slot));
+    }
+
+    /// Notes that some queue holds less.
+    #[inline]
+    pub(super) fn ease_limits(&mut self) {
+        self.due.extend(self.over_limit.drain(..));
+    }
+
+    pub(super) fn warn(&mut self, victim: Victim, kill_at: Time) {
+        self.warned += 1;
+        self.victims.insert((kill_at, self.warned), victim);
+    }
+
+    /// Each victim with the time of its kill, earliest first.
+    pub(super) fn victims(&self) -> impl Iterator<Item = ((Time, u64), &Victim)> {
+        self.victims.iter().map(|(key, victim)| (*key, victim))
+    }
+
+    pub(super) fn victim(&self, key: (Time, u64)) -> Option<&Victim> {
+        self.victims.get(&key)
+    }
+
+    pub(super) fn remove_victim(&mut self, key: (Time, u64)) -> Option<Victim> {
+        self.victims.remove(&key)
+    }
+}
+
+fn without_leaving(books: &Books, tenants: &Tenants, slot: u32) -> Vacancy {
+    let live = books.live(slot);
+    let mut vacancy = Vacancy::of(live);
+    for (id, claim) in books.claims_on(slot).take_while(|_| tenants.is_any_leaving()) {
+        if tenants.holding(id).tenure != Tenure::Staying {
+            vacancy.give(live, claim);
+        }
+    }
+    vacancy
+}

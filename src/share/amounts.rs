@@ -1,0 +1,146 @@
+//! Exact amounts of every resource, fractions of devices included.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::model::{Bytes, OrderedSet, Resources, Share};
+
+/// A resource's number: cores, memory, and then the named ones as they were first seen.
+pub(super) type Resource = u32;
+
+const CORES: Resource = 0;
+const MEMORY: Resource = 1;
+const FIRST_NAMED: Resource = 2;
+
+/// Thousandths of a core, bytes, and [parts](Share::PARTS) of named resources.
+///
+/// It is sorted by resource, and holds no zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Amounts(SmallVec<[(Resource, u128); 3]>);
+
+impl Amounts {
+    pub(crate) fn of_millicores(millicores: u64) -> Self {
+        let mut amounts = Self::default();
+        amounts.raise(CORES, millicores.into());
+        amounts
+    }
+
+    #[inline]
+    pub(super) fn get(&self, resource: Resource) -> u128 {
+        self.find(resource).map_or(0, |at| self.0[at].1)
+    }
+
+    #[inline]
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Resource, u128)> {
+        self.0.iter().copied()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, other: &Self) {
+        other.iter().for_each(|(resource, amount)| self.raise(resource, amount));
+    }
+
+    /// Stops at zero.
+    #[inline]
+    pub(crate) fn subtract(&mut self, other: &Self) {
+        for (resource, amount) in other.iter() {
+            match self.find(resource) {
+                Ok(at) if self.0[at].1 > amount => self.0[at].1 -= amount,
+                Ok(at) => drop(self.0.remove(at)),
+                Err(_) => {}
+            }
+        }
+    }
+
+    pub(crate) fn times(&self, count: u32) -> Self {
+        let scaled = self.iter().map(|(it, amount)| (it, amount.saturating_mul(count.into())));
+        Self(scaled.filter(|_| count > 0).collect())
+    }
+
+    pub(super) fn fits_within(&self, room: &Self) -> bool {
+        self.iter().all(|(resource, amount)| amount <= room.get(resource))
+    }
+
+    /// Raises each amount to that of `floor`.
+    pub(super) fn cover(&mut self, floor: &Self) {
+        for (resource, amount) in floor.iter() {
+            self.raise(resource, amount.saturating_sub(self.get(resource)));
+        }
+    }
+
+    #[inline]
+    fn raise(&mut self, resource: Resource, amount: u128) {
+        match self.find(resource) {
+            Ok(at) => self.0[at].1 = self.0[at].1.saturating_add(amount),
+            Err(at) if amount > 0 => self.0.insert(at, (resource, amount)),
+            Err(_) => {}
+        }
+    }
+
+    #[inline]
+    fn find(&self, resource: Resource) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&resource, |&(resource, _)| resource)
+    }
+}
+
+/// The numbers of the named resources.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Names(OrderedSet<Arc<str>>);
+
+impl Names {
+    /// `resources`, and so many parts of each of `devices`.
+    #[inline]
+    pub(super) fn measure<'a>(
+        &mut self,
+        resources: &'a Resources,
+        devices: impl IntoIterator<Item = (&'a str, u128)>,
+    ) -> Amounts {
+        let mut amounts = Amounts::of_millicores(resources.millicores());
+        amounts.raise(MEMORY, resources.memory().get().into());
+        let named = resources.all_named().map(|(name, count)| (name, in_parts(count)));
+        for (name, parts) in named.chain(devices) {
+            amounts.raise(self.number(name), parts);
+        }
+        amounts
+    }
+
+    /// The bounds of a limit, which unlike amounts may be zero.
+    pub(super) fn bounds(&mut self, limit: &super::Limit) -> Vec<(Resource, u128)> {
+        let cores = limit.millicores().map(|most| (CORES, most.into()));
+        let memory = limit.memory().map(|most| (MEMORY, most.get().into()));
+        let named = limit.all_named().map(|(name, most)| (self.number(name), in_parts(most)));
+        cores.into_iter().chain(memory).chain(named).collect()
+    }
+
+    pub(super) fn name(&self, resource: Resource) -> &str {
+        match resource {
+            CORES => "cores",
+            MEMORY => "memory",
+            _ => &self.0[(resource - FIRST_NAMED) as usize],
+        }
+    }
+
+    /// A fraction of a device is rounded up.
+    pub(super) fn resources(&self, amounts: &Amounts) -> Resources {
+        let narrow = |amount: u128| u64::try_from(amount).unwrap_or(u64::MAX);
+        amounts.iter().fold(Resources::new(), |all, (resource, amount)| match resource {
+            CORES => all.with_millicores(narrow(amount)),
+            MEMORY => all.with_memory(Bytes::new(narrow(amount))),
+            _ => all.with_named(self.name(resource), narrow(amount.div_ceil(in_parts(1)))),
+        })
+    }
+
+    fn number(&mut self, name: &str) -> Resource {
+        let index = self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.into()).0);
+        FIRST_NAMED + index as Resource
+    }
+}
+
+fn in_parts(count: u64) -> u128 {
+    u128::from(count) * u128::from(Share::PARTS)
+}
