@@ -1,12 +1,14 @@
 //! CSV files with a header, as spreadsheets and people save them.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -47,13 +49,17 @@ impl Row<'_> {
     }
 }
 
-/// The text of a file, in UTF-8 unless a byte-order mark says otherwise.
+/// The text of a file, gzipped or plain, in UTF-8 unless a byte-order mark says otherwise.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let file = path.display();
+    let stored = std::fs::read(path).with_context(|| format!("cannot read {file}"))?;
+    let plain: Box<dyn Read> = match stored.starts_with(&GZIP_MAGIC) {
+        true => Box::new(MultiGzDecoder::new(stored.as_slice())),
+        false => Box::new(stored.as_slice()),
+    };
     let mut bytes = Vec::new();
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    File::open(path)
-        .and_then(|file| decoder.strip_bom(true).build(file).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
+    let read = DecodeReaderBytesBuilder::new().strip_bom(true).build(plain).read_to_end(&mut bytes);
+    read.with_context(|| format!("{file} is damaged after {} bytes of text", bytes.len()))?;
     Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
