@@ -209,7 +209,8 @@ impl JobMaster {
     /// Gives a node no more executors. Those that it has are warned now, and are killed and
     /// replaced after `grace`. Draining it again can only bring that time forward.
     ///
-    /// It stays drained until it is [resumed](Self::resume_node), even if it goes and comes back.
+    /// It stays drained through a reboot, until it is [resumed](Self::resume_node) or
+    /// [removed](Self::remove_node).
     ///
     /// # Errors
     /// The node is unknown.
@@ -276,11 +277,20 @@ impl JobMaster {
         })
     }
 
-    /// Forgets a node that has disconnected. Its executors are lost, and are replaced elsewhere.
-    /// An unknown node is ignored.
-    pub fn remove_node(&mut self, now: Time, node: impl Into<NodeId>) {
+    /// Notes that a node has disconnected, without waiting for its timeout. Its executors are lost,
+    /// and are replaced elsewhere. What was drained on it still is when it comes back. An unknown
+    /// node is ignored.
+    pub fn node_lost(&mut self, now: Time, node: impl Into<NodeId>) {
         self.cluster.scheduler.advance(now);
         membership::remove(&mut self.cluster, &mut self.jobs, &node.into());
+    }
+
+    /// As [`node_lost`](Self::node_lost), but forgets the node's drains too. Use it for a node that
+    /// is given up, or whose id goes to another machine.
+    pub fn remove_node(&mut self, now: Time, node: impl Into<NodeId>) {
+        let node = &node.into();
+        self.node_lost(now, node);
+        self.cluster.nodes.change_drain(node, |drain| *drain = Default::default());
     }
 
     /// Passes a node's message to the method that it is for.

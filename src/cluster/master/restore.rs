@@ -181,7 +181,11 @@ fn fill_job(
             restore_progress(cluster, job, progress)?
         }
         Some(_) => {
-            return Err(Error::conflict("job", id, "has tables of executors that differ in length"));
+            return Err(Error::conflict(
+                "job",
+                id,
+                "has tables of executors that differ in length",
+            ));
         }
         None => stored.executors.iter().map(|executor| first_holding(job, executor)).collect(),
     };
