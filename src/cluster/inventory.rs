@@ -214,7 +214,11 @@ impl Inventory {
     ) -> u32 {
         let units = units.min(MAX_UNITS);
         let mut placing = Placing::new(&mut self.books, request, units, terms, claims);
-        let nearest = if request.hosts.is_empty() { Locality::Anywhere } else { Locality::Host };
+        let nearest = if request.hosts.is_empty() && request.near_racks.is_none() {
+            Locality::Anywhere
+        } else {
+            Locality::Host
+        };
         for level in Locality::ALL {
             if (nearest..=request.relax).contains(&level) && placing.remaining() > 0 {
                 placing.set_level(level);

@@ -35,6 +35,8 @@ pub struct ClaimRequest {
     pub(super) labels: BTreeSet<Arc<str>>,
     pub(super) unlabelled_only: bool,
     pub(super) hosts: OrderedSet<HostName>,
+    /// The racks to try after `hosts`, if not those hosts' own. It is never stored.
+    pub(super) near_racks: Option<Box<[RackName]>>,
     pub(super) relax: Locality,
     pub(super) rack: Option<RackName>,
     pub(super) avoided: OrderedSet<HostName>,
@@ -51,6 +53,7 @@ impl ClaimRequest {
             labels: BTreeSet::new(),
             unlabelled_only: false,
             hosts: OrderedSet::default(),
+            near_racks: None,
             relax: Locality::Anywhere,
             rack: None,
             avoided: OrderedSet::default(),
@@ -88,6 +91,22 @@ impl ClaimRequest {
     ) -> Self {
         let hosts: OrderedSet<_> = hosts.into_iter().map(Into::into).collect();
         Self { relax: if hosts.is_empty() { Locality::Anywhere } else { relax }, hosts, ..self }
+    }
+
+    /// Tries `hosts`, then `racks`, then anywhere, as far as `relax`. With neither, it has no effect.
+    pub(crate) fn near(self, hosts: &[HostName], racks: &[RackName], relax: Locality) -> Self {
+        if hosts.is_empty() && racks.is_empty() {
+            return self;
+        }
+        let mut racks = racks.to_vec();
+        racks.sort_unstable();
+        racks.dedup();
+        Self {
+            hosts: hosts.iter().cloned().collect(),
+            near_racks: Some(racks.into()),
+            relax,
+            ..self
+        }
     }
 
     /// Keeps within one rack. Default: any rack.
@@ -131,7 +150,8 @@ impl ClaimRequest {
     pub(super) fn fits_like(&self, other: &Self) -> bool {
         self.needs() == other.needs()
             && self.avoided == other.avoided
-            && (self.relax == Locality::Anywhere || self.hosts == other.hosts)
+            && (self.relax == Locality::Anywhere
+                || (self.hosts == other.hosts && self.near_racks == other.near_racks))
     }
 
     /// Hashes alike all requests that [fit alike](Self::fits_like).
@@ -151,7 +171,7 @@ impl ClaimRequest {
         self.resources.check()?;
         self.devices.iter().try_for_each(DeviceRequest::check)?;
         self.hosts.iter().chain(&self.avoided).try_for_each(HostName::check)?;
-        self.rack.iter().try_for_each(RackName::check)?;
+        self.rack.iter().chain(self.near_racks.iter().flatten()).try_for_each(RackName::check)?;
         check_labels(&self.labels)
     }
 }

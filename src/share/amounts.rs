@@ -135,6 +135,21 @@ impl Names {
         })
     }
 
+    /// Lowers one of `resources` to `most`. A fraction of a device is rounded down.
+    pub(super) fn cap(&self, resources: Resources, resource: Resource, most: u128) -> Resources {
+        let least = |amount: u64, most: u128| most.min(amount.into()) as u64;
+        match resource {
+            CORES => resources.clone().with_millicores(least(resources.millicores(), most)),
+            MEMORY => {
+                resources.clone().with_memory(Bytes::new(least(resources.memory().get(), most)))
+            }
+            _ => {
+                let count = least(resources.named(self.name(resource)), most / in_parts(1));
+                resources.with_named(self.name(resource), count)
+            }
+        }
+    }
+
     fn number(&mut self, name: &str) -> Resource {
         let index = self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.into()).0);
         FIRST_NAMED + index as Resource

@@ -76,6 +76,8 @@ impl QueueTree {
             tree.insert(QueueSpec::new(QueueSpec::DEFAULT))?;
         }
         tree.link()?;
+        tree.leaf(QueueSpec::DEFAULT)
+            .map_err(|_| Error::invalid("queue", QueueSpec::DEFAULT, "cannot be a parent"))?;
         tree.sum_guarantees()?;
         Ok(tree)
     }
@@ -270,6 +272,19 @@ impl QueueTree {
             }
         }
         least
+    }
+
+    /// As much of `resources` as fits under the limits of `key` and above, or `None` if there are none.
+    pub(crate) fn within_limits(&self, key: QueueKey, resources: &Resources) -> Option<Resources> {
+        let queues = self.path(key).map(|key| &self.queues[key]);
+        let rooms = queues.flat_map(|it| {
+            it.limit
+                .iter()
+                .map(|&(resource, most)| (resource, most.saturating_sub(it.used.get(resource))))
+        });
+        rooms.fold(None, |within, (resource, room)| {
+            Some(self.names.cap(within.unwrap_or_else(|| resources.clone()), resource, room))
+        })
     }
 
     /// How many times `ask` fits in what is left of the guarantee of `key` itself.

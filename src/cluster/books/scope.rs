@@ -61,9 +61,20 @@ impl Books {
     /// The nodes that `request` may use at `level`.
     #[inline]
     pub(in crate::cluster) fn scope(&self, request: &ClaimRequest, level: Locality) -> Scope {
-        match level {
-            Locality::Anywhere => {
+        match (level, &request.near_racks) {
+            (Locality::Anywhere, _) => {
                 request.rack.clone().map_or(Scope::Anywhere, |rack| Scope::Racks(vec![rack]))
+            }
+            (Locality::Rack, Some(racks)) => {
+                let is_within = |slot| {
+                    self.live(slot).node.rack().is_some_and(|it| racks.binary_search(it).is_ok())
+                };
+                match self.on_hosts(&request.hosts).all(is_within) {
+                    true => Scope::Racks(racks.to_vec()),
+                    false => Scope::Nodes(sorted(
+                        self.on_hosts(&request.hosts).chain(self.in_racks(racks)).collect(),
+                    )),
+                }
             }
             _ => self.around(&request.hosts, level),
         }

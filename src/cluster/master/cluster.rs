@@ -14,10 +14,10 @@ use super::timers::Timer;
 use super::wire::Reply;
 use super::{
     DriverReply, EndedJob, Executor, ExecutorId, ExecutorState, JobAction, JobEnd, JobId,
-    JobMasterConfig, JobUpdate, demand,
+    JobMasterConfig, JobUpdate,
 };
 use crate::cluster::books::Books;
-use crate::cluster::scheduler::{Claims, Lane, Scheduler, TenantKey, Waited};
+use crate::cluster::scheduler::{Ask, Claims, Lane, Scheduler, TenantKey, Waited};
 use crate::cluster::{ClaimId, ClaimView};
 use crate::failure::ExitContext;
 use crate::model::{Exit, ExitCause, Moment, NodeId, Time, Timers, earliest, grown};
@@ -308,7 +308,7 @@ impl Cluster {
             self.scheduler.ask(
                 job.tenant,
                 ordered.lane,
-                demand::ask_for(ordered),
+                Ask::one(ordered.request.clone()),
                 Waited::default(),
             );
             self.to_explain.insert(job.id);

@@ -71,12 +71,6 @@ pub(super) fn ask(job: &Job, kind: usize) -> Option<Ask> {
     })
 }
 
-/// The ask for one worker that a driver has ordered.
-pub(super) fn ask_for(ordered: &Ordered) -> Ask {
-    let part = Part { request: ordered.order.request.clone(), units: 1, merge: None };
-    Ask { parts: [part].into(), manner: Manner::Singly, reserves: true }
-}
-
 fn census(cluster: &mut Cluster, job: &Job, request: &ClaimRequest, demand: Shortfall) -> Refusal {
     cluster.scheduler.inventory_mut().books.census(request, job.least(demand), demand.merge)
 }
@@ -174,7 +168,7 @@ pub(super) fn explain(cluster: &mut Cluster, job: &Job) -> JobStatus {
 }
 
 fn explain_order(cluster: &mut Cluster, job: &Job, queued: &Ordered) -> JobStatus {
-    match cluster.scheduler.inventory_mut().explain(&queued.order.request, 1) {
+    match cluster.scheduler.inventory_mut().explain(&queued.request, 1) {
         refusal if refusal.can_ever_fit() => explain_lane(cluster, job, queued.lane, refusal),
         _ if cluster.books().usable() == 0 || !cluster.nodes.are_all_confirmed() => {
             JobStatus::NoNodes
@@ -214,9 +208,9 @@ pub(super) fn explain_orders(cluster: &mut Cluster, job: &mut Job) {
             continue;
         };
         // A reason costs a look at the whole cluster, and like orders come in runs.
-        last.take_if(|(request, _)| !request.fits_like(&queued.order.request));
+        last.take_if(|(request, _)| !request.fits_like(&queued.request));
         let (_, reason) = last.get_or_insert_with(|| {
-            (&queued.order.request, explain_order(cluster, job, queued).to_string())
+            (&queued.request, explain_order(cluster, job, queued).to_string())
         });
         cluster.reply(job, Reply::Queued(worker, reason.clone()));
     }

@@ -1,11 +1,11 @@
 //! Answers a job's driver.
 
+use super::JobUpdate;
 use super::cluster::Cluster;
 use super::job::Job;
 use super::wire::{Attachment, DriverMessage, DriverRequest, NodeNews, Reply, WorkerOrder};
-use super::{JobUpdate, demand};
 use crate::cluster::Node;
-use crate::cluster::scheduler::Waited;
+use crate::cluster::scheduler::{Ask, Waited};
 use crate::model::{Error, Exit, ExitCause, Time, WorkerId};
 
 /// Carries out a message for a job that has not ended.
@@ -117,7 +117,12 @@ fn create(cluster: &mut Cluster, job: &mut Job, order: WorkerOrder) {
         return cluster.reply(job, Reply::Ended(worker, exit.clone()));
     }
     let ordered = job.orders.add(order);
-    cluster.scheduler.ask(job.tenant, ordered.lane, demand::ask_for(ordered), Waited::default());
+    cluster.scheduler.ask(
+        job.tenant,
+        ordered.lane,
+        Ask::one(ordered.request.clone()),
+        Waited::default(),
+    );
     cluster.to_explain.insert(job.id);
 }
 

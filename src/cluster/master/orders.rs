@@ -3,10 +3,12 @@
 //! A worker is queued, or has one executor, or has ended. It never starts twice.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::ids::Serial;
 use super::wire::WorkerOrder;
-use crate::cluster::scheduler::Lane;
+use crate::cluster::ClaimRequest;
+use crate::cluster::scheduler::{Lane, lane_by_priority};
 use crate::model::{Exit, Map, WorkerId};
 
 /// How many ended workers are remembered, for a driver that was away or repeats an order.
@@ -15,6 +17,7 @@ const MAX_ENDED: usize = 4096;
 #[derive(Debug)]
 pub(super) struct Ordered {
     pub(super) order: WorkerOrder,
+    pub(super) request: Arc<ClaimRequest>,
     pub(super) lane: Lane,
     pub(super) executor: Option<Serial>,
 }
@@ -59,11 +62,16 @@ impl Orders {
     /// Queues a worker that is new. Its lane follows its priority, and then its arrival.
     pub(super) fn add(&mut self, order: WorkerOrder) -> &Ordered {
         self.counted = self.counted.wrapping_add(1);
-        let lane = Lane::from(i32::MAX.abs_diff(order.priority)) << 32 | Lane::from(self.counted);
+        let lane = lane_by_priority(order.priority, self.counted);
         let worker = order.worker;
         self.by_lane.insert(lane, worker);
         self.unexplained.push(worker);
-        self.live.entry(worker).or_insert(Ordered { order, lane, executor: None })
+        self.live.entry(worker).or_insert(Ordered {
+            request: order.claim_request().into(),
+            order,
+            lane,
+            executor: None,
+        })
     }
 
     pub(super) fn place(&mut self, lane: Lane, serial: Serial) {

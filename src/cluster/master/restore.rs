@@ -14,7 +14,7 @@ use super::stored::{
 use super::{
     EndedJob, JobAction, JobEnd, JobId, JobMasterSnapshot, JobUpdate, demand, drivers, membership,
 };
-use crate::cluster::scheduler::{Evictions, KeptSeat, Lane, Tenancy, Waited, WarnedVictim};
+use crate::cluster::scheduler::{Ask, Evictions, KeptSeat, Lane, Tenancy, Waited, WarnedVictim};
 use crate::model::{Error, Moment, Time, check_name};
 use crate::share::QueueSpec;
 
@@ -151,7 +151,7 @@ fn restore_job(
         cluster.scheduler.ask(
             job.tenant,
             queued.lane,
-            demand::ask_for(queued),
+            Ask::one(queued.request.clone()),
             waited(queued.lane).unwrap_or_default(),
         );
     }

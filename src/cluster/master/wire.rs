@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Executor, ExecutorId, ExecutorState, JobEnd};
 use crate::cluster::{ClaimRequest, Node};
 use crate::model::launch::LaunchSpec;
-use crate::model::{Error, Exit, HostName, NodeId, ProfileId, RackName, WorkerId};
+use crate::model::{Error, Exit, HostName, Locality, NodeId, ProfileId, RackName, WorkerId};
 
 /// What a node's agent sends, for [`handle_node`](super::JobMaster::handle_node).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,13 +54,21 @@ pub(crate) struct WorkerOrder {
     pub(crate) worker: WorkerId,
     pub(crate) profile: ProfileId,
     pub(crate) priority: i32,
-    pub(crate) request: Arc<ClaimRequest>,
+    /// All but the places that it prefers.
+    pub(crate) request: ClaimRequest,
+    pub(crate) hosts: Vec<HostName>,
+    pub(crate) racks: Vec<RackName>,
+    pub(crate) relax: Locality,
     pub(crate) launch: Arc<LaunchSpec>,
 }
 
 impl WorkerOrder {
+    pub(super) fn claim_request(&self) -> ClaimRequest {
+        self.request.clone().near(&self.hosts, &self.racks, self.relax)
+    }
+
     pub(super) fn check(&self) -> Result<(), Error> {
-        self.request.check()?;
+        self.claim_request().check()?;
         self.launch.check()
     }
 }

@@ -12,6 +12,11 @@ use crate::share::{Amounts, QueueTree};
 /// Tells one tenant's asks apart. Lower lanes are served first.
 pub(crate) type Lane = u64;
 
+/// A lane that goes by priority, highest first, and then by `number`.
+pub(crate) fn lane_by_priority(priority: i32, number: u32) -> Lane {
+    Lane::from(i32::MAX.abs_diff(priority)) << 32 | Lane::from(number)
+}
+
 /// Some units of one request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Part {
@@ -96,7 +101,8 @@ pub(crate) enum Manner {
     /// Unit by unit, in the domain at this level where its tenant already is.
     Beside(usize),
     /// Unit by unit, on nodes that the scheduler's owner picks in its [turn](super::Decision::Turn).
-    ByOwner,
+    /// Only if any node will do can it preempt.
+    ByOwner { takes_any_node: bool },
     /// All at once.
     Gang(Span),
 }
@@ -111,6 +117,15 @@ pub(crate) struct Ask {
 }
 
 impl Ask {
+    /// An ask for one unit.
+    pub(crate) fn one(request: Arc<ClaimRequest>) -> Self {
+        Self {
+            parts: [Part { request, units: 1, merge: None }].into(),
+            manner: Manner::Singly,
+            reserves: true,
+        }
+    }
+
     pub(super) fn is_gang(&self) -> bool {
         matches!(self.manner, Manner::Gang(_))
     }
@@ -119,7 +134,7 @@ impl Ask {
         match self.manner {
             Manner::Gang(span) => span,
             Manner::Beside(level) => Span { required: Some(level), preferred: None },
-            Manner::Singly | Manner::ByOwner => Span::default(),
+            Manner::Singly | Manner::ByOwner { .. } => Span::default(),
         }
     }
 

@@ -22,10 +22,11 @@ mod takeovers;
 mod tenants;
 mod victims;
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub(crate) use self::ask::{Ask, Lane, Manner, Part, Span};
+pub(crate) use self::ask::{Ask, Lane, Manner, Part, Span, lane_by_priority};
 use self::domains::Domains;
 pub(crate) use self::fit::Claims;
 use self::fit::Kept;
@@ -46,8 +47,8 @@ use self::victims::{Proposal, Search, Taker};
 use super::books::Vacancy;
 use super::{ClaimId, ClaimRequest, Inventory, Node, Placement};
 use crate::device::Share;
-use crate::model::{Error, Moment, NodeId, Set, Time, agree, earliest};
-use crate::share::{Amounts, Ledger, Order, QueueKey, QueueMetrics, QueueTree};
+use crate::model::{Error, Moment, NodeId, Resources, Set, Time, agree, earliest};
+use crate::share::{Amounts, Ledger, Order, QueueKey, QueueMetrics, QueueTree, Ranking};
 
 /// Lends the searches the scheduler's state, and leaves its other fields free to be changed.
 macro_rules! scene {
@@ -397,12 +398,12 @@ impl Scheduler {
     ///
     /// # Errors
     /// The node or an address is unknown, or has no room.
-    pub(crate) fn adopt(
+    pub(crate) fn adopt<E>(
         &mut self,
         tenant: TenantKey,
-        claim: impl FnOnce(&mut Inventory) -> Result<ClaimId, Error>,
+        claim: impl FnOnce(&mut Inventory) -> Result<ClaimId, E>,
         (started, anchor): (Moment, Option<&str>),
-    ) -> Result<ClaimId, Error> {
+    ) -> Result<ClaimId, E> {
         let claim = claim(&mut self.inventory)?;
         self.hold(tenant, &[claim], started, anchor.and_then(|name| self.tree.find(name).ok()));
         self.reservations.outdate();
@@ -471,6 +472,27 @@ impl Scheduler {
             self.commit(&standing, binding, std::slice::from_ref(&claims), claims.len() as u32);
         }
         claims
+    }
+
+    /// Sorts tenants as their queues and priorities would have them served. Equals keep their order.
+    pub(crate) fn sort_by_turn<T>(&self, items: &mut [T], tenant: impl Fn(&T) -> TenantKey) {
+        items.sort_by_cached_key(|item| {
+            let Tenancy { queue, priority, .. } = *self.terms(tenant(item));
+            let mut ranks = Vec::from_iter(
+                self.tree.path(queue).map(|it| (self.tree.rank(it, Ranking::GuaranteesFirst), it)),
+            );
+            ranks.reverse();
+            (ranks, Reverse(priority))
+        });
+    }
+
+    /// As much of `resources` as the limits above a tenant allow it, or `None` if there are none.
+    pub(crate) fn within_limits(
+        &self,
+        tenant: TenantKey,
+        resources: &Resources,
+    ) -> Option<Resources> {
+        self.tree.within_limits(self.terms(tenant).queue, resources)
     }
 
     /// Why the ask in a lane waits, if there is one.
@@ -838,7 +860,7 @@ impl Scheduler {
         // While other queues wait, a turn is one claim, so that the shares stay even.
         let claims = if is_contested { 1 } else { units };
         let (claims, units) = match entry.ask.manner {
-            Manner::ByOwner => {
+            Manner::ByOwner { .. } => {
                 let units = claims.min(part.units);
                 self.turn = Some(Turn { standing: *standing, binding, left: units });
                 self.decisions.push_back(Decision::Turn { tenant, lane, units });
@@ -1128,7 +1150,8 @@ impl Scheduler {
                 .tenants
                 .lowest_priority(standing.queue)
                 .is_some_and(|it| it < standing.priority);
-        let may_preempt = (config.reclaim && standing.is_guaranteed) || may_displace;
+        let may_preempt = ((config.reclaim && standing.is_guaranteed) || may_displace)
+            && self.lines.get(key).ask.manner != Manner::ByOwner { takes_any_node: false };
         let (line, changes) = (self.lines.get(key).line, Some(self.agenda.changes));
         if !may_preempt
             || self.lines.blocked(line).no_victims == changes

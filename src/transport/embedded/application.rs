@@ -1,20 +1,12 @@
 //! What the cluster keeps for one application.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::nodes::Footprint;
 use super::record::Serial;
 use super::table::Table;
+use crate::cluster::scheduler::{Lane, TenantKey};
 use crate::model::message::{BatchId, Create, Event, FinalReport, ListId};
 use crate::model::{ContainerId, HostId, HostName, Map, OrderedSet, Resources};
-
-/// Pending workers of one footprint and priority. If one does not fit on a host, none does.
-pub(super) struct PendingCreates {
-    pub(super) footprint: Footprint,
-    priority: i32,
-    pub(super) orders: BTreeMap<Serial, Create>,
-}
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) enum Phase {
@@ -32,6 +24,8 @@ pub(super) enum Phase {
 
 #[derive(Default)]
 pub(super) struct Application {
+    /// `None` once it has finished and holds nothing.
+    pub(super) tenant: Option<TenantKey>,
     pub(super) attempt: u32,
     pub(super) phase: Phase,
     /// Events that can be polled.
@@ -50,39 +44,16 @@ pub(super) struct Application {
     pub(super) serials: Map<ContainerId, Serial>,
     pub(super) held: BTreeSet<Serial>,
     pub(super) blacklist: OrderedSet<HostName>,
-    /// Ask view, in the order in which they are served.
+    /// Ask view, in the order in which they are served. A table's position is its lane.
     pub(super) tables: Vec<Table>,
-    /// Create view.
-    pub(super) queues: Vec<PendingCreates>,
+    /// Create view: the workers that wait for room.
+    pub(super) pending: BTreeMap<Lane, (Serial, Create)>,
     /// Offer view: what was declined on each host.
     pub(super) declined: Map<HostId, Resources>,
     pub(super) suppressed: bool,
 }
 
 impl Application {
-    pub(super) fn leave_queue(&mut self, serial: Serial) {
-        self.queues.retain_mut(|queue| {
-            queue.orders.remove(&serial);
-            !queue.orders.is_empty()
-        });
-    }
-
-    pub(super) fn join_queue(&mut self, footprint: Footprint, serial: Serial, order: Create) {
-        let priority = order.profile().priority();
-        match self.queues.iter_mut().find(|it| it.priority == priority && it.footprint == footprint)
-        {
-            Some(queue) => queue.orders.extend([(serial, order)]),
-            None => {
-                self.queues.push(PendingCreates {
-                    footprint,
-                    priority,
-                    orders: [(serial, order)].into(),
-                });
-                self.queues.sort_by_key(|queue| Reverse(queue.priority));
-            }
-        }
-    }
-
     /// Whether the attempt has registered at some time, and is still going.
     pub(super) fn is_attached(&self) -> bool {
         matches!(self.phase, Phase::Registered | Phase::Forgotten)

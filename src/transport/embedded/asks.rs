@@ -1,13 +1,16 @@
 //! The ask view, as YARN has it: rows come in with heartbeats, and grants go back with later ones.
 
+use std::collections::VecDeque;
 use std::mem;
 
 use super::ApplicationId;
 use super::application::Application;
 use super::engine::{Engine, Timer};
-use super::nodes::{Footprint, Lease};
+use super::nodes::Footprint;
 use super::record::ContainerStage as Stage;
 use super::table::Table;
+use crate::cluster::ClaimId;
+use crate::cluster::scheduler::{Ask, Lane, Manner, Part, Waited};
 use crate::model::message::{Batch, BatchItem, BatchOutcome, Event, View};
 use crate::model::{HostId, Locality, Profile, ProfileId, Resources};
 
@@ -17,10 +20,6 @@ const MAX_GRANTS: usize = 1 << 16;
 impl Application {
     pub(super) fn table(&mut self, profile: ProfileId, relax: Locality) -> Option<&mut Table> {
         self.tables.iter_mut().find(|table| (table.profile, table.relax) == (profile, relax))
-    }
-
-    fn forget_sweeps(&mut self) {
-        self.tables.iter_mut().for_each(|table| table.swept = None);
     }
 }
 
@@ -72,7 +71,10 @@ impl Engine {
             for table in app.tables.iter_mut().filter(|table| table.profile == profile.id()) {
                 (table.footprint, table.priority) = (footprint.clone(), profile.priority());
             }
-            app.tables.sort_by_key(Table::rank);
+            if !app.tables.is_sorted_by_key(Table::rank) {
+                app.tables.sort_by_key(Table::rank);
+                app.tenant.into_iter().for_each(|tenant| self.scheduler.withdraw_all(tenant));
+            }
         }
 
         let (now, app) = (self.now, self.app(id));
@@ -84,9 +86,14 @@ impl Engine {
         app.blacklist.extend(batch.blacklist_additions().iter().cloned());
         for host in batch.blacklist_removals() {
             app.blacklist.swap_remove(host);
-            app.forget_sweeps();
+            app.tables.iter_mut().for_each(|table| table.to_try = Default::default());
         }
-        if app.tables.iter().any(|table| table.swept.is_none()) {
+        let changes = [
+            batch.asks().len(),
+            batch.blacklist_additions().len(),
+            batch.blacklist_removals().len(),
+        ];
+        if changes != [0; 3] {
             self.changed.insert(id);
         }
         batch.releases().iter().for_each(|container| self.release(id, container));
@@ -96,7 +103,7 @@ impl Engine {
     pub(super) fn deliver_grants(&mut self, app: ApplicationId) -> Vec<Event> {
         let allocated = mem::take(&mut self.app(app).allocated);
         if allocated.len() >= MAX_GRANTS {
-            self.app(app).forget_sweeps();
+            self.changed.insert(app);
         }
         let lapse = self.now + self.config.grant_expiry;
         let deliver = |serial| {
@@ -109,70 +116,117 @@ impl Engine {
         allocated.into_iter().filter_map(deliver).collect()
     }
 
-    pub(super) fn serve_tables(&mut self, app: ApplicationId, freed: &[HostId]) {
-        let (now, delay) = (self.now, self.config.locality_delay);
+    /// Tells the scheduler how many containers each of an application's tables wants.
+    pub(super) fn declare_tables(&mut self, id: ApplicationId) {
+        let (now, delay, app) = (self.now, self.config.locality_delay, &self.applications[id.0]);
+        let Some(tenant) = app.tenant.filter(|_| !app.tables.is_empty()) else { return };
+        for (lane, table) in (0..).zip(&app.tables) {
+            if table.total == 0 {
+                self.scheduler.withdraw(tenant, lane);
+                continue;
+            }
+            let takes_any_node =
+                table.opens(Locality::Anywhere, delay).is_some_and(|opens| opens <= now);
+            let part = Part {
+                request: table.footprint.avoiding(&app.blacklist).into(),
+                units: table.total,
+                merge: None,
+            };
+            let ask = Ask {
+                parts: [part].into(),
+                manner: Manner::ByOwner { takes_any_node },
+                reserves: takes_any_node,
+            };
+            self.scheduler.ask(tenant, lane, ask, Waited::default());
+        }
+        self.scheduler.wake();
+        self.await_relaxing(id);
+    }
+
+    fn await_relaxing(&mut self, id: ApplicationId) {
+        let (tables, delay) = (&self.applications[id.0].tables, self.config.locality_delay);
+        let opens = tables.iter().flat_map(|table| Locality::ALL.map(|to| table.opens(to, delay)));
+        self.timers.set(Timer::Relax(id), opens.flatten().filter(|opens| *opens > self.now).min());
+    }
+
+    /// Takes a table's turn: up to `units` containers, as near to its rows as it still insists on.
+    pub(super) fn serve_table(&mut self, app: ApplicationId, lane: Lane, units: u32) {
+        let mut left = units.min(MAX_GRANTS.saturating_sub(self.app(app).allocated.len()) as u32);
         let mut tables = mem::take(&mut self.app(app).tables);
-        for table in &mut tables {
-            let swept = table.swept.replace(Locality::Host);
-            for level in Locality::ALL {
-                if table.opens(level, delay).is_none_or(|opens| opens > now) {
-                    break;
+        let table = &mut tables[lane as usize];
+        let opens = |table: &Table| {
+            Locality::ALL.map(|level| table.opens(level, self.config.locality_delay))
+        };
+        let (before, delay) = (opens(table), self.config.locality_delay);
+        for level in Locality::ALL {
+            if left == 0 || table.opens(level, delay).is_none_or(|opens| opens > self.now) {
+                break;
+            } else if level < Locality::Anywhere {
+                left -= self.deal(app, table, level, left);
+            } else {
+                let request = table.footprint.avoiding(&self.app(app).blacklist);
+                for claim in self.scheduler.claim(&request, None, left) {
+                    self.allocate(app, table, level, claim);
                 }
-                match level {
-                    _ if swept >= Some(level) => self.deal(app, table, level, freed.to_vec()),
-                    Locality::Anywhere => self.spread(app, table),
-                    _ => self.deal(app, table, level, self.named_hosts(table, level)),
-                }
-                table.swept = Some(level);
             }
         }
-        let opens = tables.iter().flat_map(|table| Locality::ALL.map(|to| table.opens(to, delay)));
-        self.timers.set(Timer::Relax(app), opens.flatten().filter(|opens| *opens > now).min());
+        if table.total > 0 && before != Locality::ALL.map(|level| table.opens(level, delay)) {
+            self.changed.insert(app);
+        }
         self.app(app).tables = tables;
     }
 
+    /// Gives each host that the rows of `level` cover one container a lap, up to `most`, and says
+    /// how many it gave.
+    fn deal(&mut self, app: ApplicationId, table: &mut Table, level: Locality, most: u32) -> u32 {
+        let mut hosts =
+            table.to_try[level as usize].take().unwrap_or_else(|| self.named_hosts(table, level));
+        let (mut dealt, mut kept_for_others) = (0, Vec::new());
+        while dealt < most
+            && let Some(host) = hosts.pop_front()
+        {
+            let name = self.nodes.name(host);
+            if !table.wants(level, name, self.nodes.rack(host))
+                || self.applications[app.0].blacklist.contains(name)
+            {
+                continue;
+            }
+            if let Some(claim) =
+                self.scheduler.claim(&table.footprint.request, Some(self.nodes.id(host)), 1).pop()
+            {
+                self.allocate(app, table, level, claim);
+                hosts.push_back(host);
+                dealt += 1;
+            } else if self.nodes.room(self.scheduler.inventory(), host, &table.footprint) > 0 {
+                kept_for_others.push(host);
+            }
+        }
+        hosts.extend(kept_for_others);
+        table.to_try[level as usize] = Some(hosts);
+        dealt
+    }
+
     /// The hosts that the rows of `level` cover.
-    fn named_hosts(&self, table: &Table, level: Locality) -> Vec<HostId> {
+    fn named_hosts(&self, table: &Table, level: Locality) -> VecDeque<HostId> {
         if level == Locality::Host {
             return table.hosts.keys().filter_map(|host| self.nodes.find(host)).collect();
         }
-        self.nodes.roomy_in(table.racks.keys(), &table.footprint)
+        self.nodes.roomy_in(self.scheduler.inventory(), table.racks.keys(), &table.footprint).into()
     }
 
-    /// Gives each of `hosts` one container a lap, for as long as rows and room last.
-    fn deal(
-        &mut self,
-        app: ApplicationId,
-        table: &mut Table,
-        level: Locality,
-        mut hosts: Vec<HostId>,
-    ) {
-        while !hosts.is_empty() {
-            hosts.retain(|&host| {
-                let (name, state) = (self.nodes.name(host), &self.applications[app.0]);
-                let wanted = table.wants(level, name, self.nodes.rack(host))
-                    && !state.blacklist.contains(name)
-                    && state.allocated.len() < MAX_GRANTS;
-                let lease = wanted.then(|| self.nodes.claim_on(host, &table.footprint)).flatten();
-                lease.map(|lease| self.allocate(app, table, level, lease)).is_some()
-            });
-        }
+    /// Hands a table the room that it won by preemption.
+    pub(super) fn allocate_won(&mut self, app: ApplicationId, lane: Lane, claim: ClaimId) {
+        let mut tables = mem::take(&mut self.app(app).tables);
+        self.allocate(app, &mut tables[lane as usize], Locality::Anywhere, claim);
+        self.app(app).tables = tables;
     }
 
-    fn spread(&mut self, app: ApplicationId, table: &mut Table) {
-        let request = table.footprint.avoiding(&self.app(app).blacklist);
-        let room = MAX_GRANTS.saturating_sub(self.app(app).allocated.len());
-        for lease in self.nodes.claim_up_to(&request, table.total.min(room as u32)) {
-            self.allocate(app, table, Locality::Anywhere, lease);
-        }
-    }
-
-    fn allocate(&mut self, app: ApplicationId, table: &mut Table, level: Locality, lease: Lease) {
-        table.take(self.now, level, &lease.name, self.nodes.rack(lease.host));
-        let (serial, record) =
+    fn allocate(&mut self, app: ApplicationId, table: &mut Table, level: Locality, claim: ClaimId) {
+        let (serial, _) =
             self.open_record(app, None, table.profile, table.footprint.reported.clone());
+        let Some((record, host)) = self.lease(serial, claim) else { return };
         (record.stage, record.served) = (Stage::Allocated, Some((table.relax, level)));
-        record.lease = Some(lease);
+        table.take(self.now, level, self.nodes.name(host), self.nodes.rack(host));
         self.app(app).allocated.push(serial);
     }
 }

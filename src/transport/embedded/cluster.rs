@@ -8,17 +8,19 @@ use super::engine::Engine;
 use super::shared_engine::SharedEngine;
 use super::table::Table;
 use super::{ApplicationId, ContainerRecord, EmbeddedConfig, EmbeddedManager};
-use crate::cluster::Node;
+use crate::cluster::scheduler::Rules;
+use crate::cluster::{Node, PreemptionConfig};
 use crate::model::message::{Ask, FinalReport, NodeState};
 use crate::model::{
     ClusterLimits, ContainerId, Error, Exit, ExitCause, HostId, HostName, Resources, Time,
 };
+use crate::share::{QueueMetrics, QueueSpec};
 use crate::transport::NodeManager;
 
-/// A resource manager inside the host's process, for any number of applications. Clones share it.
+/// A resource manager inside the caller's process, for any number of applications. Clones share it.
 ///
 /// It keeps the books and places containers in the [`View`](crate::message::View) of its
-/// [`EmbeddedConfig`]. The workers themselves are run by a [`NodeManager`] that the host supplies:
+/// [`EmbeddedConfig`]. The workers themselves are run by a [`NodeManager`] that the caller supplies:
 /// `sim::SimCluster` has one on virtual time, and the crate `wharfinger-local` one that starts
 /// processes.
 ///
@@ -41,9 +43,49 @@ impl EmbeddedCluster {
         Self { engine: SharedEngine::new(config.into(), Box::new(runtime)) }
     }
 
-    /// Admits a new application, and returns the transport of its first attempt.
+    /// Admits a new application to the default queue, and returns the transport of its first attempt.
     pub fn connect(&self) -> EmbeddedManager {
-        EmbeddedManager::new(self.engine.clone(), self.engine.lock().admit(), 1)
+        self.connect_to(QueueSpec::DEFAULT, 0).expect("the default queue always takes work")
+    }
+
+    /// As [`connect`](Self::connect), to one of the [queues](Self::set_queues). Within a queue, a
+    /// higher `priority` is served first.
+    ///
+    /// # Errors
+    /// The queue is unknown, or has children.
+    pub fn connect_to(&self, queue: &str, priority: i32) -> Result<EmbeddedManager, Error> {
+        let application = self.engine.lock().admit(queue, priority)?;
+        Ok(EmbeddedManager::new(self.engine.clone(), application, 1))
+    }
+
+    /// Shares the cluster between these queues, by the rules of a [`JobMaster`](crate::cluster::JobMaster).
+    ///
+    /// In the ask view, rows preempt only once they would take any node. In the offer view nothing
+    /// preempts, since applications do not say what they want.
+    ///
+    /// # Errors
+    /// The settings are unsound, or take an application's queue away. Nothing has changed then.
+    pub fn set_queues(
+        &self,
+        now: Time,
+        queues: impl IntoIterator<Item = QueueSpec>,
+        preemption: PreemptionConfig,
+    ) -> Result<(), Error> {
+        let queues = Vec::from_iter(queues);
+        self.engine.change(now, |engine| {
+            engine.scheduler.reconfigure(Rules {
+                queues,
+                preemption,
+                ..engine.scheduler.rules().clone()
+            })?;
+            engine.freed.extend(engine.nodes.all());
+            Ok(())
+        })
+    }
+
+    /// Each queue's use, share and demand.
+    pub fn queues(&self) -> Vec<QueueMetrics> {
+        self.engine.read(|engine| engine.scheduler.metrics())
     }
 
     /// Adds a node, which must be the only one on its host.
@@ -175,7 +217,9 @@ impl EmbeddedCluster {
     /// What new containers can have on a node, which is nothing unless it is known and usable.
     pub fn free(&self, host: impl Into<HostName>) -> Resources {
         self.engine
-            .read(|Engine { nodes, .. }| nodes.find(&host.into()).map(|host| nodes.free(host)))
+            .read(|Engine { nodes, scheduler, .. }| {
+                nodes.find(&host.into()).map(|host| nodes.free(scheduler.inventory(), host))
+            })
             .unwrap_or_default()
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::cluster::scheduler::Rules;
 use crate::model::ClusterLimits;
 use crate::model::message::View;
 
@@ -18,6 +19,7 @@ pub struct EmbeddedConfig {
     pub(super) max_attempts: Option<u32>,
     pub(super) keep_containers: bool,
     pub(super) history: usize,
+    pub(super) reserve_after: Duration,
 }
 
 impl Default for EmbeddedConfig {
@@ -46,6 +48,7 @@ impl EmbeddedConfig {
             max_attempts: None,
             keep_containers: true,
             history: 10_000,
+            reserve_after: Rules::default().reserve_after,
         }
     }
 
@@ -61,6 +64,13 @@ impl EmbeddedConfig {
     #[must_use]
     pub fn with_locality_delay(self, locality_delay: Duration) -> Self {
         Self { locality_delay, ..self }
+    }
+
+    /// Ask and create views: sets how long later containers may overtake a waiting one. After that
+    /// it reserves the nodes that it needs. Default: 5 min.
+    #[must_use]
+    pub fn with_reserve_after(self, reserve_after: Duration) -> Self {
+        Self { reserve_after, ..self }
     }
 
     /// Ask view: sets how long a delivered grant lasts if no worker starts in it. Default: 10 min.

@@ -4,8 +4,9 @@ use super::ApplicationId;
 use super::application::Phase;
 use super::engine::{Engine, Timer, exit};
 use super::record::{ContainerRecord, ContainerStage as Stage, Serial};
+use crate::cluster::ClaimId;
 use crate::model::message::{Event, Launch, LaunchResult, Stop, StopReason, View};
-use crate::model::{ContainerId, Exit, ExitCause, ProfileId, Resources};
+use crate::model::{ContainerId, Exit, ExitCause, HostId, ProfileId, Resources};
 
 impl Engine {
     /// Opens a record, under a number if the application gave no id.
@@ -32,12 +33,28 @@ impl Engine {
             profile,
             stage: Stage::Pending,
             lease: None,
+            lane: 0,
             resources,
             served: None,
             launches: 0,
             exit: None,
         };
         (serial, self.containers.entry(serial).or_insert(record))
+    }
+
+    /// Gives a container the room of `claim`, and returns its record and its host.
+    pub(super) fn lease(
+        &mut self,
+        serial: Serial,
+        claim: ClaimId,
+    ) -> Option<(&mut ContainerRecord, HostId)> {
+        let (lease, record) = self
+            .nodes
+            .lease(self.scheduler.inventory(), claim)
+            .zip(self.containers.get_mut(&serial))?;
+        self.holders.insert(claim, serial);
+        let host = record.lease.insert(lease).host;
+        Some((record, host))
     }
 
     pub(super) fn find(
@@ -138,6 +155,7 @@ impl Engine {
         match record.stage {
             Stage::Starting | Stage::Running => {
                 (record.stage, record.exit) = (Stage::Stopping, Some(exit));
+                record.lease.iter().for_each(|lease| self.scheduler.expect_release(lease.claim));
                 self.runtime.stop(self.now, Stop::new(serial, StopReason::Requested));
             }
             Stage::Stopping => {}
@@ -174,6 +192,7 @@ impl Engine {
     pub(super) fn confirm_finish(&mut self, id: ApplicationId) {
         let app = self.app(id);
         if matches!(app.phase, Phase::Finished(_)) && app.held.is_empty() {
+            app.tenant.take().into_iter().for_each(|tenant| self.scheduler.retire(tenant));
             self.answer(id, Event::Finished);
         }
     }
@@ -188,15 +207,22 @@ impl Engine {
         let app = &mut self.applications[record.application.0];
         app.held.remove(&serial);
         if let Some(lease) = &record.lease {
-            self.nodes.release(lease);
+            self.scheduler.release(lease.claim);
+            self.holders.remove(&lease.claim);
             self.freed.insert(lease.host);
         }
         match (record.stage, record.served, &record.lease) {
-            (Stage::Pending, ..) => app.leave_queue(serial),
+            (Stage::Pending, ..) => {
+                app.pending.remove(&record.lane);
+                app.tenant
+                    .into_iter()
+                    .for_each(|tenant| self.scheduler.withdraw(tenant, record.lane));
+            }
             // The application has not seen the grant, and so would not ask again.
             (Stage::Allocated, Some((relax, level)), Some(lease)) => {
                 if let Some(table) = app.table(record.profile, relax) {
                     table.give_back(self.now, level, &lease.name, self.nodes.rack(lease.host));
+                    self.changed.insert(record.application);
                 }
             }
             _ => {}

@@ -1,14 +1,13 @@
 //! The create view, as Kubernetes has it: each worker is placed and started as soon as there is room.
 
-use std::mem;
-
 use super::ApplicationId;
-use super::application::PendingCreates;
 use super::engine::{Engine, exit};
-use super::nodes::{Footprint, Lease};
+use super::nodes::Footprint;
 use super::record::{ContainerStage as Stage, Serial};
+use crate::cluster::scheduler::{Ask, Lane, Wait, Waited, lane_by_priority};
+use crate::cluster::{ClaimId, ClaimRequest};
 use crate::model::message::{Create, Event, Launch, LaunchResult};
-use crate::model::{ExitCause, HostId, Locality};
+use crate::model::{ExitCause, Locality};
 
 impl Engine {
     pub(super) fn create(&mut self, app: ApplicationId, order: Create) {
@@ -32,109 +31,74 @@ impl Engine {
                 Event::Launched(id, LaunchResult::Refused(exit(ExitCause::BadLaunchSpec, &why))),
             );
         }
+        let (size, request) = self.needs(&order);
+        let (serial, record) =
+            self.open_record(app, Some(id), order.profile().id(), size.reported.clone());
+        let lane = lane_by_priority(order.profile().priority(), serial as u32);
+        record.lane = lane;
+        // Limits that follow the nodes may yet grow to hold it.
+        let is_allowed =
+            self.config.limits.as_ref().is_none_or(|it| it.problems(&size.reported).is_empty());
+        if let Some(tenant) = self.app(app).tenant.filter(|_| is_allowed) {
+            self.scheduler.ask(tenant, lane, Ask::one(request.into()), Waited::default());
+        }
+        self.app(app).pending.insert(lane, (serial, order));
+        self.unexplained.push(serial);
+    }
+
+    fn needs(&self, order: &Create) -> (Footprint, ClaimRequest) {
         let footprint =
             order.share().into_iter().fold(self.footprint(order.profile()), Footprint::with_share);
-        let (serial, _) = self.open_record(
-            app,
-            Some(id.clone()),
-            order.profile().id(),
-            footprint.reported.clone(),
-        );
-        match self.claim_nearest(&order, &footprint) {
-            Ok(lease) => self.place(app, serial, &order, lease),
-            Err(why) => {
-                self.tell(app, Event::Waiting(id, why));
-                self.app(app).join_queue(footprint, serial, order);
+        let request =
+            footprint.avoiding(order.avoided()).near(order.hosts(), order.racks(), order.relax());
+        (footprint, request)
+    }
+
+    /// Tells an application why a new worker is pending, if it still is.
+    pub(super) fn explain_pending(&mut self, serial: Serial) {
+        let Some(record) = self.containers.get(&serial).filter(|it| it.stage == Stage::Pending)
+        else {
+            return;
+        };
+        let (app, lane, id) = (record.application, record.lane, record.id.clone());
+        let (tenant, order) =
+            (self.applications[app.0].tenant, &self.applications[app.0].pending[&lane].1);
+        let (footprint, request) = self.needs(order);
+        let reach = if order.hosts().is_empty() && order.racks().is_empty() {
+            Locality::Anywhere
+        } else {
+            order.relax()
+        };
+        let problem = self.limits().and_then(|limits| limits.problems(&footprint.reported).pop());
+        let why = problem.unwrap_or_else(|| {
+            match tenant.and_then(|tenant| self.scheduler.explain(tenant, lane)) {
+                Some(Wait::AtLimit { queue, resource, .. }) => {
+                    format!("queue `{queue}` is at its limit of {resource}")
+                }
+                Some(Wait::Preempting(_)) => "others are being preempted for it".into(),
+                Some(Wait::Yielding(_)) => "the room is kept for a container that is ahead".into(),
+                _ if reach < Locality::Anywhere => format!("no preferred {reach} has room"),
+                _ => self.scheduler.inventory_mut().explain(&request, 1).to_string(),
             }
-        }
+        });
+        self.tell(app, Event::Waiting(id, why));
     }
 
-    fn claim_nearest(&mut self, order: &Create, footprint: &Footprint) -> Result<Lease, String> {
-        if let Some(problem) = self.limits().and_then(|it| it.problems(&footprint.reported).pop()) {
-            return Err(problem);
-        }
-        let hosts = order.hosts().iter().filter_map(|host| self.nodes.find(host)).collect();
-        if let Some(lease) = self.claim_first(order, footprint, hosts) {
-            return Ok(lease);
-        }
-        if let Some(lease) =
-            self.claim_first(order, footprint, self.nodes.roomy_in(order.racks(), footprint))
-        {
-            return Ok(lease);
-        }
-        if reach(order) < Locality::Anywhere {
-            return Err(format!("no preferred {} has room", reach(order)));
-        }
-        let request = footprint.avoiding(order.avoided());
-        let lease = self.nodes.claim_up_to(&request, 1).pop();
-        lease.ok_or_else(|| self.nodes.explain(&request).to_string())
-    }
-
-    fn claim_first(
-        &mut self,
-        order: &Create,
-        footprint: &Footprint,
-        hosts: Vec<HostId>,
-    ) -> Option<Lease> {
-        hosts.into_iter().find_map(|host| {
-            self.level_on(order, host)?;
-            self.nodes.claim_on(host, footprint)
-        })
-    }
-
-    /// How near `host` is to what `order` prefers, if the worker may land there.
-    fn level_on(&self, order: &Create, host: HostId) -> Option<Locality> {
-        let name = self.nodes.name(host);
-        let level = if order.hosts().contains(name) {
+    /// Starts the pending worker that the scheduler has found room for.
+    pub(super) fn place(&mut self, app: ApplicationId, lane: Lane, claim: ClaimId) {
+        let Some((serial, order)) = self.app(app).pending.remove(&lane) else { return };
+        let Some((record, host)) = self.lease(serial, claim) else { return };
+        record.launches = 1;
+        let Some(grant) = record.grant() else { return };
+        let level = if order.hosts().contains(grant.host()) {
             Locality::Host
         } else if self.nodes.rack(host).is_some_and(|rack| order.racks().contains(rack)) {
             Locality::Rack
         } else {
             Locality::Anywhere
         };
-        (level <= reach(order) && !order.avoided().contains(name)).then_some(level)
-    }
-
-    pub(super) fn serve_queues(&mut self, app: ApplicationId, freed: &[HostId]) {
-        let mut queues = mem::take(&mut self.app(app).queues);
-        for PendingCreates { footprint, orders, .. } in &mut queues {
-            let mut roomy = freed.to_vec();
-            roomy.retain(|host| self.nodes.room(*host, footprint) > 0);
-            let mut placed = Vec::new();
-            for (&serial, order) in orders.iter() {
-                if roomy.is_empty() {
-                    break;
-                }
-                roomy.sort_by_cached_key(|host| self.level_on(order, *host));
-                if let Some(lease) = self.claim_first(order, footprint, roomy.clone()) {
-                    roomy.retain(|host| self.nodes.room(*host, footprint) > 0);
-                    self.place(app, serial, order, lease);
-                    placed.push(serial);
-                }
-            }
-            for serial in placed {
-                orders.remove(&serial);
-            }
-        }
-        queues.retain(|queue| !queue.orders.is_empty());
-        self.app(app).queues = queues;
-    }
-
-    fn place(&mut self, app: ApplicationId, serial: Serial, order: &Create, lease: Lease) {
-        let level = self.level_on(order, lease.host).unwrap_or(Locality::Anywhere);
-        let Some(record) = self.containers.get_mut(&serial) else { return };
-        (record.lease, record.launches) = (Some(lease), 1);
-        let Some(grant) = record.grant() else { return };
         self.tell(app, Event::Granted(grant.clone()));
         let launch = Launch::new(order.worker(), order.profile.clone(), grant);
         self.start(serial, launch.with_locality(level));
-    }
-}
-
-/// A relax limit has no effect while there are no preferences.
-fn reach(order: &Create) -> Locality {
-    match order.hosts().is_empty() && order.racks().is_empty() {
-        true => Locality::Anywhere,
-        false => order.relax(),
     }
 }

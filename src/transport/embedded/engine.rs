@@ -6,9 +6,11 @@ use std::mem;
 use super::application::{Application, Phase, is_exit};
 use super::nodes::Nodes;
 use super::open_offers::Offers;
-use super::record::{ContainerRecord, Serial};
+use super::record::{ContainerRecord, ContainerStage, Serial};
 use super::{ApplicationId, EmbeddedConfig};
-use crate::model::message::{Event, View};
+use crate::cluster::scheduler::{Decision, Rules, Scheduler, TenantKey};
+use crate::cluster::{ClaimId, PlacementKind};
+use crate::model::message::{Event, Preemption, View};
 use crate::model::{
     ClusterLimits, Exit, ExitCause, HostId, Map, OrderedSet, Time, Timers, earliest,
 };
@@ -29,7 +31,14 @@ pub(super) enum Timer {
 pub(super) struct Engine {
     pub(super) config: EmbeddedConfig,
     pub(super) now: Time,
+    pub(super) scheduler: Scheduler,
     pub(super) nodes: Nodes,
+    /// The application that last was each tenant of the scheduler.
+    pub(super) tenants: Map<TenantKey, ApplicationId>,
+    /// The container that holds each claim.
+    pub(super) holders: Map<ClaimId, Serial>,
+    /// Workers that were created since the scheduler last decided.
+    pub(super) unexplained: Vec<Serial>,
     /// Runs the workers. It knows each container by its serial.
     pub(super) runtime: Box<dyn NodeManager + Send>,
     pub(super) applications: Vec<Application>,
@@ -50,7 +59,13 @@ pub(super) struct Engine {
 
 impl Engine {
     pub(super) fn new(config: EmbeddedConfig, runtime: Box<dyn NodeManager + Send>) -> Self {
+        let rules = Rules { reserve_after: config.reserve_after, ..Rules::default() };
         Self {
+            scheduler: Scheduler::new(rules, PlacementKind::Spread.policy())
+                .expect("the defaults are sound"),
+            tenants: Map::default(),
+            holders: Map::default(),
+            unexplained: Vec::new(),
             config,
             runtime,
             now: Time::ZERO,
@@ -77,16 +92,20 @@ impl Engine {
     }
 
     pub(super) fn timeout(&self) -> Option<Time> {
-        earliest([self.timers.next(), self.runtime.poll_result_timeout()])
+        earliest([
+            self.timers.next(),
+            self.scheduler.poll_timeout(),
+            self.runtime.poll_result_timeout(),
+        ])
     }
 
     /// Moves to `now`, one deadline at a time, so that the outcome does not depend on who looks when.
     pub(super) fn advance(&mut self, now: Time) {
         while let Some(due) = self.timeout().filter(|due| self.now < *due && *due < now) {
-            self.now.advance(due);
+            self.now = self.scheduler.advance(due);
             self.settle();
         }
-        self.now.advance(now);
+        self.now = self.scheduler.advance(now);
         self.settle();
     }
 
@@ -97,7 +116,11 @@ impl Engine {
                 self.hear_runtime(report);
             } else if let Some(timer) = self.timers.pop_due(self.now) {
                 self.fire(timer);
-            } else if !self.freed.is_empty() || !self.changed.is_empty() {
+            } else if !(self.freed.is_empty()
+                && self.changed.is_empty()
+                && self.unexplained.is_empty())
+                || self.scheduler.poll_timeout().is_some_and(|at| at <= self.now)
+            {
                 self.schedule();
             } else {
                 return;
@@ -125,19 +148,71 @@ impl Engine {
 
     fn schedule(&mut self) {
         let freed: Vec<_> = self.freed.drain(..).collect();
-        let changed = mem::take(&mut self.changed);
-        if self.config.view == View::Offer {
-            return self.plan_offers(freed);
+        for app in
+            self.active.iter().take_while(|_| self.config.view == View::Ask && !freed.is_empty())
+        {
+            self.applications[app.0]
+                .tables
+                .iter_mut()
+                .for_each(|table| table.note_freed(&freed, self.nodes.len()));
         }
-        let wanting = |id: &&ApplicationId| {
-            let app = &self.applications[id.0];
-            !app.tables.is_empty() || !app.queues.is_empty()
+        if self.config.view == View::Offer && !freed.is_empty() {
+            self.plan_offers(freed);
+        }
+        loop {
+            mem::take(&mut self.changed).into_iter().for_each(|app| self.declare_tables(app));
+            let Some(decision) = self.scheduler.poll() else { break };
+            self.carry_out(decision);
+            if !self.freed.is_empty() {
+                return;
+            }
+        }
+        mem::take(&mut self.unexplained)
+            .into_iter()
+            .for_each(|serial| self.explain_pending(serial));
+    }
+
+    fn carry_out(&mut self, decision: Decision) {
+        let app = self.tenants[&decision.tenant()];
+        let records = |claims: Vec<ClaimId>| {
+            let serials = claims.into_iter().filter_map(|claim| self.holders.get(&claim));
+            Vec::from_iter(serials.map(|serial| {
+                (*serial, self.containers[serial].id.clone(), self.containers[serial].stage)
+            }))
         };
-        let affected = if freed.is_empty() { &changed } else { &self.active };
-        for app in affected.iter().filter(wanting).copied().collect::<Vec<_>>() {
-            match self.config.view {
-                View::Ask => self.serve_tables(app, &freed),
-                _ => self.serve_queues(app, &freed),
+        match decision {
+            Decision::Turn { lane, units, .. } => self.serve_table(app, lane, units),
+            Decision::Placed { lane, claims, .. } => {
+                for claim in claims.into_iter().flatten() {
+                    if self.config.view == View::Ask {
+                        self.allocate_won(app, lane, claim)
+                    } else {
+                        self.place(app, lane, claim)
+                    }
+                }
+            }
+            Decision::Warned { claims, until, .. } => {
+                for (serial, id, stage) in records(claims) {
+                    if stage == ContainerStage::Allocated {
+                        self.terminate(serial, Exit::new(ExitCause::Preempted));
+                    } else if until > self.now {
+                        self.tell(
+                            app,
+                            Event::Preemption(
+                                Preemption::new([id]).with_grace(until.since(self.now)),
+                            ),
+                        );
+                    }
+                }
+            }
+            Decision::Spared { claims, .. } => {
+                let ids = records(claims).into_iter().map(|(_, id, _)| id).collect();
+                self.tell(app, Event::PreemptionWithdrawn(ids));
+            }
+            Decision::Evicted { claims, .. } => {
+                records(claims).into_iter().for_each(|(serial, ..)| {
+                    self.terminate(serial, Exit::new(ExitCause::Preempted))
+                });
             }
         }
     }

@@ -1,8 +1,9 @@
-//! The inventory, seen by host: each node of an embedded cluster is one host.
+//! The scheduler's nodes, seen by host: each node of an embedded cluster is one host.
 
-use crate::cluster::{ClaimId, ClaimRequest, Inventory, Node, NodeView, Refusal};
+use crate::cluster::scheduler::{Scheduler, Service};
+use crate::cluster::{ClaimId, ClaimRequest, Inventory, Node, NodeView};
 use crate::device::{DeviceRequest, Share};
-use crate::model::message::{Launch, NodeState, NodeUpdate, Offer};
+use crate::model::message::{NodeState, NodeUpdate, Offer};
 use crate::model::{
     ClusterLimits, DeviceAddresses, Error, HostId, HostName, Map, NodeId, OfferId, RackName,
     Resources, Set, Topology,
@@ -11,7 +12,7 @@ use crate::model::{
 /// What one container of a profile takes, after the manager's rounding.
 #[derive(Clone, PartialEq)]
 pub(super) struct Footprint {
-    request: ClaimRequest,
+    pub(super) request: ClaimRequest,
     /// The size that the application is told.
     pub(super) reported: Resources,
 }
@@ -50,7 +51,7 @@ impl Footprint {
 /// A container's hold on a host.
 #[derive(Clone, Debug)]
 pub(super) struct Lease {
-    claim: ClaimId,
+    pub(super) claim: ClaimId,
     pub(super) host: HostId,
     pub(super) name: HostName,
     pub(super) devices: Vec<DeviceAddresses>,
@@ -64,7 +65,6 @@ struct Entry {
 /// A lost node stays in the inventory, drained, so that it can come back.
 #[derive(Default)]
 pub(super) struct Nodes {
-    inventory: Inventory,
     topology: Topology,
     entries: Vec<Entry>,
     racks: Map<RackName, Vec<HostId>>,
@@ -76,13 +76,13 @@ pub(super) struct Nodes {
 
 impl Nodes {
     /// Adds a node that counts as lost until its state is set.
-    pub(super) fn add(&mut self, node: Node) -> Result<HostId, Error> {
-        if self.find(node.host()).is_some() || self.inventory.node(node.id()).is_some() {
+    pub(super) fn add(&mut self, scheduler: &mut Scheduler, node: Node) -> Result<HostId, Error> {
+        if self.find(node.host()).is_some() || scheduler.inventory().node(node.id()).is_some() {
             return Err(Error::conflict("node", node.id(), "has the host or the id of another"));
         }
-        self.inventory.add_node(node.clone())?;
+        scheduler.add_node(node.clone(), Service::Closed)?;
         let host = self.topology.add_host(node.host()).inspect_err(|_| {
-            self.inventory.remove_node(node.id());
+            scheduler.remove_node(node.id());
         })?;
         self.entries.push(Entry { id: node.id().clone(), state: NodeState::Lost });
         self.topology.set_rack(host, node.rack())?;
@@ -91,22 +91,21 @@ impl Nodes {
         }
         self.labels.extend(node.labels().map(str::to_owned));
         self.device_names.extend(node.devices().iter().map(|device| device.name().to_owned()));
-        let size = self.view(host).map(idle).unwrap_or_default();
+        let size = self.view(scheduler.inventory(), host).map(idle).unwrap_or_default();
         let before = self.limits.as_ref().map(ClusterLimits::maximum).cloned().unwrap_or_default();
         self.limits = Some(ClusterLimits::new(most_of_each(before, &size)));
         Ok(host)
     }
 
-    pub(super) fn set_state(&mut self, host: HostId, state: NodeState) {
+    pub(super) fn set_state(&mut self, scheduler: &mut Scheduler, host: HostId, state: NodeState) {
         let entry = &mut self.entries[host.index()];
         self.usable += u32::from(state == NodeState::Usable);
         self.usable -= u32::from(entry.state == NodeState::Usable);
         entry.state = state;
-        // Both fail only for an unknown node, and no node is ever removed.
-        let _ = match state {
-            NodeState::Usable => self.inventory.resume_node(&entry.id),
-            _ => self.inventory.drain_node(&entry.id),
-        };
+        scheduler.set_service(
+            &entry.id,
+            if state == NodeState::Usable { Service::Open } else { Service::Closed },
+        );
     }
 
     pub(super) fn limits(&self) -> Option<&ClusterLimits> {
@@ -135,6 +134,14 @@ impl Nodes {
         self.topology.host_id(host)
     }
 
+    pub(super) fn id(&self, host: HostId) -> &NodeId {
+        &self.entries[host.index()].id
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     pub(super) fn name(&self, host: HostId) -> &HostName {
         self.topology.name(host)
     }
@@ -146,18 +153,20 @@ impl Nodes {
     /// The hosts of `racks` that have room for `footprint`, emptiest first.
     pub(super) fn roomy_in<'a>(
         &self,
+        inventory: &Inventory,
         racks: impl IntoIterator<Item = &'a RackName>,
         footprint: &Footprint,
     ) -> Vec<HostId> {
         let hosts = racks.into_iter().filter_map(|rack| self.racks.get(rack)).flatten();
-        let mut rooms: Vec<_> = hosts.map(|host| (self.room(*host, footprint), *host)).collect();
+        let mut rooms: Vec<_> =
+            hosts.map(|host| (self.room(inventory, *host, footprint), *host)).collect();
         rooms.retain(|(room, _)| *room > 0);
         rooms.sort_by_key(|(room, _)| std::cmp::Reverse(*room));
         rooms.into_iter().map(|(_, host)| host).collect()
     }
 
-    pub(super) fn room(&self, host: HostId, footprint: &Footprint) -> u64 {
-        self.view(host).map_or(0, |node| node.room_for(&footprint.request))
+    pub(super) fn room(&self, inventory: &Inventory, host: HostId, footprint: &Footprint) -> u64 {
+        self.view(inventory, host).map_or(0, |node| node.room_for(&footprint.request))
     }
 
     pub(super) fn update(&self, host: HostId) -> NodeUpdate {
@@ -166,30 +175,33 @@ impl Nodes {
     }
 
     /// What new containers can have.
-    pub(super) fn free(&self, host: HostId) -> Resources {
-        self.view(host).filter(|node| !node.is_draining()).map(idle).unwrap_or_default()
+    pub(super) fn free(&self, inventory: &Inventory, host: HostId) -> Resources {
+        self.view(inventory, host).filter(|node| !node.is_draining()).map(idle).unwrap_or_default()
     }
 
     /// An offer of `resources`, which names the idle devices that no `earlier` offer does.
     pub(super) fn offer(
         &self,
+        inventory: &Inventory,
         id: OfferId,
         host: HostId,
         resources: Resources,
         earlier: &[Offer],
     ) -> Offer {
+        let most = resources.clone();
         let offer = self
             .rack(host)
             .into_iter()
             .fold(Offer::new(id, self.name(host), resources), Offer::with_rack);
-        let Some(node) = self.view(host) else { return offer };
+        let Some(node) = self.view(inventory, host) else { return offer };
         let unoffered = |kind: DeviceAddresses| {
             let offered =
                 || earlier.iter().flat_map(Offer::devices).filter(|it| it.name() == kind.name());
             let left = kind
                 .addresses()
                 .iter()
-                .filter(|address| !offered().any(|it| it.addresses().contains(address)));
+                .filter(|address| !offered().any(|it| it.addresses().contains(address)))
+                .take(most.named(kind.name()).try_into().unwrap_or(usize::MAX));
             Some(DeviceAddresses::new(kind.name(), left))
                 .filter(|left| !left.addresses().is_empty())
         };
@@ -198,46 +210,14 @@ impl Nodes {
             .with_devices(node.idle_devices().into_iter().filter_map(unoffered))
     }
 
-    pub(super) fn claim_on(&mut self, host: HostId, footprint: &Footprint) -> Option<Lease> {
-        let claim =
-            self.inventory.claim_on(&self.entries[host.index()].id, &footprint.request, 1).pop()?;
-        self.lease(claim)
-    }
-
-    pub(super) fn claim_up_to(&mut self, request: &ClaimRequest, units: u32) -> Vec<Lease> {
-        let claims = self.inventory.claim_up_to(request, units);
-        claims.into_iter().filter_map(|claim| self.lease(claim)).collect()
-    }
-
-    pub(super) fn explain(&mut self, request: &ClaimRequest) -> Refusal {
-        self.inventory.explain(request, 1)
-    }
-
-    /// Claims what `launch` takes of an offer: the devices that it names, or else any.
-    pub(super) fn claim_for(&mut self, host: HostId, launch: &Launch) -> Option<Lease> {
-        let size = launch.resources();
-        if launch.devices().is_empty() {
-            return self.claim_on(host, &Footprint::new(size.clone(), None, None));
-        }
-        let whole: Vec<_> =
-            launch.devices().iter().map(|kind| (kind.clone(), Share::WHOLE)).collect();
-        let claim =
-            self.inventory.claim_exact(&self.entries[host.index()].id, size, &whole).ok()?;
-        self.lease(claim)
-    }
-
-    pub(super) fn release(&mut self, lease: &Lease) {
-        self.inventory.release(lease.claim);
-    }
-
-    fn lease(&self, claim: ClaimId) -> Option<Lease> {
-        let held = self.inventory.claimed(claim)?;
+    pub(super) fn lease(&self, inventory: &Inventory, claim: ClaimId) -> Option<Lease> {
+        let held = inventory.claimed(claim)?;
         let name = held.node().host().clone();
         Some(Lease { claim, host: self.find(&name)?, name, devices: held.devices() })
     }
 
-    fn view(&self, host: HostId) -> Option<NodeView<'_>> {
-        self.inventory.node(&self.entries[host.index()].id)
+    fn view<'a>(&self, inventory: &'a Inventory, host: HostId) -> Option<NodeView<'a>> {
+        inventory.node(self.id(host))
     }
 }
 

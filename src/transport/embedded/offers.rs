@@ -8,34 +8,51 @@ use super::application::Phase;
 use super::engine::{Engine, Timer};
 use super::open_offers::Open;
 use super::record::ContainerStage as Stage;
+use crate::cluster::{ClaimId, Inventory};
 use crate::model::message::{Event, Launch};
-use crate::model::{HostId, OfferId, Resources};
+use crate::model::{HostId, OfferId, Resources, Share};
 
 impl Engine {
     pub(super) fn plan_offers(&mut self, hosts: Vec<HostId>) {
-        self.offers.due.extend(hosts);
+        self.offers.due.extend(hosts.into_iter().chain(self.offers.withheld.drain(..)));
         self.timers.set(Timer::OfferRound, Some(self.offers.next_round.max(self.now)));
     }
 
     pub(super) fn make_offers(&mut self) {
         let mut takers: Vec<_> = self.active.iter().copied().collect();
         takers.retain(|id| self.app(*id).phase == Phase::Registered && !self.app(*id).suppressed);
-        // Whoever holds least is asked first.
+        // Within a queue and a priority, whoever holds least is asked first.
         takers.sort_by_key(|id| self.applications[id.0].held.len());
+        let mut takers = Vec::from_iter(
+            takers.into_iter().filter_map(|id| Some((id, self.applications[id.0].tenant?))),
+        );
+        self.scheduler.sort_by_turn(&mut takers, |&(_, tenant)| tenant);
         for host in mem::take(&mut self.offers.due) {
             let open = self.offers.open.get(&host);
-            let free =
-                open.into_iter().fold(self.nodes.free(host), |free, open| open.unoffered(free));
+            let free = open
+                .into_iter()
+                .fold(self.nodes.free(self.scheduler.inventory(), host), |free, open| {
+                    open.unoffered(free)
+                });
             if free == Resources::new() {
                 continue;
             }
-            let wants = |id: &ApplicationId| {
+            let mut is_withheld = false;
+            let taken = takers.iter().enumerate().find_map(|(turn, &(id, tenant))| {
+                let allowed = self.scheduler.within_limits(tenant, &free);
+                // Offers claim nothing, so under a limit only one may be out at a time.
+                let is_waiting =
+                    allowed.is_some() && self.offers.open.values().any(|open| open.holder == id);
+                let allowed = allowed.unwrap_or_else(|| free.clone());
+                is_withheld |= is_waiting || allowed != free;
                 let declined = self.applications[id.0].declined.get(&host);
-                open.is_none_or(|open| open.holder == *id)
-                    && declined.is_none_or(|declined| !free.fits_within(declined))
-            };
-            if let Some(turn) = takers.iter().position(wants) {
-                self.offer(takers[turn], host, free);
+                let wants = open.is_none_or(|open| open.holder == id)
+                    && declined.is_none_or(|it| !allowed.fits_within(it));
+                (wants && !is_waiting && allowed != Resources::new()).then_some((turn, id, allowed))
+            });
+            self.offers.withheld.extend(is_withheld.then_some(host));
+            if let Some((turn, id, allowed)) = taken {
+                self.offer(id, host, allowed);
                 takers[turn..].rotate_left(1);
             }
         }
@@ -46,7 +63,8 @@ impl Engine {
         self.offers.count += 1;
         let id = OfferId::from(self.offers.count.to_string());
         let open = self.offers.open.entry(host).or_insert(Open { holder, offers: Vec::new() });
-        let offer = self.nodes.offer(id.clone(), host, resources, &open.offers);
+        let offer =
+            self.nodes.offer(self.scheduler.inventory(), id.clone(), host, resources, &open.offers);
         open.offers.push(offer.clone());
         self.offers.hosts.insert(id, host);
         self.answer(holder, Event::Offered(offer));
@@ -116,6 +134,22 @@ impl Engine {
         self.timers.set(Timer::DeclineEnd(app, host), Some(self.now + duration));
     }
 
+    /// Claims what `launch` takes of an offer: the devices that it names, or else any.
+    fn claim_for(&mut self, app: ApplicationId, host: HostId, launch: &Launch) -> Option<ClaimId> {
+        let (tenant, node, size) =
+            (self.applications[app.0].tenant?, self.nodes.id(host), launch.resources());
+        if self.scheduler.within_limits(tenant, size).is_some_and(|allowed| allowed != *size) {
+            return None;
+        }
+        let whole =
+            Vec::from_iter(launch.devices().iter().map(|kind| (kind.clone(), Share::WHOLE)));
+        let claim = |inventory: &mut Inventory| match whole.is_empty() {
+            true => inventory.claim_on(node, &size.clone().into(), 1).pop().ok_or(()),
+            false => inventory.claim_exact(node, size, &whole).map_err(drop),
+        };
+        self.scheduler.adopt(tenant, claim, (self.now.into(), None)).ok()
+    }
+
     /// The offers are used up whatever comes of it, and are void unless all are out and of one host.
     pub(super) fn accept(
         &mut self,
@@ -140,16 +174,18 @@ impl Engine {
                 continue;
             };
             let rest = left.checked_sub(launch.resources());
-            let Some((rest, lease)) =
-                rest.and_then(|rest| Some((rest, self.nodes.claim_for(*host, &launch)?)))
+            let Some((rest, claim)) =
+                rest.and_then(|rest| Some((rest, self.claim_for(app, *host, &launch)?)))
             else {
                 self.refuse(app, launch.container(), "the worker does not fit the offer");
                 continue;
             };
             *left = rest;
             let (container, size) = (launch.container().clone(), launch.resources().clone());
-            let (_, record) = self.open_record(app, Some(container), launch.profile().id(), size);
-            (record.stage, record.lease) = (Stage::Granted, Some(lease));
+            let (serial, record) =
+                self.open_record(app, Some(container), launch.profile().id(), size);
+            record.stage = Stage::Granted;
+            self.lease(serial, claim);
             self.launch(app, launch);
         }
         if let Some((host, left)) = offer.filter(|_| !filter.is_zero()) {

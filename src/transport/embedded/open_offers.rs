@@ -13,6 +13,8 @@ pub(super) struct Offers {
     pub(super) hosts: Map<OfferId, HostId>,
     /// Hosts for the next round to look at.
     pub(super) due: OrderedSet<HostId>,
+    /// Hosts of which a queue's limit kept something from being offered.
+    pub(super) withheld: OrderedSet<HostId>,
     pub(super) next_round: Time,
     pub(super) count: u64,
 }

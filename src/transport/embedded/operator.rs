@@ -12,7 +12,7 @@ use crate::model::{ClusterLimits, ContainerId, Error, Exit, ExitCause, HostId};
 impl Engine {
     pub(super) fn add_node(&mut self, node: Node) -> Result<(), Error> {
         let before = self.limits().cloned();
-        let host = self.nodes.add(node)?;
+        let host = self.nodes.add(&mut self.scheduler, node)?;
         self.announce_limits(before);
         self.resume_node(host);
         Ok(())
@@ -43,11 +43,15 @@ impl Engine {
 
     /// Ends the containers of `host` at once: a node that is gone confirms nothing.
     pub(super) fn remove_node(&mut self, host: HostId, cause: ExitCause) {
-        let on_host = |app: &ApplicationId| {
-            self.held(*app, |it| it.lease.as_ref().is_some_and(|lease| lease.host == host))
-        };
-        let apps: Vec<_> = (0..self.applications.len()).map(ApplicationId).collect();
-        for serial in apps.iter().flat_map(on_host).collect::<Vec<_>>() {
+        let claims = self
+            .scheduler
+            .inventory()
+            .node(self.nodes.id(host))
+            .into_iter()
+            .flat_map(|it| it.claims());
+        let mut serials = Vec::from_iter(claims.map(|claim| self.holders[&claim]));
+        serials.sort_unstable_by_key(|serial| (self.containers[serial].application, *serial));
+        for serial in serials {
             self.terminate(serial, Exit::new(cause));
             self.end(serial, Exit::new(cause));
         }
@@ -55,7 +59,7 @@ impl Engine {
     }
 
     fn set_node_state(&mut self, host: HostId, state: NodeState, grace: Option<Duration>) {
-        self.nodes.set_state(host, state);
+        self.nodes.set_state(&mut self.scheduler, host, state);
         if state != NodeState::Usable {
             self.rescind(host);
         }

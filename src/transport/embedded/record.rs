@@ -2,6 +2,7 @@
 
 use super::ApplicationId;
 use super::nodes::Lease;
+use crate::cluster::scheduler::Lane;
 use crate::model::message::Grant;
 use crate::model::{
     ContainerId, DeviceAddresses, Exit, HostName, Locality, ProfileId, Resources, WorkerId,
@@ -39,6 +40,8 @@ pub struct ContainerRecord {
     pub(super) profile: ProfileId,
     pub(super) stage: ContainerStage,
     pub(super) lease: Option<Lease>,
+    /// Create view: where it waits while it is pending.
+    pub(super) lane: Lane,
     pub(super) resources: Resources,
     /// Ask view: the relax limit of the rows that it served, and the level at which it did.
     pub(super) served: Option<(Locality, Locality)>,

@@ -6,6 +6,7 @@ use super::ApplicationId;
 use super::application::{Application, Phase, is_exit};
 use super::engine::{Engine, Timer, exit};
 use super::record::{ContainerRecord, ContainerStage as Stage};
+use crate::cluster::scheduler::Tenancy;
 use crate::model::message::{
     Batch, BatchOutcome, Event, FinalReport, LaunchResult, ListId, Request, Session,
     TransportError, View,
@@ -13,11 +14,28 @@ use crate::model::message::{
 use crate::model::{Error, Exit, ExitCause};
 
 impl Engine {
-    pub(super) fn admit(&mut self) -> ApplicationId {
+    pub(super) fn admit(&mut self, queue: &str, priority: i32) -> Result<ApplicationId, Error> {
         let id = ApplicationId(self.applications.len());
-        self.applications.push(Application { attempt: 1, ..Application::default() });
+        let (queue, arrival, (time_limit, expected, protected_for)) =
+            (self.scheduler.queue(queue)?, id.0 as u64, Default::default());
+        let terms = Tenancy {
+            queue,
+            priority,
+            arrival,
+            time_limit,
+            expected,
+            protected_for,
+            is_gang: false,
+        };
+        let tenant = self.scheduler.admit(terms, Default::default());
+        self.tenants.insert(tenant, id);
+        self.applications.push(Application {
+            tenant: Some(tenant),
+            attempt: 1,
+            ..Application::default()
+        });
         self.active.insert(id);
-        id
+        Ok(id)
     }
 
     pub(super) fn serve(&mut self, app: ApplicationId, request: Request) {
@@ -173,8 +191,10 @@ impl Engine {
     fn forget_demand(&mut self, id: ApplicationId) {
         self.withdraw_offers(id);
         self.timers.set(Timer::Relax(id), None);
-        let app = self.app(id);
-        app.tables.clear();
+        let app = &mut self.applications[id.0];
+        for (lane, _) in (0..).zip(app.tables.drain(..)) {
+            app.tenant.into_iter().for_each(|tenant| self.scheduler.withdraw(tenant, lane));
+        }
         app.blacklist.clear();
         app.keep_exits();
     }

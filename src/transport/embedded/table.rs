@@ -1,12 +1,13 @@
 //! One set of ask rows, which the manager lowers as it allocates.
 
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::time::Duration;
 
 use super::nodes::Footprint;
 use crate::model::message::{Ask, Location};
-use crate::model::{HostName, Locality, OrderedMap, ProfileId, RackName, Time};
+use crate::model::{HostId, HostName, Locality, OrderedMap, ProfileId, RackName, Time};
 
 /// The rows of one profile and relax limit. No row holds a zero.
 pub(super) struct Table {
@@ -17,16 +18,17 @@ pub(super) struct Table {
     pub(super) hosts: OrderedMap<HostName, u32>,
     pub(super) racks: OrderedMap<RackName, u32>,
     pub(super) total: u32,
-    /// The farthest level at which every host has been tried with the present rows.
-    pub(super) swept: Option<Locality>,
+    /// For the host rows and the rack rows, the hosts that may have room, in the order of a lap.
+    /// `None` stands for all that the rows cover.
+    pub(super) to_try: [Option<VecDeque<HostId>>; 2],
     /// When the wait for locality began.
     since: Time,
 }
 
 impl Table {
     pub(super) fn new(profile: ProfileId, relax: Locality, footprint: Footprint) -> Self {
-        let (hosts, racks, since) = Default::default();
-        Self { profile, relax, priority: 0, footprint, hosts, racks, total: 0, swept: None, since }
+        let (hosts, racks, to_try, since) = Default::default();
+        Self { profile, relax, priority: 0, footprint, hosts, racks, total: 0, to_try, since }
     }
 
     /// Tables with lower ranks are served first.
@@ -35,7 +37,7 @@ impl Table {
     }
 
     pub(super) fn set(&mut self, now: Time, location: &Location, count: u32) {
-        self.swept = None;
+        self.to_try = Default::default();
         match location {
             Location::Host(host) => set_row(&mut self.hosts, host, |_| count),
             Location::Rack(rack) => set_row(&mut self.racks, rack, |_| count),
@@ -45,6 +47,14 @@ impl Table {
                 }
                 self.total = count;
             }
+        }
+    }
+
+    /// Notes that `freed` have gained room, in a cluster of so many `hosts`.
+    pub(super) fn note_freed(&mut self, freed: &[HostId], hosts: usize) {
+        for to_try in &mut self.to_try {
+            to_try.iter_mut().for_each(|to_try| to_try.extend(freed));
+            to_try.take_if(|to_try| to_try.len() > hosts);
         }
     }
 

@@ -42,6 +42,14 @@ impl LocalCluster {
         self.cluster.connect()
     }
 
+    /// As [`connect`](Self::connect), to one of the queues that the [manager](Self::embedded) has been given.
+    ///
+    /// # Errors
+    /// The queue is unknown, or has children.
+    pub fn connect_to(&self, queue: &str, priority: i32) -> Result<EmbeddedManager, LocalError> {
+        Ok(self.cluster.connect_to(queue, priority)?)
+    }
+
     /// The directory that holds one directory of logs for each container.
     pub fn run_dir(&self) -> &Path {
         &self.run_dir
