@@ -35,3 +35,8 @@ fn version_1_of_every_format_opens_without_field_names() {
     opens::<MasterSnapshot>("master_v1");
     opens::<TaskSnapshot>("tasks_v1");
 }
+
+#[test]
+fn version_2_of_the_job_masters_format_opens_without_field_names() {
+    opens::<JobMasterSnapshot>("job_master_v2");
+}

@@ -1,15 +1,22 @@
 use serde_json::Value;
 use wharfinger::cluster::*;
-use wharfinger::device::{DeviceRequest, Share};
+use wharfinger::device::{Device, DeviceRequest, Share};
 use wharfinger::failure::BlacklistReason;
+use wharfinger::launch::LaunchSpec;
 use wharfinger::{Error, ErrorKind, PolicyState, Time};
 
 use crate::scenario::*;
 
 const VERSION_1: &str = include_str!("../fixtures/job_master_v1.json");
+const VERSION_2: &str = include_str!("../fixtures/job_master_v2.json");
+
+fn teams() -> JobMasterConfig {
+    let under_lab = |name, guarantee| queue(name, guarantee).with_parent("lab");
+    preempting([queue("lab", 0).with_limit(cores(6)), under_lab("a", 0), under_lab("b", 4)])
+}
 
 fn restore(snapshot: JobMasterSnapshot) -> Result<Scenario, Error> {
-    let config = patient().with_node_timeout(secs(60));
+    let config = teams().with_node_timeout(secs(60));
     let mut cluster =
         Scenario::of(JobMaster::restore(snapshot, config, JobPolicies::new(), Time::ZERO, 2)?);
     cluster.settle();
@@ -20,11 +27,7 @@ fn restart(cluster: &Scenario) -> Scenario {
     restore(cluster.master.save(cluster.now)).unwrap()
 }
 
-fn report(cluster: &mut Scenario, worker: &str, running: &[ExecutorId]) {
-    cluster.act(|master, now| master.report_executors(now, worker, running)).unwrap();
-}
-
-/// Something of everything that is stored.
+/// Something of everything that version 1 stores.
 fn eventful() -> Scenario {
     let mut cluster = Scenario::new(&[2, 2]);
     cluster.register(
@@ -48,14 +51,55 @@ fn eventful() -> Scenario {
     cluster
 }
 
+/// Something of everything that version 2 adds, but for the orders of a driven job.
+fn eventful_with_teams() -> Scenario {
+    let mut cluster = Scenario::prompt(teams(), &[4, 1]);
+    cluster.register(Node::new("g1", cores(4)).with_rack("/r1").with_devices(gpus(2, "T4")));
+    cluster.act(|master, now| master.drain_node(now, "w2", secs(600))).unwrap();
+    cluster.act(|master, now| master.node_lost(now, "w2"));
+    let unhealthy = Device::new("gpu", "1");
+    cluster.act(|master, now| master.drain_device(now, "g1", &unhealthy, secs(900))).unwrap();
+    cluster.run(batch(1, 1).with_user("ada"), 10);
+    cluster.wait(10);
+
+    let step = ExecutorSpec::new(cores(1)).with_limit(3).with_launch(LaunchSpec::new("bin/step"));
+    let sweep = JobSpec::new("sweep", step).with_batch(true).with_retries(2).with_user("ada");
+    let sweep = cluster.submit(sweep.with_time_limit(secs(HOUR)).with_protection(secs(600)));
+    cluster.exits(cluster.first(sweep), 0);
+    cluster.exits(cluster.first(sweep), 1);
+    cluster.act(|master, now| master.attach_driver(now, sweep)).unwrap();
+    cluster.submit_to("a", job(6, 1));
+    cluster.submit_to("b", gang(2, 1).with_restart_whole(true).with_preferred_domain("host"));
+    cluster.wait(GRACE + 5);
+
+    cluster.submit_to("b", gang(1, 2).with_required_domain("rack"));
+    cluster.stops = false;
+    cluster.starts = false;
+    cluster.submit(job(1, 1));
+    cluster.act(|master, now| master.kill_executor(now, master.executors(sweep)[0].0.id()));
+    cluster.wait(5);
+    cluster
+}
+
 #[test]
-fn a_version_1_snapshot_is_still_read_and_written() {
-    let cluster = eventful();
+fn a_version_2_snapshot_is_still_read_and_written() {
+    let cluster = eventful_with_teams();
     let saved = cluster.master.save(cluster.now);
     assert_eq!(
         serde_json::to_value(&saved).unwrap(),
-        serde_json::from_str::<Value>(VERSION_1).unwrap()
+        serde_json::from_str::<Value>(VERSION_2).unwrap()
     );
+    let restored = restore(serde_json::from_str(VERSION_2).unwrap()).unwrap();
+    assert_eq!(restored.master.jobs(), cluster.master.jobs());
+    assert!(restored.master.history().eq(cluster.master.history()));
+    for (job, _) in cluster.master.jobs() {
+        assert_eq!(restored.master.executors(job), cluster.master.executors(job));
+    }
+}
+
+#[test]
+fn a_version_1_snapshot_is_still_read() {
+    let cluster = eventful();
     let restored = restore(serde_json::from_str(VERSION_1).unwrap()).unwrap();
     let train = "1-1".parse().unwrap();
     assert_eq!((restored.live(train), restored.failures(train)), (cluster.live(train), 1));
@@ -75,7 +119,7 @@ fn workers_get_nothing_until_they_report_and_are_lost_if_they_do_not() {
 
     cluster.wait(30);
     cluster.act(|master, now| master.heartbeat(now, "w1")).unwrap();
-    report(&mut cluster, "w2", &[executors[0].0.id()]);
+    cluster.report("w2", &[executors[0].0.id()]);
     assert_eq!(cluster.placed(later), "w2");
     cluster.wait(30);
     assert_eq!(
@@ -92,7 +136,7 @@ fn an_executor_that_was_launched_after_the_save_is_killed_and_its_id_is_not_reus
     let mut new = restart(&old);
     old.settle();
     assert_eq!((new.live(job).len(), new.free_cores("w1")), (0, 1));
-    report(&mut new, "w1", &[old.first(job)]);
+    new.report("w1", &[old.first(job)]);
     assert_eq!(new.kills(), [old.first(job)]);
     assert_ne!(new.first(job), old.first(job));
 }
@@ -115,7 +159,7 @@ fn a_blacklist_keeps_its_remaining_time_on_another_clock() {
     }
     cluster.wait(600);
     let mut cluster = restart(&cluster);
-    ["w1", "w2"].into_iter().for_each(|worker| report(&mut cluster, worker, &[]));
+    ["w1", "w2"].into_iter().for_each(|worker| cluster.report(worker, &[]));
     let tracker = cluster.master.failure_tracker(job).unwrap();
     assert_eq!(tracker.blacklist(), ["w2".into()]);
     let reason = tracker.blacklisted(&"w2".into());
@@ -125,7 +169,7 @@ fn a_blacklist_keeps_its_remaining_time_on_another_clock() {
 
 #[test]
 fn a_newer_snapshot_other_policies_and_an_old_incarnation_are_refused() {
-    let newer = VERSION_1.replacen("\"version\": 1", "\"version\": 2", 1);
+    let newer = VERSION_2.replacen("\"version\": 2", "\"version\": 3", 1);
     let error = serde_json::from_str::<JobMasterSnapshot>(&newer).unwrap_err();
     assert!(error.to_string().contains("newer than this release"));
 
@@ -165,8 +209,9 @@ fn damaged(value: &Value) -> Vec<Value> {
 
 #[test]
 fn a_damaged_snapshot_is_refused_or_gives_sound_books() {
-    let readable = damaged(&serde_json::from_str(VERSION_1).unwrap())
+    let readable = [VERSION_1, VERSION_2]
         .into_iter()
+        .flat_map(|text| damaged(&serde_json::from_str(text).unwrap()))
         .flat_map(serde_json::from_value);
     let mut refused = 0;
     for snapshot in readable {

@@ -70,17 +70,22 @@ fn a_draining_worker_gets_nothing_new_and_is_emptied_after_its_grace() {
 }
 
 #[test]
-fn a_workers_report_loses_what_it_lacks_and_kills_what_is_unknown() {
+fn a_workers_report_kills_what_it_lacks_and_what_is_unknown() {
     let mut cluster = Scenario::new(&[3]);
     let job = cluster.submit(job(2, 1));
-    let (kept, stranger) = (cluster.first(job), "0-1/0-1".parse().unwrap());
+    let (kept, lacking) = (cluster.first(job), cluster.live(job)[1].id());
+    let unknown = "0-1/0-1".parse().unwrap();
     cluster.starts = false;
     for _ in 0..2 {
-        cluster.act(|master, now| master.report_executors(now, "w1", &[kept, kept])).unwrap();
+        cluster.report("w1", &[kept, kept]);
     }
-    assert_eq!((cluster.losses(job), cluster.launches()), (vec!["vanished".into()], 3));
-    cluster.act(|master, now| master.report_executors(now, "w1", &[kept, stranger])).unwrap();
-    assert_eq!(cluster.kills(), [stranger]);
+    assert_eq!((cluster.kills(), cluster.launches()), (vec![lacking; 2], 3));
+    assert_eq!(cluster.free_cores("w1"), 0);
+    cluster.exits(lacking, 143);
+    assert!(matches!(&cluster.losses(job)[..], [loss] if loss.starts_with("vanished")));
+    assert_eq!(cluster.free_cores("w1"), 1);
+    cluster.report("w1", &[kept, unknown]);
+    assert_eq!(cluster.kills(), [lacking, lacking, unknown]);
 }
 
 #[test]
