@@ -1,4 +1,4 @@
-//! Runs whole applications under random faults, and exits 0 only if every rule holds in every run.
+//! Runs applications and job masters under random faults, and exits 0 only if every rule holds.
 //!
 //! `cargo run --release --example chaos -- --seed 1 --runs 1000`
 
@@ -8,22 +8,31 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use wharfinger::message::FinalStatus;
-use wharfinger::sim::{Chaos, ChaosReport, FaultCounts};
+use wharfinger::sim::{Chaos, ChaosFailure, ChaosReport, FaultCounts};
 
 #[derive(Parser)]
-#[command(about = "Runs applications under random faults and audits every step")]
+#[command(about = "Runs applications and job masters under random faults and audits every step")]
 struct Arguments {
     /// The seed of the first run. The others count up from it.
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// How many applications to run.
+    /// How many seeds to run.
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     runs: u64,
     /// Print all the steps that were kept of the first failure, not just the last 40.
     #[arg(long)]
     trail: bool,
+    /// Run one kind alone. By default each seed runs both.
+    #[arg(long)]
+    only: Option<Kind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+enum Kind {
+    Application,
+    Jobs,
 }
 
 #[derive(Default)]
@@ -33,9 +42,10 @@ struct Totals {
     nodes: u64,
     tasks: u64,
     steps: u64,
+    job_steps: u64,
     faults: FaultCounts,
-    /// The seed, the rule and the full story of the first failures.
-    failures: Vec<(u64, String, String)>,
+    /// The seed, the kind, the rule and the full story of the first failures.
+    failures: Vec<(u64, Kind, String, String)>,
 }
 
 impl Totals {
@@ -47,30 +57,46 @@ impl Totals {
         self.steps += report.steps();
         self.faults += report.faults();
     }
+
+    fn add_jobs(&mut self, steps: u64) {
+        self.held += 1;
+        self.job_steps += steps;
+    }
 }
 
 const MAX_FAILURES: usize = 20;
 
 fn main() -> ExitCode {
-    let Arguments { seed: first, runs, trail } = Arguments::parse();
+    let Arguments { seed: first, runs, trail, only } = Arguments::parse();
     let (chaos, taken, totals) = (Chaos::new(), AtomicU64::new(0), Mutex::new(Totals::default()));
+    let kinds = || {
+        [Kind::Application, Kind::Jobs].into_iter().filter(|&it| only.is_none_or(|only| only == it))
+    };
     let work = || {
         while let run = taken.fetch_add(1, Ordering::Relaxed)
             && run < runs
         {
             let seed = first.wrapping_add(run);
-            let result = catch_unwind(AssertUnwindSafe(|| chaos.run(seed)));
-            let mut totals = totals.lock().unwrap();
-            match result {
-                Ok(Ok(report)) => totals.add(&report),
-                Ok(Err(failure)) => {
-                    let story =
-                        if trail { failure.last_steps().join("\n") } else { failure.to_string() };
-                    totals.failures.push((seed, failure.rule().to_owned(), story));
-                }
-                Err(_) => totals.failures.push((seed, "it panicked".into(), String::new())),
+            for kind in kinds() {
+                let play = || -> Result<(), ChaosFailure> {
+                    match kind {
+                        Kind::Application => {
+                            chaos.run(seed).map(|it| totals.lock().unwrap().add(&it))
+                        }
+                        Kind::Jobs => {
+                            chaos.run_jobs(seed).map(|it| totals.lock().unwrap().add_jobs(it))
+                        }
+                    }
+                };
+                let (rule, story) = match catch_unwind(AssertUnwindSafe(play)) {
+                    Ok(Ok(())) => continue,
+                    Ok(Err(it)) if trail => (it.rule().into(), it.last_steps().join("\n")),
+                    Ok(Err(it)) => (it.rule().into(), it.to_string()),
+                    Err(_) => ("it panicked".into(), String::new()),
+                };
+                totals.lock().unwrap().failures.push((seed, kind, rule, story));
             }
-            if totals.failures.len() >= MAX_FAILURES {
+            if totals.lock().unwrap().failures.len() >= MAX_FAILURES {
                 return;
             }
         }
@@ -84,20 +110,27 @@ fn main() -> ExitCode {
     totals.failures.sort();
     if let Some((.., story)) = totals.failures.first() {
         eprintln!("{story}\n");
-        totals.failures.iter().for_each(|(seed, rule, _)| eprintln!("seed {seed}: {rule}"));
+        for (seed, kind, rule, _) in &totals.failures {
+            eprintln!("seed {seed} ({kind:?}): {rule}");
+        }
         eprintln!("{} runs held and {} did not", totals.held, totals.failures.len());
         return ExitCode::FAILURE;
     }
-    totals.faults.iter().for_each(|(fault, count)| println!("{count:>10}  {fault}"));
     let mean = |sum: u64| sum as f64 / runs as f64;
-    println!(
-        "A run has on average {:.1} nodes, {:.1} tasks, {:.1} faults and {:.0} audited steps.",
-        mean(totals.nodes),
-        mean(totals.tasks),
-        mean(totals.faults.total()),
-        mean(totals.steps),
-    );
-    println!("{:.1}% of the applications succeeded.", 100.0 * mean(totals.succeeded));
+    if only != Some(Kind::Jobs) {
+        totals.faults.iter().for_each(|(fault, count)| println!("{count:>10}  {fault}"));
+        println!(
+            "A run has on average {:.1} nodes, {:.1} tasks, {:.1} faults and {:.0} audited steps.",
+            mean(totals.nodes),
+            mean(totals.tasks),
+            mean(totals.faults.total()),
+            mean(totals.steps),
+        );
+        println!("{:.1}% of the applications succeeded.", 100.0 * mean(totals.succeeded));
+    }
+    if only != Some(Kind::Application) {
+        println!("A job master's run has on average {:.0} checked steps.", mean(totals.job_steps));
+    }
     println!("All {runs} runs held, at {rate:.0} a second on {threads} threads.");
     ExitCode::SUCCESS
 }

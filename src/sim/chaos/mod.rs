@@ -4,6 +4,7 @@ mod account;
 mod agenda;
 mod checks;
 mod crew;
+mod jobs;
 mod journal;
 mod plan;
 mod programs;
@@ -84,6 +85,17 @@ impl Chaos {
         // Keeping a trail is slow, so only a run that has failed is run again with one.
         Run::play(&self.subject, seed, false)
             .map_err(|first| Run::play(&self.subject, seed, true).err().unwrap_or(first))
+    }
+
+    /// Runs a [`JobMaster`](crate::cluster::JobMaster) with random queues, jobs and faults until its
+    /// batch jobs have ended, and returns how many steps were checked. It uses the bundled policies,
+    /// whichever were set here.
+    ///
+    /// # Errors
+    /// A rule was broken.
+    pub fn run_jobs(&self, seed: u64) -> Result<u64, ChaosFailure> {
+        let play = |keeps_trail| jobs::play(seed, jobs::Tampering::NONE, keeps_trail);
+        play(false).map_err(|first| play(true).err().unwrap_or(first))
     }
 }
 
