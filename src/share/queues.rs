@@ -114,7 +114,7 @@ impl Queues {
     ) -> Result<bool, Error> {
         let ((taker, ask), (giver, held)) = (self.resolve(taker, ask)?, self.resolve(giver, held)?);
         Ok(self.tree.has_claim_against(taker, &ask, giver)
-            && self.tree.borrows_from(giver, &held, taker))
+            && self.tree.borrows_from(giver, &held, taker, None))
     }
 
     /// Records all that `queue` waits for. Only the metrics use it.

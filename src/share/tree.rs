@@ -18,7 +18,7 @@ keys! {
     pub(crate) struct QueueKey;
 }
 
-/// Which of a queue's two accounts an entry goes in.
+/// Which of a queue's accounts an entry goes in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ledger {
     /// What it holds now.
@@ -27,6 +27,8 @@ pub(crate) enum Ledger {
     /// one, so that no room is reclaimed twice.
     Settled,
     Both,
+    /// The part of `Settled` that is room kept for takers, which have not started.
+    Promised,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +40,7 @@ struct Queue {
     limit: Vec<(Resource, u128)>,
     used: Amounts,
     settled: Amounts,
+    promised: Amounts,
     /// Counts up as queues are served, so that equals take turns.
     last_served: u64,
 }
@@ -89,7 +92,7 @@ impl QueueTree {
         }
         let guarantee = self.names.measure(spec.guarantee(), []);
         self.has_guarantees |= !guarantee.is_empty();
-        let (limit, (parent, used, settled)) =
+        let (limit, (parent, used, settled, promised)) =
             (self.names.bounds(spec.limit()), Default::default());
         let is_leaf = true;
         self.queues.insert(Queue {
@@ -100,6 +103,7 @@ impl QueueTree {
             limit,
             used,
             settled,
+            promised,
             last_served: 0,
         });
         Ok(())
@@ -212,12 +216,16 @@ impl QueueTree {
     }
 
     pub(crate) fn held(&self, key: QueueKey, ledger: Ledger) -> &Amounts {
-        if ledger == Ledger::Settled { &self.queues[key].settled } else { &self.queues[key].used }
+        match ledger {
+            Ledger::Settled => &self.queues[key].settled,
+            Ledger::Promised => &self.queues[key].promised,
+            Ledger::Used | Ledger::Both => &self.queues[key].used,
+        }
     }
 
     #[inline]
     pub(crate) fn add(&mut self, key: QueueKey, amounts: &Amounts, ledger: Ledger) {
-        self.served += u64::from(ledger != Ledger::Settled);
+        self.served += u64::from(matches!(ledger, Ledger::Used | Ledger::Both));
         let served = self.served;
         self.enter(key, ledger, |held| held.add(amounts), Some(served));
     }
@@ -237,12 +245,15 @@ impl QueueTree {
     ) {
         let mut next = Some(key);
         while let Some(queue) = next.map(|key| &mut self.queues[key]) {
-            if ledger != Ledger::Settled {
+            if matches!(ledger, Ledger::Used | Ledger::Both) {
                 change(&mut queue.used);
                 queue.last_served = served.unwrap_or(queue.last_served);
             }
             if ledger != Ledger::Used {
                 change(&mut queue.settled);
+            }
+            if ledger == Ledger::Promised {
+                change(&mut queue.promised);
             }
             next = queue.parent;
         }
@@ -316,12 +327,22 @@ impl QueueTree {
         branch.is_some_and(|branch| self.guaranteed_at(branch, ask) > 0)
     }
 
-    /// Whether `giver` holds `held` beyond every guarantee that `taker` has no part in.
-    pub(crate) fn borrows_from(&self, giver: QueueKey, held: &Amounts, taker: QueueKey) -> bool {
+    /// Whether `giver` holds `held` beyond every guarantee that `taker` has no part in. Room that is
+    /// only promised does not count, and neither does what `uncounted` has for a queue.
+    pub(crate) fn borrows_from(
+        &self,
+        giver: QueueKey,
+        held: &Amounts,
+        taker: QueueKey,
+        uncounted: Option<&Map<QueueKey, Amounts>>,
+    ) -> bool {
         self.path(giver).take_while(|&key| !self.is_under(taker, key)).all(|key| {
-            let Queue { guarantee, settled, .. } = &self.queues[key];
+            let Queue { guarantee, settled, promised, .. } = &self.queues[key];
             let mut named = guarantee.iter().filter(|&(it, _)| held.get(it) > 0).peekable();
-            named.peek().is_none() || named.any(|(it, owed)| settled.get(it) > owed)
+            let uncounted =
+                |it| uncounted.and_then(|all| all.get(&key)).map_or(0, |own| own.get(it));
+            let counted = |it| settled.get(it).saturating_sub(promised.get(it) + uncounted(it));
+            named.peek().is_none() || named.any(|(it, owed)| counted(it) > owed)
         })
     }
 

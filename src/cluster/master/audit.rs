@@ -23,6 +23,10 @@ pub(super) fn audit<'a>(
 fn audit_job(cluster: &Cluster, job: &Job) -> Result<(), Error> {
     let (mut held, mut millicores, mut ranks) =
         (vec![0; job.kinds.len().max(1)], 0, Set::default());
+    let mut is_new = |rank| rank < job.ranks.issued && ranks.insert(rank);
+    let are_sound =
+        job.ranks.issued < u32::MAX / 2 && job.ranks.vacant.iter().all(|it| is_new(it.1));
+    require(are_sound, job.id, "has ranks that were never issued")?;
     let wake_up = cluster.timers.get(&Timer::Job(job.id)).unwrap_or(Time::MAX);
     for (serial, record) in job.executors.iter() {
         let id = job.executor_id(serial);
@@ -32,10 +36,8 @@ fn audit_job(cluster: &Cluster, job: &Job) -> Result<(), Error> {
         require(wake_up <= record.deadline, id, "has a deadline that would be missed")?;
         if record.phase.counts() {
             require(job.end.is_none() && !job.gathering, id, "outlives its job or its gang")?;
-            let is_taken = record.rank < job.ranks.issued
-                && !job.ranks.vacant.contains(&(record.kind, record.rank));
             require(
-                !job.spec.has_ranks() || (is_taken && ranks.insert(record.rank)),
+                !job.spec.has_ranks() || is_new(record.rank),
                 id,
                 "has a rank that is not its own",
             )?;

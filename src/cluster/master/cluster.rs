@@ -128,8 +128,10 @@ impl Cluster {
     }
 
     pub(super) fn rearm(&mut self, job: &mut Job) {
-        let wake_up = earliest([job.next_wake_up(self.now()), self.limit_ends(job)]);
-        self.timers.set(Timer::Job(job.id), wake_up);
+        let (timer, now) = (Timer::Job(job.id), self.now());
+        // A wake-up that is due may be for a back-off, which no longer shows once it is over.
+        let due = self.timers.get(&timer).filter(|&at| at <= now && job.end.is_none());
+        self.timers.set(timer, earliest([due, job.next_wake_up(now), self.limit_ends(job)]));
     }
 
     /// When the oldest of a job's executors reaches the job's time limit.
@@ -193,7 +195,9 @@ impl Cluster {
                 job.await_deadline(serial, &record);
             }
         }
-        job.gathering = false;
+        if std::mem::take(&mut job.gathering) {
+            job.gathered = job.issued;
+        }
         self.due.insert(job.id);
         job.times.start(now);
         job.rescale(now, self.books());
@@ -386,6 +390,7 @@ impl Cluster {
         if serials.iter().any(|&serial| !self.is_launched(job, serial)) {
             return self.evict(job, claims);
         }
+        self.due.insert(job.id);
         for serial in serials {
             job.executors.get_mut(serial).into_iter().for_each(|record| record.is_warned = true);
             let (executor, grace) = (job.executor_id(serial), until.since(self.now()));
@@ -394,6 +399,7 @@ impl Cluster {
     }
 
     pub(super) fn spare(&mut self, job: &mut Job, claims: &[ClaimId]) {
+        self.due.insert(job.id);
         for serial in self.serials(claims) {
             job.executors.get_mut(serial).into_iter().for_each(|record| record.is_warned = false);
             self.tell(job, JobUpdate::Spared(job.executor_id(serial)));

@@ -74,6 +74,8 @@ pub(super) struct Job {
     pub(super) issued: u32,
     /// How many of those it has been told of, or never needs to be.
     pub(super) announced: u32,
+    /// How many of those it had when it last started as a whole.
+    pub(super) gathered: u32,
     /// Whether it is all or nothing, and waits to start or to start again.
     pub(super) gathering: bool,
     pub(super) end: Option<JobEnd>,
@@ -108,6 +110,7 @@ impl Job {
             millicores: 0,
             issued: 0,
             announced: 0,
+            gathered: 0,
             tenant,
             span,
             orders: Box::default(),
@@ -149,14 +152,18 @@ impl Job {
     }
 
     /// Whether the ask in the lane of `kind` may be made now. A gang waits for its last run to
-    /// end, so that no rank is there twice.
+    /// end, so that no rank is there twice, and one that is being evicted replaces nobody.
     pub(super) fn may_ask(&self, kind: usize, now: Time) -> bool {
         match self.gathering {
             true => {
                 self.executors.is_empty()
                     && self.demands().all(|it| self.backoff(it.kind, now).is_none())
             }
-            false => self.backoff(kind, now).is_none(),
+            false => {
+                let is_warned =
+                    || self.executors.iter().any(|(_, it)| it.is_warned && it.phase.counts());
+                self.backoff(kind, now).is_none() && !(self.spec.all_or_nothing && is_warned())
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use super::stored::{
 };
 use super::{EndedJob, JobAction, JobEnd, JobId, JobUpdate};
 use crate::cluster::scheduler::{KeptSeat, Lane};
-use crate::model::{Moment, PolicyState, Time};
+use crate::model::{ExitCause, Moment, PolicyState, Time};
 use crate::support::versioned;
 
 versioned! {
@@ -110,10 +110,9 @@ fn save_job(cluster: &Cluster, job: &Job, now: Time) -> (StoredJob, StoredProgre
     let (scheduler, age) = (&cluster.scheduler, |at: Moment| Span(at.age(now)));
     let (records, unlaunched): (Vec<_>, Vec<_>) =
         job.executors.iter().partition(|&(serial, _)| cluster.is_launched(job, serial));
-    let is_unstarted = records.is_empty()
-        && !unlaunched.is_empty()
-        && job.kinds.iter().all(|kind| kind.succeeded == 0);
-    let gathering = job.gathering || (job.spec.all_or_nothing && is_unstarted);
+    // A gang of which only a part has been launched is stopped, and starts again as a whole.
+    let is_cut_short = unlaunched.first().is_some_and(|(serial, _)| serial.number <= job.gathered);
+    let gathering = job.gathering || is_cut_short;
     let mut ranks = if gathering { Default::default() } else { job.ranks.clone() };
     ranks.vacant.extend(
         unlaunched
@@ -121,7 +120,11 @@ fn save_job(cluster: &Cluster, job: &Job, now: Time) -> (StoredJob, StoredProgre
             .filter(|_| job.spec.has_ranks() && !gathering)
             .map(|(_, it)| (it.kind, it.rank)),
     );
-    let executors = records.into_iter().map(|(serial, record)| {
+    let executors = records.into_iter().map(|(serial, mut record)| {
+        if is_cut_short && record.phase.counts() {
+            record.phase = Phase::Killing(ExitCause::Released);
+            record.deadline = now + cluster.config.kill_timeout;
+        }
         let (claim, (placed, anchor)) =
             (cluster.claim(record.claim), scheduler.holding(record.claim));
         let order = job.orders.of_executor(serial).map(|it| &it.order);
@@ -176,7 +179,11 @@ fn save_job(cluster: &Cluster, job: &Job, now: Time) -> (StoredJob, StoredProgre
         first_started: job.times.first_started.map(age),
         running_since: job.times.running_since.map(age),
         ran_before: Span(job.times.ran_before),
-        succeeded: job.kinds.iter().map(|kind| kind.succeeded).collect(),
+        succeeded: job
+            .kinds
+            .iter()
+            .map(|kind| if gathering { 0 } else { kind.succeeded })
+            .collect(),
         failures: job.failures,
         evictions: evictions.count,
         was_reclaimed: evictions.was_reclaimed,

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{JobEnd, JobId};
 use crate::cluster::Refusal;
 use crate::model::{NodeId, Time};
-use crate::share::QueueMetrics;
+use crate::share::{QueueMetrics, QueueSpec};
 
 /// Whether a job waits for executors, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,8 +83,12 @@ impl fmt::Display for JobStatus {
             Self::Blacklisted => f.write_str("the nodes that could serve it are blacklisted"),
             Self::Ended(end) => write!(f, "ended because {end}"),
             Self::Queued { queue, borrows, refusal, start, nodes, reserved } => {
-                let standing = if *borrows { "to borrow" } else { "within its guarantee" };
-                write!(f, "waiting in queue `{queue}` {standing}; {refusal}")?;
+                let standing = match (*borrows, queue == QueueSpec::DEFAULT) {
+                    (true, true) => "",
+                    (true, false) => " to borrow",
+                    (false, _) => " within its guarantee",
+                };
+                write!(f, "waiting in queue `{queue}`{standing}; {refusal}")?;
                 let (Some(start), [first, others @ ..]) = (start, &nodes[..]) else {
                     return Ok(());
                 };

@@ -186,14 +186,14 @@ impl Lines {
         self.ageing.len() < self.asks.len()
     }
 
-    /// Whether no ask is ahead of this one in its queue.
+    /// Whether no ask that can reserve is ahead of this one in its queue.
     pub(super) fn is_first(&self, key: AskKey) -> bool {
         let Entry { queue, places, .. } = &self.asks[key];
         let mut heads = self
             .lines()
             .filter(|(of, _)| of == queue)
             .filter_map(|(_, line)| self.after(line, Sequence::Service, None).next());
-        heads.all(|(place, _)| place >= places[0])
+        heads.all(|(place, head)| place >= places[0] || !self.asks[head].ask.reserves)
     }
 
     /// When the next ask may begin to starve.

@@ -121,7 +121,8 @@ struct Agenda {
     needs_review: bool,
     /// Whether the latest sweep kept room from an ask.
     has_held_back: bool,
-    /// The asks that this sweep found blocked since it last placed one.
+    /// The asks that were found blocked since one was last placed: by this sweep or, if they are
+    /// starving, by any.
     blocked: Vec<AskKey>,
     /// When time alone may change the outcome.
     retry_at: Option<Time>,
@@ -300,9 +301,10 @@ impl Scheduler {
     /// That would take a queue past its limit. Nothing has changed then.
     pub(crate) fn set_terms(&mut self, tenant: TenantKey, terms: Tenancy) -> Result<(), Error> {
         let (from, held) = (self.terms(tenant).queue, self.tenants.get(tenant).held().clone());
-        self.tree.subtract(from, &held, Ledger::Both);
+        let accounts = [(held.clone(), Ledger::Used), (self.staying(tenant), Ledger::Settled)];
+        accounts.iter().for_each(|(amounts, ledger)| self.tree.subtract(from, amounts, *ledger));
         let headroom = self.tree.headroom(terms.queue, &held, Some(Ledger::Both));
-        self.tree.add(from, &held, Ledger::Both);
+        accounts.iter().for_each(|(amounts, ledger)| self.tree.add(from, amounts, *ledger));
         if let Some((queue, resource)) = headroom
             .bound
             .filter(|&(queue, _)| headroom.times == 0 && !self.tree.is_under(from, queue))
@@ -405,7 +407,12 @@ impl Scheduler {
         (started, anchor): (Moment, Option<&str>),
     ) -> Result<ClaimId, E> {
         let claim = claim(&mut self.inventory)?;
-        self.hold(tenant, &[claim], started, anchor.and_then(|name| self.tree.find(name).ok()));
+        self.hold(
+            tenant,
+            &[vec![claim]],
+            started,
+            anchor.and_then(|name| self.tree.find(name).ok()),
+        );
         self.reservations.outdate();
         Ok(claim)
     }
@@ -433,6 +440,7 @@ impl Scheduler {
                     None => self.next_round(),
                 }
             } else if !self.begin_sweep() {
+                self.takeovers.forget_kills();
                 return None;
             }
         }
@@ -520,9 +528,15 @@ impl Scheduler {
         if let Some(holder) = holder {
             return Some(Wait::Yielding(self.lines.get(holder).tenant));
         }
-        let is_next =
-            self.lines.is_first(key) || self.reservations.holders(Binding::MAX).any(|it| it == key);
-        let outlook = is_next.then(|| self.forecast(key)).flatten().and_then(|forecast| {
+        // The first of a queue goes before those of its queue that reserved while it was not overdue.
+        let others = match self.lines.is_first(key) {
+            true => Some(self.reservations.outside(standing.queue)),
+            false if self.reservations.holders(Binding::MAX).any(|it| it == key) => {
+                Some(self.reservations.all_but(key))
+            }
+            false => None,
+        };
+        let outlook = others.and_then(|others| self.forecast(key, others)).and_then(|forecast| {
             let nodes = forecast
                 .spare
                 .keys()
@@ -686,11 +700,11 @@ impl Scheduler {
         }
         for ask in self.takeovers.takers() {
             let promised = self.takeovers.promised(ask, &mut tree);
-            tree.add(self.lines.get(ask).queue, &promised, Ledger::Settled);
+            tree.add(self.lines.get(ask).queue, &promised, Ledger::Promised);
         }
-        for (queue, ledger) in
-            tree.keys().flat_map(|queue| [(queue, Ledger::Used), (queue, Ledger::Settled)])
-        {
+        for (queue, ledger) in tree.keys().flat_map(|queue| {
+            [Ledger::Used, Ledger::Settled, Ledger::Promised].map(|it| (queue, it))
+        }) {
             agree("what a queue holds", self.tree.held(queue, ledger), tree.held(queue, ledger))?;
         }
         agree("the claims", books.slots().map(|slot| books.claims_on(slot).count()).sum(), claims)
@@ -720,7 +734,9 @@ impl Scheduler {
             self.update_starving(key);
         }
         self.reservations.begin_sweep();
-        self.agenda.blocked.clear();
+        self.agenda.blocked.retain(|&ask| self.lines.get(ask).is_starving);
+        self.agenda.blocked.sort_unstable();
+        self.agenda.blocked.dedup();
         self.agenda.has_held_back = false;
         self.agenda.retry_at.take_if(|_| self.lines.lines().next().is_none());
         self.begin_round(if self.tree.has_guarantees() {
@@ -919,7 +935,7 @@ impl Scheduler {
         units: u32,
     ) {
         let (key, tenant) = (standing.ask, self.lines.get(standing.ask).tenant);
-        claims.iter().for_each(|claims| self.hold(tenant, claims, self.now.into(), None));
+        self.hold(tenant, claims, self.now.into(), None);
         let held = claims.iter().flatten().filter_map(|&claim| self.inventory.books.claim(claim));
         self.reservations.note_placed(held, standing, binding);
         for ask in self.agenda.blocked.drain(..).filter(|&ask| ask != key) {
@@ -934,30 +950,28 @@ impl Scheduler {
     fn hold(
         &mut self,
         tenant: TenantKey,
-        claims: &[ClaimId],
+        parts: &[Vec<ClaimId>],
         started: Moment,
         anchor: Option<QueueKey>,
     ) {
-        let (books, mut amounts) = (&self.inventory.books, Amounts::default());
-        let held = claims.iter().filter_map(|&claim| books.claim(claim));
-        let mut held = held.peekable();
-        while let Some(claim) = held.next() {
-            let alike =
-                std::iter::from_fn(|| held.next_if(|next| next.is_plainly_like(claim))).count();
-            amounts.add(&measure(books, &mut self.tree, claim).times(1 + alike as u32));
+        let books = &self.inventory.books;
+        for claims in parts {
+            let mut held = claims.iter().filter_map(|&claim| books.claim(claim)).peekable();
+            let mut amounts = Amounts::default();
+            while let Some(claim) = held.next() {
+                let alike =
+                    std::iter::from_fn(|| held.next_if(|next| next.is_plainly_like(claim))).count();
+                amounts.add(&measure(books, &mut self.tree, claim).times(1 + alike as u32));
+            }
+            self.tree.add(self.tenants.get(tenant).terms.queue, &amounts, Ledger::Both);
+            self.tenants.hold(tenant, claims, &amounts, started, anchor);
         }
-        self.tree.add(self.tenants.get(tenant).terms.queue, &amounts, Ledger::Both);
-        self.tenants.hold(tenant, claims, &amounts, started, anchor);
         self.agenda.changes += 1;
         // Its queue may now borrow, which gives a queue that was passed earlier a claim on it.
         self.agenda.needs_sweep |= self.rules.preemption.is_on();
-        for &claim in claims.iter().take_while(|_| !self.takeovers.is_empty()).collect::<Vec<_>>() {
-            self.inventory
-                .books
-                .claim(claim)
-                .map(|claim| claim.slot)
-                .into_iter()
-                .for_each(|slot| self.refresh(slot));
+        if !self.takeovers.is_empty() {
+            let slots = parts.iter().flatten().filter_map(|&it| Some(books.claim(it)?.slot));
+            Vec::from_iter(slots).into_iter().for_each(|slot| self.refresh(slot));
         }
     }
 
@@ -1104,8 +1118,10 @@ impl Scheduler {
                 return is_reordered;
             };
             if !self.reservations.is_current(claimant.ask, self.tenants.claims(), self.now) {
-                let (forecast, waited) =
-                    (self.forecast(claimant.ask), self.lines.get(claimant.ask).since.age(self.now));
+                let (forecast, waited) = (
+                    self.forecast(claimant.ask, self.reservations.all_but(claimant.ask)),
+                    self.lines.get(claimant.ask).since.age(self.now),
+                );
                 self.reservations.keep(claimant.ask, forecast, waited, self.now);
             }
             if self.reservations.enforce(claimant) {
@@ -1115,12 +1131,11 @@ impl Scheduler {
         }
     }
 
-    /// Where and when an ask can start, on nodes that no other has reserved.
-    fn forecast(&mut self, key: AskKey) -> Option<Forecast> {
+    /// Where and when an ask can start, on nodes that are in none of the reservations `others`.
+    fn forecast(&mut self, key: AskKey, others: Binding) -> Option<Forecast> {
         self.update_domains(&self.lines.get(key).ask.clone());
         let (entry, scene) = (self.lines.get(key), scene!(self));
         let parts = entry.ask.parts_to_plan(self.unpromised(key).min(self.allowance(key)));
-        let others = self.reservations.all_but(key);
         let open = || scene.usable().filter(|&slot| !self.reservations.is_reserved(slot, others));
         let on_its_nodes = self.reservations.to_keep_to(key, self.now).and_then(|earlier| {
             let has_room =
@@ -1189,10 +1204,12 @@ impl Scheduler {
             self.lines.blocked(line).no_victims = changes;
             return false;
         };
-        let until =
-            if victims.is_empty() { self.now } else { self.now + self.rules.preemption.grace };
+        let (mut ready_at, grace_ends) = (self.now, self.now + self.rules.preemption.grace);
         for victim in victims {
             let (tenant, claims) = (victim.tenant, victim.claims);
+            let former = self.takeovers.former_kill(&claims);
+            let until = former.map_or(grace_ends, |at| at.clamp(self.now, grace_ends));
+            ready_at = ready_at.max(until);
             self.tenants.evictions_mut(tenant).was_reclaimed |=
                 self.terms(tenant).queue != standing.queue;
             self.decisions.push_back(Decision::Warned { tenant, claims: claims.clone(), until });
@@ -1201,7 +1218,11 @@ impl Scheduler {
                 until,
             );
         }
-        self.promise(key, seats.into_iter().map(|seat| Promise { seat, anchor }).collect(), until);
+        self.promise(
+            key,
+            seats.into_iter().map(|seat| Promise { seat, anchor }).collect(),
+            ready_at,
+        );
         self.reservations.outdate();
         self.forget_reservation(key);
         self.sweep.iter_mut().for_each(|sweep| sweep.served(&self.tree));
@@ -1228,9 +1249,12 @@ impl Scheduler {
 
     /// Keeps seats for an ask. They count as its queue's from now on.
     fn promise(&mut self, key: AskKey, promises: Vec<Promise>, ready_at: Time) {
-        let parts = self.lines.get(key).ask.parts_to_plan(u32::MAX);
+        let (tenant, parts) =
+            (self.lines.get(key).tenant, self.lines.get(key).ask.parts_to_plan(u32::MAX));
         let slots = Vec::from_iter(promises.iter().map(|promise| promise.seat.slot));
-        self.change_takeover(key, |takeovers| takeovers.promise(key, &parts, promises, ready_at));
+        self.change_takeover(key, |takeovers| {
+            takeovers.promise((tenant, key), &parts, promises, ready_at)
+        });
         slots.into_iter().for_each(|slot| self.refresh(slot));
     }
 
@@ -1240,8 +1264,8 @@ impl Scheduler {
             (self.lines.get(key).queue, self.takeovers.promised(key, &mut self.tree));
         change(&mut self.takeovers);
         let after = self.takeovers.promised(key, &mut self.tree);
-        self.tree.subtract(queue, &before, Ledger::Settled);
-        self.tree.add(queue, &after, Ledger::Settled);
+        self.tree.subtract(queue, &before, Ledger::Promised);
+        self.tree.add(queue, &after, Ledger::Promised);
         self.agenda.changes += 1;
     }
 
@@ -1273,7 +1297,7 @@ impl Scheduler {
         self.change_takeover(key, |takeovers| {
             seats.iter().for_each(|it| takeovers.withdraw(key, it.slot, it.units))
         });
-        claims.iter().for_each(|claims| self.hold(tenant, claims, self.now.into(), anchor));
+        self.hold(tenant, &claims, self.now.into(), anchor);
         seats.iter().for_each(|seat| self.refresh(seat.slot));
         self.reservations.outdate();
         self.serve(key, seat.units, seat.units);
@@ -1378,6 +1402,7 @@ impl Scheduler {
         for (key, queue) in
             Vec::from_iter(spared.map(|(key, it)| (key, self.terms(it.tenant).queue)))
         {
+            self.takeovers.remember_kill(key);
             if self.spare(key) {
                 let shares_a_limit = |&ask: &AskKey| {
                     self.tree.path(queue).any(|it| {

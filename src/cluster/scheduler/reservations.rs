@@ -234,6 +234,11 @@ impl Reservations {
         self.in_force.iter().position(|it| it.ask == ask).map_or(Binding::MAX, |at| !(1 << at))
     }
 
+    pub(super) fn outside(&self, queue: QueueKey) -> Binding {
+        let outside = self.in_force.iter().zip(0..).filter(|(it, _)| it.queue != queue);
+        outside.fold(0, |binding, (_, at)| binding | 1 << at)
+    }
+
     pub(super) fn spare(&self, slot: u32, binding: Binding) -> Option<&Vacancy> {
         self.forecasts(binding).find_map(|(_, forecast)| forecast.spare.get(&slot))
     }

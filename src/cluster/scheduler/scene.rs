@@ -36,17 +36,19 @@ impl<'a> Scene<'a> {
         slots: impl Iterator<Item = u32>,
     ) -> Vec<Vec<u32>> {
         let Some(level) = ask.span().required else { return vec![slots.collect()] };
-        let claims = tenant
-            .filter(|_| ask.manner == Manner::Beside(level))
-            .map(|it| self.tenants.get(it).claims());
-        let mut staying = claims
-            .into_iter()
-            .flatten()
-            .filter(|&&it| self.tenants.holding(it).tenure != Tenure::Stopping);
-        let home = staying.find_map(|&claim| self.books.claim(claim)).map(|claim| claim.slot);
+        let home =
+            tenant.filter(|_| ask.manner == Manner::Beside(level)).and_then(|it| self.home(it));
         let near = slots
             .filter(|&slot| home.is_none_or(|home| self.domains.are_together(level, home, slot)));
         self.domains.split(level, near, |&slot| slot)
+    }
+
+    /// A node on which a tenant is, or will be.
+    fn home(self, tenant: TenantKey) -> Option<u32> {
+        let claims = self.tenants.get(tenant).claims().iter();
+        let mut staying = claims.filter(|&&it| self.tenants.holding(it).tenure != Tenure::Stopping);
+        let held = staying.find_map(|&claim| self.books.claim(claim)).map(|claim| claim.slot);
+        held.or_else(|| self.takeovers.a_seat_of(tenant))
     }
 
     /// `slots` as they will be once the evictions and kills under way are over.

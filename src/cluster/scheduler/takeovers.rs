@@ -25,6 +25,7 @@ pub(super) struct Promise {
 
 #[derive(Debug)]
 pub(super) struct Takeover {
+    tenant: TenantKey,
     /// What is promised of each part.
     pub(super) parts: Parts,
     pub(super) promises: BTreeMap<u32, SmallVec<[Promise; 1]>>,
@@ -58,6 +59,9 @@ pub(super) struct Takeovers {
     /// By the time of the kill, and then in the order in which they were chosen.
     victims: BTreeMap<(Time, u64), Victim>,
     warned: u64,
+    /// The kill times of victims that were spared only to be decided anew. One that is chosen again
+    /// keeps its time, or each change of settings would put its eviction off.
+    former_kills: Map<ClaimId, Time>,
 }
 
 impl Takeovers {
@@ -77,6 +81,11 @@ impl Takeovers {
 
     pub(super) fn takers(&self) -> impl Iterator<Item = AskKey> {
         self.by_ask.keys().copied()
+    }
+
+    /// A node on which a seat is kept for `tenant`.
+    pub(super) fn a_seat_of(&self, tenant: TenantKey) -> Option<u32> {
+        self.by_ask.values().find(|it| it.tenant == tenant)?.promises.keys().next().copied()
     }
 
     pub(super) fn takers_on(&self, slot: u32) -> &[AskKey] {
@@ -101,7 +110,7 @@ impl Takeovers {
     /// Adds seats for `ask`. Each of their slots must be [refreshed](Self::refresh).
     pub(super) fn promise(
         &mut self,
-        ask: AskKey,
+        (tenant, ask): (TenantKey, AskKey),
         parts: &Parts,
         promises: impl IntoIterator<Item = Promise>,
         ready_at: Time,
@@ -109,7 +118,7 @@ impl Takeovers {
         let takeover = self.by_ask.entry(ask).or_insert_with(|| {
             let mut parts = parts.clone();
             parts.iter_mut().for_each(|part| part.units = 0);
-            Takeover { parts, promises: BTreeMap::new(), ready_at }
+            Takeover { tenant, parts, promises: BTreeMap::new(), ready_at }
         });
         takeover.ready_at = ready_at.max(takeover.ready_at);
         for promise in promises {
@@ -225,6 +234,23 @@ impl Takeovers {
 
     pub(super) fn victim(&self, key: (Time, u64)) -> Option<&Victim> {
         self.victims.get(&key)
+    }
+
+    /// Notes the kill time of a victim that is about to be spared, and may be chosen again at once.
+    pub(super) fn remember_kill(&mut self, key: (Time, u64)) {
+        let claims = self.victims.get(&key).into_iter().flat_map(|victim| &victim.claims);
+        self.former_kills.extend(claims.map(|&claim| (claim, key.0)));
+    }
+
+    /// When `claims` were to be killed, if they all were.
+    pub(super) fn former_kill(&self, claims: &[ClaimId]) -> Option<Time> {
+        claims.iter().try_fold(Time::ZERO, |at, claim| Some(at.max(*self.former_kills.get(claim)?)))
+    }
+
+    /// Call it once all is decided: a victim that is still spared then has been let off.
+    #[inline]
+    pub(super) fn forget_kills(&mut self) {
+        self.former_kills.clear();
     }
 
     pub(super) fn remove_victim(&mut self, key: (Time, u64)) -> Option<Victim> {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::cluster::ClaimId;
-use crate::model::{Map, Moment, grown};
+use crate::model::{Map, Moment, OrderedSet, grown};
 use crate::share::{Amounts, QueueKey};
 use crate::support::{Slab, keys};
 
@@ -41,6 +41,12 @@ pub(crate) struct Evictions {
     pub(crate) was_reclaimed: bool,
 }
 
+impl Evictions {
+    pub(super) fn has_been_victim(self) -> bool {
+        self.count > 0 || self.was_reclaimed
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Tenant {
     pub(super) terms: Tenancy,
@@ -73,8 +79,8 @@ pub(super) struct Holding {
     pub(super) tenant: TenantKey,
     pub(super) started: Moment,
     pub(super) tenure: Tenure,
-    /// If it was won by preemption within a guarantee, that guarantee's queue. No queue outside
-    /// it may reclaim the claim, so the same room is never fought over twice.
+    /// If it was won by preemption within a guarantee, that guarantee's queue. No taker from
+    /// outside that queue that has been a victim itself may reclaim the claim, so evictions end.
     pub(super) anchor: Option<QueueKey>,
     /// Its place in its tenant's list.
     position: u32,
@@ -87,6 +93,8 @@ pub(super) struct Tenants {
     holdings: Vec<Option<Holding>>,
     claims: usize,
     leaving: usize,
+    /// The latest time at which claims were made, and the tenants that got them.
+    latest: (Moment, OrderedSet<TenantKey>),
     /// For each queue, how many tenants of each priority hold something.
     priorities: Map<QueueKey, BTreeMap<i32, u32>>,
 }
@@ -104,6 +112,7 @@ impl Tenants {
     /// Forgets a tenant that holds nothing.
     pub(super) fn retire(&mut self, key: TenantKey) {
         self.tenants.remove(key);
+        self.latest.1.swap_remove(&key);
     }
 
     #[inline]
@@ -119,10 +128,12 @@ impl Tenants {
         &mut self.tenants[key].evictions
     }
 
-    /// Anchors go, since they were won under the old terms.
+    /// What preemption decided under the old terms no longer binds: anchors go, and the tenant may
+    /// displace others again.
     pub(super) fn set_terms(&mut self, key: TenantKey, terms: Tenancy) {
         self.count(key, false);
         self.tenants[key].terms = terms;
+        self.tenants[key].evictions.was_reclaimed = false;
         self.count(key, true);
         for claim in &self.tenants[key].claims {
             self.holdings[claim.index as usize].iter_mut().for_each(|it| it.anchor = None);
@@ -138,6 +149,17 @@ impl Tenants {
     /// How many claims there are.
     pub(super) fn claims(&self) -> usize {
         self.claims
+    }
+
+    /// The claims that were made at `now` and are staying, each with its tenant.
+    pub(super) fn placed_at(&self, now: Moment) -> impl Iterator<Item = (&Tenant, ClaimId)> {
+        let tenants = self.latest.1.iter().filter(move |_| self.latest.0 == now);
+        let claims = tenants
+            .map(|&key| self.get(key))
+            .flat_map(|it| it.claims.iter().map(move |&claim| (it, claim)));
+        claims.filter(move |&(_, it)| {
+            (self.holding(it).started, self.holding(it).tenure) == (now, Tenure::Staying)
+        })
     }
 
     pub(super) fn is_any_leaving(&self) -> bool {
@@ -168,6 +190,10 @@ impl Tenants {
         tenant.claims.extend_from_slice(claims);
         tenant.held.add(amounts);
         self.claims += claims.len();
+        if std::mem::replace(&mut self.latest.0, started) != started {
+            self.latest.1.clear();
+        }
+        self.latest.1.insert(key);
         if first == 0 {
             self.count(key, true);
         }

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -18,6 +19,9 @@ use crate::cluster::ClaimId;
 use crate::cluster::books::Vacancy;
 use crate::model::{Map, Moment, Time, earliest};
 use crate::share::{Amounts, Ledger, QueueKey, QueueTree, Rank, Ranking};
+
+/// After this time, what was placed has been launched.
+const LAUNCH_TIME: Duration = Duration::from_secs(1);
 
 /// Who wants room.
 pub(super) struct Taker<'a> {
@@ -93,6 +97,9 @@ pub(super) struct Search<'a> {
     chosen: Vec<usize>,
     /// How many of the chosen each other queue gives.
     givers: Map<QueueKey, u32>,
+    /// What each queue was given at this very moment. It may never be launched, so it does not
+    /// make the queue's running work borrowed.
+    just_placed: Map<QueueKey, Amounts>,
     protection_ends: Option<Time>,
 }
 
@@ -104,9 +111,17 @@ impl<'a> Search<'a> {
         taker: Taker<'a>,
     ) -> Self {
         let (candidates, on_slot, gangs, chosen, givers) = Default::default();
+        let mut just_placed = Map::<_, Amounts>::default();
+        for (tenant, claim) in scene.tenants.placed_at(scene.now.into()) {
+            let Some(claim) = scene.books.claim(claim) else { continue };
+            let amounts = measure(scene.books, tree, claim);
+            tree.path(tenant.terms.queue)
+                .for_each(|it| just_placed.entry(it).or_default().add(&amounts));
+        }
         Self {
             scene,
             tree,
+            just_placed,
             config,
             taker,
             candidates,
@@ -366,11 +381,12 @@ impl<'a> Search<'a> {
     }
 
     fn may_evict(&self, pick: usize, wanted: &Amounts) -> bool {
-        let (Candidate { queue, amounts, is_chosen, .. }, taker) =
+        let (Candidate { queue, amounts, is_chosen, started, .. }, taker) =
             (&self.candidates[pick], self.taker.terms.queue);
+        let uncounted = Some(&self.just_placed).filter(|_| *started < self.scene.now.into());
         let may_reclaim = || {
             self.tree.has_claim_against(taker, wanted, *queue)
-                && self.tree.borrows_from(*queue, amounts, taker)
+                && self.tree.borrows_from(*queue, amounts, taker, uncounted)
         };
         !is_chosen && (*queue == taker || may_reclaim())
     }
@@ -452,8 +468,10 @@ impl<'a> Search<'a> {
         let claims: SmallVec<_> = staying.collect();
         let holdings = || claims.iter().map(|&claim| tenants.holding(claim));
         let started = holdings().map(|holding| holding.started).min()?;
-        if holdings()
-            .all(|it| it.anchor.is_some_and(|anchor| !self.tree.is_under(taker.queue, anchor)))
+        let is_anchored = holdings()
+            .all(|it| it.anchor.is_some_and(|anchor| !self.tree.is_under(taker.queue, anchor)));
+        if is_anchored
+            && self.taker.tenant.is_some_and(|it| tenants.get(it).evictions.has_been_victim())
         {
             return None;
         }
@@ -461,6 +479,11 @@ impl<'a> Search<'a> {
         if safe_until > now {
             self.protection_ends = earliest([self.protection_ends, Some(safe_until)]);
             return None;
+        }
+        let is_in_doubt =
+            |it| self.just_placed.contains_key(&it) && !self.tree.is_under(taker.queue, it);
+        if started < now.into() && self.tree.path(terms.queue).any(is_in_doubt) {
+            self.protection_ends = earliest([self.protection_ends, Some(now + LAUNCH_TIME)]);
         }
         let mut amounts = Amounts::default();
         for claim in claims.iter().filter_map(|&claim| books.claim(claim)) {

@@ -134,6 +134,12 @@ pub(super) fn check_need(
             .require(false, format_args!("job {taker} does not fit without its victims"));
     };
     let (tree, queue) = (&books.settings.tree, books.queue_of[&taker]);
+    // A job that is no gang is served in steps if it both reclaims and displaces, and each step is
+    // judged alone.
+    let is_own = |id: &ExecutorId| books.queue_of[&id.job()] == queue;
+    if most > 1 && warned.iter().any(is_own) && !warned.iter().all(is_own) {
+        return;
+    }
     for victim in group(books, warned) {
         let stays = |it: &Held| is_spared(it) || victim.has(it);
         // A guarantee may allow it fewer executors than there is room for.

@@ -25,7 +25,7 @@ struct Round {
     victims: Vec<ExecutorId>,
     unexplained_kills: Vec<ExecutorId>,
     reshaped: Vec<usize>,
-    /// The warnings from before a restore, which the master gives again.
+    /// The warnings from before a restore or a change of terms, which the master may give again.
     earlier_warnings: BTreeMap<ExecutorId, Time>,
     is_restored: bool,
 }
@@ -117,7 +117,8 @@ impl Witness {
                 }
             }
             Event::Spared(id) => {
-                books.held.entry(id).and_modify(|it| it.warned = None);
+                let until = books.held.get_mut(&id).and_then(|it| it.warned.take());
+                self.round.earlier_warnings.extend(until.map(|until| (id, until.max(now))));
                 self.round.victims.retain(|&it| it != id);
             }
             Event::Lost(id) => self.forget(id),
