@@ -1,4 +1,4 @@
-//! Runs applications and job masters under random faults, and exits 0 only if every rule holds.
+//! Runs applications, job masters and queries under random faults, and exits 0 only if every rule holds.
 //!
 //! `cargo run --release --example chaos -- --seed 1 --runs 1000`
 
@@ -13,7 +13,9 @@ use wharfinger::message::FinalStatus;
 use wharfinger::sim::{Chaos, ChaosFailure, ChaosReport, FaultCounts};
 
 #[derive(Parser)]
-#[command(about = "Runs applications and job masters under random faults and audits every step")]
+#[command(
+    about = "Runs applications, job masters and queries under random faults and audits every step"
+)]
 struct Arguments {
     /// The seed of the first run. The others count up from it.
     #[arg(long, default_value_t = 1)]
@@ -24,7 +26,7 @@ struct Arguments {
     /// Print all the steps that were kept of the first failure, not just the last 40.
     #[arg(long)]
     trail: bool,
-    /// Run one kind alone. By default each seed runs both.
+    /// Run one kind alone. By default each seed runs all three.
     #[arg(long)]
     only: Option<Kind>,
 }
@@ -33,6 +35,7 @@ struct Arguments {
 enum Kind {
     Application,
     Jobs,
+    Queries,
 }
 
 #[derive(Default)]
@@ -43,6 +46,7 @@ struct Totals {
     tasks: u64,
     steps: u64,
     job_steps: u64,
+    query_steps: u64,
     faults: FaultCounts,
     /// The seed, the kind, the rule and the full story of the first failures.
     failures: Vec<(u64, Kind, String, String)>,
@@ -62,6 +66,11 @@ impl Totals {
         self.held += 1;
         self.job_steps += steps;
     }
+
+    fn add_queries(&mut self, steps: u64) {
+        self.held += 1;
+        self.query_steps += steps;
+    }
 }
 
 const MAX_FAILURES: usize = 20;
@@ -69,9 +78,8 @@ const MAX_FAILURES: usize = 20;
 fn main() -> ExitCode {
     let Arguments { seed: first, runs, trail, only } = Arguments::parse();
     let (chaos, taken, totals) = (Chaos::new(), AtomicU64::new(0), Mutex::new(Totals::default()));
-    let kinds = || {
-        [Kind::Application, Kind::Jobs].into_iter().filter(|&it| only.is_none_or(|only| only == it))
-    };
+    let includes = |kind| only.is_none_or(|only| only == kind);
+    let kinds = || Kind::value_variants().iter().copied().filter(|&kind| includes(kind));
     let work = || {
         while let run = taken.fetch_add(1, Ordering::Relaxed)
             && run < runs
@@ -85,6 +93,9 @@ fn main() -> ExitCode {
                         }
                         Kind::Jobs => {
                             chaos.run_jobs(seed).map(|it| totals.lock().unwrap().add_jobs(it))
+                        }
+                        Kind::Queries => {
+                            chaos.run_queries(seed).map(|it| totals.lock().unwrap().add_queries(it))
                         }
                     }
                 };
@@ -117,7 +128,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let mean = |sum: u64| sum as f64 / runs as f64;
-    if only != Some(Kind::Jobs) {
+    if includes(Kind::Application) {
         totals.faults.iter().for_each(|(fault, count)| println!("{count:>10}  {fault}"));
         println!(
             "A run has on average {:.1} nodes, {:.1} tasks, {:.1} faults and {:.0} audited steps.",
@@ -128,8 +139,11 @@ fn main() -> ExitCode {
         );
         println!("{:.1}% of the applications succeeded.", 100.0 * mean(totals.succeeded));
     }
-    if only != Some(Kind::Application) {
+    if includes(Kind::Jobs) {
         println!("A job master's run has on average {:.0} checked steps.", mean(totals.job_steps));
+    }
+    if includes(Kind::Queries) {
+        println!("A run of queries has on average {:.0} checked steps.", mean(totals.query_steps));
     }
     println!("All {runs} runs held, at {rate:.0} a second on {threads} threads.");
     ExitCode::SUCCESS

@@ -9,6 +9,7 @@ mod report;
 #[allow(dead_code, reason = "the blacklisting example shares the reader, and uses the rest")]
 mod rumen;
 mod run;
+mod slow;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+
+use crate::report::Summary;
+use crate::run::{Setting, Speculate};
 
 /// Replays a Rumen trace. Each job is an application that arrives at its submit time. Its tasks are
 /// the maps that succeeded, and each holds one slot for as long as its successful attempt took.
@@ -33,7 +37,13 @@ struct Options {
     /// How many tasks a host runs at a time.
     #[arg(long, default_value = "4")]
     slots: NonZeroU16,
-    /// Writes where and when each task ran to this CSV file.
+    /// A file of hosts, one a line, on which a task takes ten times as long.
+    #[arg(long)]
+    slow: Option<PathBuf>,
+    /// Which slow attempts get copies.
+    #[arg(long, default_value = "off")]
+    speculate: Speculate,
+    /// Writes where and when each attempt ran to this CSV file.
     #[arg(long)]
     attempts: Option<PathBuf>,
 }
@@ -47,13 +57,26 @@ fn replay() -> Result<()> {
     let options = Options::parse();
     let hosts = rumen::read_topology(&options.topology)?;
     let jobs = rumen::read_trace(&options.trace)?;
-    let runs = run::replay(&hosts, options.slots, &jobs)?;
+    let slow =
+        options.slow.map(|path| slow::read_hosts(&path, &hosts)).transpose()?.unwrap_or_default();
+    let setting =
+        Setting { hosts: &hosts, slots: options.slots, slow: &slow, speculate: options.speculate };
+    let runs = run::replay(setting, &jobs)?;
     if let Some(path) = &options.attempts {
         let written = File::create(path).map_err(Into::into);
         let written = written.and_then(|file| report::write_attempts(&runs, file));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     println!("{} jobs on {} hosts of {} slots", jobs.len(), hosts.len(), options.slots);
-    print!("{}", report::Summary::of(&runs, &hosts));
+    let summary = Summary::of(&runs, &hosts);
+    print!("{summary}");
+    if options.speculate != Speculate::Off {
+        let without = run::replay(Setting { speculate: Speculate::Off, ..setting }, &jobs)?;
+        let extra = summary.extra_slot_percent(&Summary::of(&without, &hosts));
+        println!(
+            "extra slot time: {extra:.2}% ({} copies, against all slot time with `off`)",
+            summary.copies
+        );
+    }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::{fmt, io};
 use anyhow::Result;
 use wharfinger::{HostName, RackName};
 
-use crate::run::{JobRun, TaskRun};
+use crate::run::{AttemptRun, JobRun};
 
 /// Locality is judged from the trace and the topology, not taken from the scheduler's word.
 #[derive(Debug, Default)]
@@ -16,6 +16,10 @@ pub(crate) struct Summary {
     pub(crate) host_local: usize,
     pub(crate) rack_local: usize,
     pub(crate) off_rack: usize,
+    pub(crate) copies: usize,
+    /// Of all attempts, and of the copies.
+    slot_time: Duration,
+    copy_time: Duration,
     /// For each job with tasks: from its submission to its last task's end, and its longest task.
     job_times: Vec<(Duration, Duration)>,
 }
@@ -25,12 +29,18 @@ impl Summary {
         let racks: HashMap<_, _> = hosts.iter().map(|(host, rack)| (host, rack)).collect();
         let mut summary = Self::default();
         for run in runs {
-            summary.tasks += run.tasks.len();
-            let end = run.tasks.iter().map(|task| task.end.since(run.submitted)).max();
-            let longest = run.tasks.iter().map(|task| task.end.since(task.start)).max();
+            let end = run.attempts.iter().map(|it| it.end.since(run.submitted)).max();
+            let recorded = run.attempts.iter().filter_map(|it| it.task.duration_ms().ok()?);
+            let longest = recorded.max().map(Duration::from_millis);
             summary.job_times.extend(end.zip(longest));
         }
-        for TaskRun { task, host, .. } in runs.iter().flat_map(|run| &run.tasks) {
+        let attempts = || runs.iter().flat_map(|run| &run.attempts);
+        let length = |it: &AttemptRun| it.end.since(it.start);
+        summary.copies = attempts().filter(|it| it.is_copy).count();
+        summary.slot_time = attempts().map(length).sum();
+        summary.copy_time = attempts().filter(|it| it.is_copy).map(length).sum();
+        for AttemptRun { task, host, .. } in attempts().filter(|it| it.has_won) {
+            summary.tasks += 1;
             let replicas: Vec<_> = task.replicas().collect();
             if replicas.contains(host) {
                 summary.host_local += 1;
@@ -41,6 +51,11 @@ impl Summary {
             }
         }
         summary
+    }
+
+    /// The copies' slot time, as a percentage of all slot time in a replay `without` them.
+    pub(crate) fn extra_slot_percent(&self, without: &Self) -> f64 {
+        100.0 * self.copy_time.div_duration_f64(without.slot_time.max(Duration::from_millis(1)))
     }
 
     /// The mean job time in seconds, and the mean of each job's longest task, which bounds it.
@@ -78,7 +93,7 @@ pub(crate) fn write_attempts(runs: &[JobRun], to: impl io::Write) -> Result<()> 
     let mut csv = csv::Writer::from_writer(to);
     csv.write_record(["job", "task", "host", "start_ms", "end_ms"])?;
     for run in runs {
-        for TaskRun { task, host, start, end } in &run.tasks {
+        for AttemptRun { task, host, start, end, .. } in &run.attempts {
             let names = [&run.job.id, &task.id, host.as_str()].map(as_text);
             csv.serialize((names, start.as_millis(), end.as_millis()))?;
         }

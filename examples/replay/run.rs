@@ -1,44 +1,83 @@
 //! Runs each job as an application, all on one embedded cluster.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use wharfinger::app::{Application, ApplicationConfig, ApplicationNotice};
+use wharfinger::app::{Application, ApplicationConfig, Work};
 use wharfinger::cluster::Node;
-use wharfinger::launch::LaunchSpec;
-use wharfinger::message::{FinalStatus, Launch, View};
-use wharfinger::sim::{LaunchFate, SimCluster};
-use wharfinger::task::{ScalingConfig, Task, TaskNotice};
+use wharfinger::message::{FinalStatus, View};
+use wharfinger::sim::SimCluster;
+use wharfinger::task::{Assignment, AttemptId, ScalingConfig, Speculation, Task, TaskConfig};
 use wharfinger::transport::{Driver, EmbeddedManager};
-use wharfinger::{Bytes, Exit, HostName, Profile, RackName, Resources, Time};
+use wharfinger::{Bytes, HostName, Profile, RackName, Resources, Time};
 
 use crate::rumen;
+
+const SLOWDOWN: u64 = 10;
+/// How often an attempt reports its progress. It is the heartbeat of Spark's executors.
+const REPORT_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Speculate {
+    /// None.
+    Off,
+    /// Those that Spark's default rule picks.
+    Spark,
+    /// Those that this library's defaults pick.
+    On,
+    /// The same, with a progress report from each attempt every 10 s.
+    Progress,
+}
+
+impl Speculate {
+    fn config(self) -> Option<Speculation> {
+        let spark = Speculation::new()
+            .with_quorum_percent(90)
+            .with_slowness_percent(300)
+            .with_min_run_time(Duration::from_millis(100));
+        match self {
+            Self::Off => None,
+            Self::Spark => {
+                Some(spark.with_max_copies_percent(u32::MAX).with_max_copies_per_task(1))
+            }
+            Self::On | Self::Progress => Some(Speculation::new()),
+        }
+    }
+}
+
+/// The cluster that a trace is replayed on.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub(crate) hosts: &'a [(HostName, RackName)],
+    pub(crate) slots: NonZeroU16,
+    pub(crate) slow: &'a HashSet<HostName>,
+    pub(crate) speculate: Speculate,
+}
 
 /// What came of one job. Times count from the first submission.
 pub(crate) struct JobRun<'a> {
     pub(crate) job: &'a rumen::Job,
     pub(crate) submitted: Time,
-    /// In the order in which their ends were reported.
-    pub(crate) tasks: Vec<TaskRun<'a>>,
+    /// In the order in which they ended.
+    pub(crate) attempts: Vec<AttemptRun<'a>>,
 }
 
-pub(crate) struct TaskRun<'a> {
+pub(crate) struct AttemptRun<'a> {
     pub(crate) task: &'a rumen::Task,
     pub(crate) host: HostName,
     pub(crate) start: Time,
     pub(crate) end: Time,
+    pub(crate) is_copy: bool,
+    pub(crate) has_won: bool,
 }
 
 /// Replays `jobs`, which are in order of submission, and returns their runs in that order.
-pub(crate) fn replay<'a>(
-    hosts: &[(HostName, RackName)],
-    slots: NonZeroU16,
-    jobs: &'a [rumen::Job],
-) -> Result<Vec<JobRun<'a>>> {
-    let cluster = SimCluster::new(View::Ask).with_workload(sleep);
-    for (host, rack) in hosts {
-        let node = Node::new(host.as_str(), room_for(slots.get())).with_rack(rack);
+pub(crate) fn replay<'a>(setting: Setting<'a>, jobs: &'a [rumen::Job]) -> Result<Vec<JobRun<'a>>> {
+    let cluster = SimCluster::new(View::Ask);
+    for (host, rack) in setting.hosts {
+        let node = Node::new(host.as_str(), room_for(setting.slots.get())).with_rack(rack);
         cluster.add_node(Time::ZERO, node).with_context(|| format!("cannot add host {host}"))?;
     }
     let origin = jobs.first().map_or(0, |job| job.submit_time);
@@ -52,7 +91,7 @@ pub(crate) fn replay<'a>(
         let now = cluster.advance(wake_ups).context("the replay has stalled")?;
 
         while let Some(job) = to_come.next_if(|job| arrival(job) <= now) {
-            let started = Running::submit(now, job, &cluster, hosts);
+            let started = Running::submit(now, job, &cluster, setting);
             running.push(started.with_context(|| format!("job {}", job.id))?);
         }
         for job in &mut running {
@@ -69,21 +108,15 @@ fn room_for(slots: u16) -> Resources {
     Resources::new().with_cores(slots.into()).with_memory(Bytes::gib(slots.into()))
 }
 
-/// What the cluster's nodes do with the command `sleep-ms N`.
-fn sleep(launch: &Launch) -> LaunchFate {
-    let millis = launch.spec().argv().last().and_then(|arg| arg.as_literal()?.parse().ok());
-    match millis {
-        Some(millis) => LaunchFate::Exits(Duration::from_millis(millis), Exit::from_code(0)),
-        None => LaunchFate::Refused(Exit::from_code(2)),
-    }
-}
-
 /// A job that has arrived and has not finished.
 struct Running<'a> {
+    setting: Setting<'a>,
     app: Application,
     driver: Driver<EmbeddedManager>,
-    /// When each map was launched. A task's id is its place among the job's maps.
-    starts: Vec<Time>,
+    /// The attempts that run, each with the end that it would have alone.
+    live: HashMap<AttemptId, AttemptRun<'a>>,
+    /// When each next ends or reports.
+    agenda: BTreeSet<(Time, AttemptId)>,
     run: JobRun<'a>,
 }
 
@@ -92,58 +125,104 @@ impl<'a> Running<'a> {
         now: Time,
         job: &'a rumen::Job,
         cluster: &SimCluster,
-        hosts: &[(HostName, RackName)],
+        setting: Setting<'a>,
     ) -> Result<Self> {
         let one_slot = Profile::new(room_for(1)).with_overhead(Bytes::ZERO);
+        // As in MapReduce, each attempt has a container of its own.
+        let tasks = TaskConfig::new().with_reuse(false);
         let config = ApplicationConfig::new()
-            .with_commands(true)
+            .with_tasks(
+                setting.speculate.config().into_iter().fold(tasks, TaskConfig::with_speculation),
+            )
             .with_workers(one_slot, ScalingConfig::default().with_ramp_up(Duration::ZERO));
         let mut app = Application::new(config)?;
-        for (host, rack) in hosts {
+        for (host, rack) in setting.hosts {
             app.set_rack(now, host.clone(), Some(rack.clone()))?;
         }
+        // A task's id is its place among the job's maps.
         for (id, map) in (0..).zip(&job.map_tasks) {
-            let Some(millis) = map.duration_ms()? else { continue };
-            let command = LaunchSpec::new("sleep-ms").with_arg(millis.to_string());
-            let submitted =
-                app.submit_command(now, Task::new(id).with_hosts(map.replicas()), command);
-            submitted.with_context(|| format!("task {}", map.id))?;
+            if map.duration_ms()?.is_some() {
+                let submitted = app.submit(now, Task::new(id).with_hosts(map.replicas()));
+                submitted.with_context(|| format!("task {}", map.id))?;
+            }
         }
         app.finish_when_done();
-        Ok(Self {
-            app,
-            driver: Driver::new(cluster.connect()),
-            starts: vec![now; job.map_tasks.len()],
-            run: JobRun { job, submitted: now, tasks: Vec::new() },
-        })
+        let (driver, run) =
+            (Driver::new(cluster.connect()), JobRun { job, submitted: now, attempts: Vec::new() });
+        Ok(Self { setting, app, driver, live: HashMap::new(), agenda: BTreeSet::new(), run })
     }
 
     fn poll_timeout(&mut self) -> Option<Time> {
-        self.driver.poll_timeout(&self.app)
+        self.driver
+            .poll_timeout(&self.app)
+            .into_iter()
+            .chain(self.agenda.first().map(|it| it.0))
+            .min()
     }
 
     fn step(&mut self, now: Time) -> Result<()> {
-        self.driver.step(now, &mut self.app);
-        while let Some(notice) = self.app.poll_notice() {
-            match notice {
-                ApplicationNotice::CommandLaunched(launch) => {
-                    self.starts[launch.task().get() as usize] = now;
-                }
-                ApplicationNotice::Task(TaskNotice::AttemptSucceeded { attempt, host, .. }) => {
-                    let map = attempt.task().get() as usize;
-                    let (task, start) = (&self.run.job.map_tasks[map], self.starts[map]);
-                    // The slot was freed when the command ended. The news has waited for a heartbeat.
-                    let end = start + Duration::from_millis(task.duration_ms()?.unwrap_or(0));
-                    ensure!(end <= now, "task {} ended before its time", task.id);
-                    let host = host.context("a task ran on no host")?;
-                    self.run.tasks.push(TaskRun { task, host, start, end });
-                }
-                _ => {}
-            }
+        while let Some(&(at, id)) = self.agenda.first().filter(|(at, _)| *at <= now) {
+            self.agenda.remove(&(at, id));
+            self.report(now, id);
+            self.carry_out(now)?;
         }
+        self.driver.step(now, &mut self.app);
+        self.carry_out(now)?;
         if let Some(report) = self.app.final_report() {
             ensure!(report.status() == FinalStatus::Succeeded, "{report}");
         }
         self.driver.take_error().map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    fn carry_out(&mut self, now: Time) -> Result<()> {
+        while let Some(work) = self.app.poll_work() {
+            match work {
+                Work::Start(start) => self.start(now, &start)?,
+                Work::Stop { attempt, .. } => {
+                    self.end(now, attempt, false);
+                    self.app.stopped(now, attempt);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, now: Time, start: &Assignment) -> Result<()> {
+        let task = &self.run.job.map_tasks[start.task().get() as usize];
+        let host = start.host().context("a task runs on no host")?.clone();
+        let slowdown = if self.setting.slow.contains(&host) { SLOWDOWN } else { 1 };
+        let end =
+            now + Duration::from_millis(task.duration_ms()?.unwrap_or(0).saturating_mul(slowdown));
+        let run =
+            AttemptRun { task, host, start: now, end, is_copy: start.is_copy(), has_won: false };
+        self.live.insert(start.attempt(), run);
+        self.expect(now, start.attempt(), end);
+        Ok(())
+    }
+
+    /// Tells the application how far an attempt has come, unless it has been stopped.
+    fn report(&mut self, now: Time, id: AttemptId) {
+        let Some(&AttemptRun { start, end, .. }) = self.live.get(&id) else { return };
+        if end <= now {
+            self.end(now, id, true);
+            self.app.succeeded(now, id);
+        } else {
+            self.app.report_progress(now, id, now.since(start).div_duration_f64(end.since(start)));
+            self.expect(now, id, end);
+        }
+    }
+
+    fn expect(&mut self, now: Time, id: AttemptId, end: Time) {
+        let reports = self.setting.speculate == Speculate::Progress;
+        self.agenda.insert((if reports { end.min(now + REPORT_EVERY) } else { end }, id));
+    }
+
+    fn end(&mut self, end: Time, id: AttemptId, has_won: bool) {
+        self.run.attempts.extend(self.live.remove(&id).map(|run| AttemptRun {
+            end,
+            has_won,
+            ..run
+        }));
     }
 }

@@ -1,8 +1,8 @@
 //! Replays of generated traces, and files that are broken.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
-use std::num::NonZeroU16;
+use std::sync::LazyLock;
 
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
@@ -11,7 +11,8 @@ use wharfinger::{HostName, RackName};
 
 use crate::report::{Summary, write_attempts};
 use crate::rumen::{Job, read_topology, read_trace};
-use crate::run::replay;
+use crate::run::{JobRun, Setting, Speculate};
+use crate::slow::read_hosts;
 
 fn file(bytes: impl AsRef<[u8]>) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
@@ -56,8 +57,13 @@ fn jobs(trace: impl AsRef<[u8]>) -> Vec<Job> {
     read_trace(file(trace).path()).unwrap()
 }
 
-fn slots(count: u16) -> NonZeroU16 {
-    count.try_into().unwrap()
+fn plain(hosts: &[(HostName, RackName)], slots: u16) -> Setting<'_> {
+    static NONE: LazyLock<HashSet<HostName>> = LazyLock::new(HashSet::new);
+    Setting { hosts, slots: slots.try_into().unwrap(), slow: &NONE, speculate: Speculate::Off }
+}
+
+fn replay<'a>(setting: Setting<'a>, jobs: &'a [Job]) -> Vec<JobRun<'a>> {
+    crate::run::replay(setting, jobs).unwrap()
 }
 
 /// Three jobs, five seconds apart, each of whose tasks has three random replicas.
@@ -75,7 +81,7 @@ fn busy_trace(hosts: u32, tasks_a_job: u32) -> Vec<Job> {
 #[test]
 fn overlapping_jobs_run_beside_their_data_with_little_delay() {
     let (hosts, jobs) = (hosts(200), busy_trace(200, 170));
-    let summary = Summary::of(&replay(&hosts, slots(4), &jobs).unwrap(), &hosts);
+    let summary = Summary::of(&replay(plain(&hosts, 4), &jobs), &hosts);
     let (mean, bound) = summary.mean_job_time();
     assert_eq!(summary.tasks, 510);
     assert!(summary.host_local >= 500 && mean < bound + 10.0, "{summary}");
@@ -84,11 +90,11 @@ fn overlapping_jobs_run_beside_their_data_with_little_delay() {
 #[test]
 fn on_a_cluster_that_is_too_small_every_task_runs_and_no_host_is_overfilled() {
     let (hosts, jobs) = (hosts(3), busy_trace(20, 60));
-    let runs = replay(&hosts, slots(2), &jobs).unwrap();
+    let runs = replay(plain(&hosts, 2), &jobs);
     let mut edges = Vec::new();
     for run in &runs {
-        assert_eq!(run.tasks.len(), 60);
-        for ran in &run.tasks {
+        assert_eq!(run.attempts.len(), 60);
+        for ran in &run.attempts {
             assert!(ran.start >= run.submitted);
             edges.extend([(ran.start, 1, &ran.host), (ran.end, -1, &ran.host)]);
         }
@@ -107,9 +113,9 @@ fn attempts_are_written_as_text_with_times_from_the_first_submission() {
     let trace =
         job("late", 61_000, [map("=1+1,", &[1], 500)]) + &job("idle", 1000, [never_succeeded]);
     let (hosts, jobs, mut csv) = (hosts(2), jobs(trace), Vec::new());
-    let runs = replay(&hosts, slots(1), &jobs).unwrap();
+    let runs = replay(plain(&hosts, 1), &jobs);
     write_attempts(&runs, &mut csv).unwrap();
-    let start = runs[1].tasks[0].start.as_millis();
+    let start = runs[1].attempts[0].start.as_millis();
     let expected =
         format!("job,task,host,start_ms,end_ms\nlate,\"'=1+1,\",h1,{start},{}\n", start + 500);
     assert_eq!(String::from_utf8(csv).unwrap(), expected);
@@ -159,4 +165,33 @@ fn a_broken_topology_is_refused_with_the_place() {
         let error = format!("{:#}", read_topology(file(tree.to_string()).path()).unwrap_err());
         assert!(error.contains(place), "{error}");
     }
+}
+
+#[test]
+fn bolder_rules_rescue_stragglers_sooner_and_all_attempts_end_with_the_winner() {
+    let (hosts, jobs) = (hosts(200), busy_trace(200, 170));
+    let slow = HashSet::from(["h3", "h70", "h111", "h150"].map(HostName::from));
+    let rules = [Speculate::Off, Speculate::Spark, Speculate::On, Speculate::Progress];
+    let means = rules.map(|speculate| {
+        let runs = replay(Setting { slow: &slow, speculate, ..plain(&hosts, 4) }, &jobs);
+        for run in &runs {
+            let winners = run.attempts.iter().filter(|it| it.has_won);
+            let ends: HashMap<_, _> = winners.clone().map(|it| (&it.task.id, it.end)).collect();
+            assert_eq!((ends.len(), winners.count()), (170, 170));
+            assert!(run.attempts.iter().all(|it| it.end == ends[&it.task.id]));
+        }
+        Summary::of(&runs, &hosts).mean_job_time().0
+    });
+    assert!(means.is_sorted_by(|slower, faster| slower > faster), "{means:?}");
+}
+
+#[test]
+fn slow_hosts_are_read_as_people_save_them_and_a_stranger_is_refused() {
+    let hosts = hosts(3);
+    let read = |bytes: &[u8]| read_hosts(file(bytes).path(), &hosts);
+    let wide = Vec::from_iter("\u{feff}h0\r\nh2".encode_utf16().flat_map(u16::to_le_bytes));
+    for bytes in ["\u{feff}h0 \r\n\r\nH2\nh0".as_bytes(), &wide] {
+        assert_eq!(read(bytes).unwrap(), HashSet::from(["h0", "h2"].map(HostName::from)));
+    }
+    assert!(read(b"h0\nh9").unwrap_err().to_string().contains("line 2: the topology has no host"));
 }

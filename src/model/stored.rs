@@ -3,7 +3,21 @@
 //! A stored type holds times as what remained of them, and
 //! uses only leaf values whose written form is fixed: ids, names, sizes, profiles and exits.
 
-use super::{Error, ErrorKind};
+use std::time::Duration;
+
+use super::{Error, ErrorKind, Time};
+use crate::support::stored;
+
+stored! {
+    /// A length of time, since the clock may have another origin after the restart.
+    pub(crate) struct Span(#[cfg_attr(feature = "serde", serde(with = "super::units::duration"))] pub(crate) Duration);
+}
+
+impl Span {
+    pub(crate) fn until(deadline: Time, now: Time) -> Self {
+        Self(if deadline == Time::MAX { Duration::MAX } else { deadline.since(now) })
+    }
+}
 
 /// What a policy keeps across a restart: its name, the version of its layout, and rows of numbers.
 ///

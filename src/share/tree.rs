@@ -43,6 +43,8 @@ struct Queue {
     promised: Amounts,
     /// Counts up as queues are served, so that equals take turns.
     last_served: u64,
+    /// If set, it goes by this among its siblings, whatever it borrows.
+    arrival: Option<u64>,
 }
 
 /// One queue's limit on one resource.
@@ -90,6 +92,30 @@ impl QueueTree {
         if self.by_name.insert(spec.name().into(), self.queues.next_key()).is_some() {
             return Err(Error::conflict("queue", spec.name(), "is listed twice"));
         }
+        self.push(spec);
+        Ok(())
+    }
+
+    /// Adds a nameless leaf under a queue that takes work, such as one for each group of tasks.
+    /// With an `arrival`, such leaves are served first come.
+    pub(crate) fn add_member(
+        &mut self,
+        queue: &str,
+        spec: QueueSpec,
+        arrival: Option<u64>,
+    ) -> Result<QueueKey, Error> {
+        let (parent, key) = (self.leaf(queue)?, self.push(spec));
+        (self.queues[key].parent, self.queues[key].arrival) = (Some(parent), arrival);
+        Ok(key)
+    }
+
+    /// Removes what [`add_member`](Self::add_member) added, with all that it holds.
+    pub(crate) fn remove_member(&mut self, key: QueueKey) {
+        self.subtract(key, &self.queues[key].used.clone(), Ledger::Both);
+        self.queues.remove(key);
+    }
+
+    fn push(&mut self, spec: QueueSpec) -> QueueKey {
         let guarantee = self.names.measure(spec.guarantee(), []);
         self.has_guarantees |= !guarantee.is_empty();
         let (limit, (parent, used, settled, promised)) =
@@ -105,8 +131,8 @@ impl QueueTree {
             settled,
             promised,
             last_served: 0,
-        });
-        Ok(())
+            arrival: None,
+        })
     }
 
     fn link(&mut self) -> Result<(), Error> {
@@ -145,6 +171,7 @@ impl QueueTree {
         Ok(())
     }
 
+    /// Every queue of a tree that has no [members](Self::add_member).
     pub(crate) fn keys(&self) -> impl Iterator<Item = QueueKey> + use<> {
         (0..self.queues.len()).map(QueueKey::new)
     }
@@ -374,19 +401,20 @@ impl QueueTree {
 
     /// How far `key` has come against its siblings. The lowest is served next.
     pub(crate) fn rank(&self, key: QueueKey, ranking: super::Ranking) -> Rank {
-        let Queue { guarantee, settled, spec, last_served, .. } = &self.queues[key];
+        let Queue { guarantee, settled, spec, last_served, arrival, .. } = &self.queues[key];
         let fills = guarantee.iter().map(|(it, owed)| Ratio::new(settled.get(it), owed));
         let fill = fills
             .max()
             .filter(|fill| ranking == super::Ranking::GuaranteesFirst && fill.is_under_one());
         let (tier, ratio) = match (fill, spec.weight()) {
             (Some(fill), _) => (Tier::UnderGuarantee, fill),
+            _ if arrival.is_some() => (Tier::Borrowing, Ratio::ZERO),
             (None, 0) => (Tier::Weightless, self.beyond_guarantee(key, Ledger::Settled)),
             (None, weight) => {
                 (Tier::Borrowing, self.beyond_guarantee(key, Ledger::Settled).over(weight))
             }
         };
-        Rank { tier, ratio, last_served: *last_served }
+        Rank { tier, ratio, last_served: arrival.unwrap_or(*last_served) }
     }
 
     /// The metrics of every queue, given what is wanted in the leaves.

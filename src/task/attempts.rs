@@ -40,7 +40,11 @@ pub(super) enum StopCause {
     Cancelled,
     /// Its gang is ending or starting again, and has a fate of its own.
     Gang,
+    /// Its task has gone on without it, so its result counts for nothing.
+    Superseded,
 }
+
+pub(super) const SUPERSEDED: Phase = Phase::Stopping(StopCause::Superseded);
 
 #[derive(Debug)]
 pub(super) struct Attempts {
@@ -49,6 +53,7 @@ pub(super) struct Attempts {
     newest: Vec<Option<AttemptKey>>,
     placed_tasks: u64,
     launching: u64,
+    superseded: u64,
     stop_deadlines: Timers<AttemptKey>,
     incarnation: u32,
     issued: u64,
@@ -62,6 +67,7 @@ impl Attempts {
             newest,
             placed_tasks: 0,
             launching: 0,
+            superseded: 0,
             stop_deadlines,
             incarnation,
             issued: 0,
@@ -91,8 +97,8 @@ impl Attempts {
         take_seat: impl FnOnce(AttemptKey) -> Seat,
     ) -> AttemptKey {
         let key = self.entries.next_key();
+        self.placed_tasks += u64::from(!self.is_running(task));
         let older = grown(&mut self.newest, task.index()).replace(key);
-        self.placed_tasks += u64::from(older.is_none());
         self.entries.insert(Attempt {
             id,
             task,
@@ -113,12 +119,16 @@ impl Attempts {
         let before = std::mem::replace(&mut self.entries[key].phase, phase);
         self.launching += u64::from(phase == Phase::Launching);
         self.launching -= u64::from(before == Phase::Launching);
+        if phase == SUPERSEDED && before != SUPERSEDED {
+            self.superseded += 1;
+            self.placed_tasks -= u64::from(!self.is_running(self[key].task));
+        }
     }
 
     /// Notes that an announced attempt was told to stop, and counts as ended at `until` anyway.
     pub(super) fn begin_stop(&mut self, key: AttemptKey, cause: StopCause, until: Time) {
         self.set_phase(key, Phase::Stopping(cause));
-        self.stop_deadlines.set(key, Some(until));
+        self.stop_deadlines.start(key, until);
     }
 
     /// The attempt has been moved to another position on its worker.
@@ -133,8 +143,11 @@ impl Attempts {
             Some(newer) => self.entries[newer].older = older,
             None => self.newest[task.index()] = older,
         }
-        self.placed_tasks -= u64::from(self.newest[task.index()].is_none());
         let attempt = self.entries.remove(key);
+        match attempt.phase {
+            SUPERSEDED => self.superseded -= 1,
+            _ => self.placed_tasks -= u64::from(!self.is_running(task)),
+        }
         self.launching -= u64::from(attempt.phase == Phase::Launching);
         if matches!(attempt.phase, Phase::Stopping(_)) {
             self.stop_deadlines.set(key, None);
@@ -160,6 +173,21 @@ impl Attempts {
         std::iter::successors(self.newest.get(task.index()).copied().flatten(), |&key| {
             self[key].older
         })
+    }
+
+    /// Those of a task's attempts whose end counts.
+    pub(super) fn live_of(&self, task: TaskKey) -> impl Iterator<Item = AttemptKey> {
+        self.of(task).filter(|&key| self[key].phase != SUPERSEDED)
+    }
+
+    #[inline]
+    pub(super) fn is_running(&self, task: TaskKey) -> bool {
+        self.live_of(task).next().is_some()
+    }
+
+    /// How many attempts hold their slots only until they have stopped.
+    pub(super) fn superseded(&self) -> u64 {
+        self.superseded
     }
 
     pub(super) fn get(&self, key: AttemptKey) -> Option<&Attempt> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Speculation;
 use crate::model::{Error, doubled};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
@@ -32,6 +33,11 @@ pub struct TaskConfig {
     stop_timeout: Duration,
     #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     retry_backoff: Duration,
+    pub(super) retries: bool,
+    pub(super) spread: bool,
+    pub(super) fair_groups: bool,
+    pub(super) data_loss_actions: bool,
+    pub(super) speculation: Option<Speculation>,
 }
 
 impl Default for TaskConfig {
@@ -49,6 +55,11 @@ impl Default for TaskConfig {
             no_worker_timeout: Duration::MAX,
             stop_timeout: Duration::from_secs(30),
             retry_backoff: Duration::from_secs(1),
+            retries: true,
+            spread: false,
+            fair_groups: false,
+            data_loss_actions: false,
+            speculation: None,
         }
     }
 }
@@ -65,7 +76,41 @@ impl TaskConfig {
         Self { max_attempts, ..self }
     }
 
-    /// Sets how often a task may lose its worker or its input before it fails. Losses cost no
+    /// Sets whether tasks are retried. Turn it off for an engine that retries them itself: the first
+    /// failure or loss then ends a task. Stages still make lost outputs again. Default: on.
+    #[must_use]
+    pub fn with_retries(self, retries: bool) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Puts each task that is not bound to its hosts on the worker with the most free slots. That
+    /// evens the load, and keeps workers from falling idle. Default: off, so workers fill one by one.
+    #[must_use]
+    pub fn with_spread(self, spread: bool) -> Self {
+        Self { spread, ..self }
+    }
+
+    /// Has the [groups](super::Group) of a queue share its slots by their weights. Default: off, so
+    /// the group that was opened first is served first, after the tasks that have no group.
+    #[must_use]
+    pub fn with_fair_groups(self, fair_groups: bool) -> Self {
+        Self { fair_groups, ..self }
+    }
+
+    /// Has each loss of data come as a [`TaskAction::DataLost`](super::TaskAction::DataLost), which
+    /// is never dropped and outlasts a restore. Default: off, so it is only a notice.
+    #[must_use]
+    pub fn with_data_loss_actions(self, data_loss_actions: bool) -> Self {
+        Self { data_loss_actions, ..self }
+    }
+
+    /// Gives slow attempts copies. Default: off.
+    #[must_use]
+    pub fn with_speculation(self, speculation: Speculation) -> Self {
+        Self { speculation: Some(speculation), ..self }
+    }
+
+    /// Sets how often a task may lose its worker, its input or its output before it fails. Losses cost no
     /// attempt, so this is all that stops a task that kills its node. Default: 8.
     #[must_use]
     pub fn with_max_losses(self, max_losses: u32) -> Self {

@@ -94,6 +94,8 @@ pub enum UnplaceableReason {
     GangTooLarge,
     /// The host said that the profile cannot be served, for this reason.
     Unservable(Arc<str>),
+    /// The one worker that it must run on is not there, or takes no tasks.
+    WorkerGone(WorkerId),
 }
 
 impl fmt::Display for UnplaceableReason {
@@ -104,6 +106,9 @@ impl fmt::Display for UnplaceableReason {
             Self::FailedEverywhere => f.write_str("it has failed on every worker that fits it"),
             Self::GangTooLarge => f.write_str("the workers cannot hold its whole gang at once"),
             Self::Unservable(reason) => write!(f, "its profile cannot be served: {reason}"),
+            Self::WorkerGone(worker) => {
+                write!(f, "worker {worker}, which it requires, takes no tasks")
+            }
         }
     }
 }
@@ -154,4 +159,30 @@ pub enum TaskError {
         /// What was in its way.
         reason: UnplaceableReason,
     },
+    /// An attempt failed or was lost, and [retries](super::TaskConfig::with_retries) are off.
+    #[error("task {task} failed, and is not retried: {message}")]
+    #[non_exhaustive]
+    NotRetried {
+        /// The task whose attempt failed.
+        task: TaskId,
+        /// Whether that was the task's own doing, and not the loss of a worker or of an input.
+        counted: bool,
+        /// What went wrong.
+        message: Arc<str>,
+    },
+}
+
+/// How an attempt ended, for [`report`](super::TaskScheduler::report).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AttemptEnd {
+    /// It succeeded.
+    Succeeded,
+    /// It failed.
+    Failed(Failure),
+    /// It has stopped. If it was not told to, that is a [free](Failure::free) failure.
+    Stopped,
+    /// Its worker did not take it. That costs nothing, and the task looks for another worker. If the
+    /// same one declines it again, the task pauses for a second.
+    Declined,
 }

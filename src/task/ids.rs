@@ -5,33 +5,49 @@ use std::str::FromStr;
 
 use crate::model::Error;
 
-/// Names a task. The host picks the number, and may use it again once the task has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct TaskId(u64);
+/// Declares ids whose numbers the caller picks.
+macro_rules! numbered {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+        pub struct $name(u64);
 
-impl TaskId {
-    /// The task with this number.
-    pub const fn new(number: u64) -> Self {
-        Self(number)
-    }
+        impl $name {
+            /// The id with this number.
+            pub const fn new(number: u64) -> Self {
+                Self(number)
+            }
 
-    /// The number.
-    pub const fn get(self) -> u64 {
-        self.0
-    }
+            /// The number.
+            pub const fn get(self) -> u64 {
+                self.0
+            }
+        }
+
+        impl From<u64> for $name {
+            fn from(number: u64) -> Self {
+                Self(number)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
 }
 
-impl From<u64> for TaskId {
-    fn from(number: u64) -> Self {
-        Self(number)
-    }
-}
-
-impl fmt::Display for TaskId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
+numbered! {
+    /// Names a task. The caller picks the number, and may use it again once the task has ended and
+    /// its last attempt has stopped or, in a stage, once its group is released.
+    TaskId;
+    /// Names a [`Group`](super::Group). The caller picks the number, and may use it again once the
+    /// group is released.
+    GroupId;
+    /// Names a [`Stage`](super::Stage) within its group. The caller picks the number.
+    StageId;
 }
 
 /// Names one attempt for all time, so that a late report cannot be taken for a newer attempt's.

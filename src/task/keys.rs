@@ -6,6 +6,8 @@ keys! {
     pub(super) struct TaskKey;
     pub(super) struct AttemptKey;
     pub(super) struct GangKey;
+    pub(super) struct GroupKey;
+    pub(super) struct StageKey;
     /// A profile's workers and the work that waits for them.
     pub(super) struct PoolKey;
     /// A worker within its pool. Searches go in the order of these keys.

@@ -1,7 +1,7 @@
-//! Tasks onto worker slots: delay scheduling, retries, gangs, holds and scaling.
+//! Tasks onto worker slots: delay scheduling, retries, gangs, groups, stages and scaling.
 //!
-//! A [`TaskScheduler`] works on whatever workers the host adds, and says how many more it wants.
-//! A host that keeps its own queue can take the [`Scaler`] alone.
+//! A [`TaskScheduler`] works on whatever workers the caller adds, and says how many more it wants.
+//! A caller that keeps its own queue can take the [`Scaler`] alone.
 
 mod attempts;
 mod blame;
@@ -9,6 +9,8 @@ mod commands;
 mod config;
 mod failure;
 mod gangs;
+mod graph;
+mod groups;
 mod ids;
 mod keys;
 mod needs;
@@ -16,25 +18,30 @@ mod outlook;
 mod output;
 mod placement;
 mod pools;
+mod query;
 mod ready;
 mod reservation;
 mod scaler;
 mod scaling;
 mod scheduler;
 mod spec;
+mod speculation;
 mod status;
 mod stored;
+mod stragglers;
 mod tasks;
 mod workers;
 
 pub use config::{ScalingConfig, TaskConfig};
-pub use failure::{Failure, FailureKind, TaskError, UnplaceableReason};
-pub use ids::{AttemptId, TaskId};
+pub use failure::{AttemptEnd, Failure, FailureKind, TaskError, UnplaceableReason};
+pub use ids::{AttemptId, GroupId, StageId, TaskId};
 pub(crate) use output::Order;
-pub use output::{Assignment, Outcome, ScalingUpdate, TaskAction, TaskNotice};
+pub use output::{Assignment, DataLoss, Outcome, ScalingUpdate, TaskAction, TaskNotice};
+pub use query::{Group, Stage};
 pub use scaler::{Backlog, Scaler};
 pub use scheduler::TaskScheduler;
 pub use spec::{Task, WorkerSpec};
+pub use speculation::Speculation;
 pub use status::{Progress, TaskStatus};
 pub use stored::TaskSnapshot;
 pub(crate) use workers::DrainReason;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::keys::GroupKey;
 use crate::device::{DeviceClaim, DevicePool, DeviceRequest};
 use crate::model::{HostId, Resources, WorkerId};
 
-/// Tasks with equal needs fit the same workers, so they share a queue.
+/// Tasks with equal needs fit the same workers and draw on the same share, so they share a queue.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Needs {
     slots: u32,
@@ -13,6 +14,15 @@ pub(super) struct Needs {
     /// Oldest first, and never empty.
     failed_on: Option<Arc<[Site]>>,
     isolation: Isolation,
+    group: Option<GroupKey>,
+    wish: Option<Arc<Wish>>,
+}
+
+/// The one worker that a task wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Wish {
+    pub(super) worker: WorkerId,
+    pub(super) is_required: bool,
 }
 
 /// How a task is kept from others, so that the next death of a worker shows whose doing it is.
@@ -46,7 +56,40 @@ impl Needs {
     const MAX_SITES: usize = 8;
 
     pub(super) fn new(slots: u32, devices: Option<Arc<DeviceRequest>>) -> Self {
-        Self { slots, devices, failed_on: None, isolation: Isolation::None }
+        Self {
+            slots,
+            devices,
+            failed_on: None,
+            isolation: Isolation::None,
+            group: None,
+            wish: None,
+        }
+    }
+
+    pub(super) fn with_ties(self, group: Option<GroupKey>, wish: Option<Arc<Wish>>) -> Self {
+        Self { group, wish, ..self }
+    }
+
+    #[inline]
+    pub(super) fn group(&self) -> Option<GroupKey> {
+        self.group
+    }
+
+    pub(super) fn leave_group(&mut self) {
+        self.group = None;
+    }
+
+    #[inline]
+    pub(super) fn wish(&self) -> Option<Wish> {
+        self.wish.as_deref().copied()
+    }
+
+    pub(super) fn required_worker(&self) -> Option<WorkerId> {
+        self.wish().filter(|wish| wish.is_required).map(|wish| wish.worker)
+    }
+
+    pub(super) fn without_wish(&self) -> Self {
+        Self { wish: None, ..self.clone() }
     }
 
     /// The same slots and devices, with no history.
@@ -92,6 +135,7 @@ impl Needs {
     }
 
     pub(super) fn add_failure(&mut self, site: Site) {
+        self.wish.take_if(|wish| !wish.is_required && wish.worker == site.worker);
         let forgotten = (self.failed_on().len() + 1).saturating_sub(Self::MAX_SITES);
         self.failed_on =
             Some(self.failed_on()[forgotten..].iter().copied().chain([site]).collect());
@@ -101,7 +145,11 @@ impl Needs {
         self.failed_on().iter().any(|site| site.host == Some(host))
     }
 
+    /// A wish for one worker is kept to as long as the sites of failures would be avoided.
     pub(super) fn avoids(&self, site: Site, avoid: Avoid) -> bool {
+        if let Some(wish) = self.wish() {
+            return site.worker != wish.worker && (wish.is_required || avoid != Avoid::Nothing);
+        }
         let worker = || self.failed_on().iter().any(|failed| failed.worker == site.worker);
         match avoid {
             Avoid::Hosts => worker() || site.host.is_some_and(|host| self.has_failed_on(host)),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::keys::WorkerKey;
 use super::needs::{Avoid, Needs};
-use super::workers::{Fleet, Scope};
+use super::workers::{Duty, Fleet, Scope};
 use super::{ScalingConfig, TaskConfig, UnplaceableReason};
 use crate::model::{Resources, Time};
 
@@ -91,11 +91,12 @@ pub(super) struct Outlook {
 
 impl Outlook {
     /// Brings the outlook of a queue up to date, and returns whether its tasks avoid other sites now.
+    /// `wished` is the worker that they want, if it is in the fleet.
     pub(super) fn review_queue(
         &mut self,
         now: Time,
         needs: &Needs,
-        fleet: &Fleet,
+        (fleet, wished): (&Fleet, Option<WorkerKey>),
         supply: Supply<'_>,
         config: &TaskConfig,
     ) -> bool {
@@ -103,9 +104,21 @@ impl Outlook {
         if self.is_as_of(fleet.epoch()) && !(patience_is_over && self.avoid != Avoid::Nothing) {
             return false;
         }
-        let (mut avoid, reason) = match patience_is_over {
-            true => (Avoid::Nothing, assess(&needs.size(), fleet, supply).1),
-            false => assess(needs, fleet, supply),
+        let (mut avoid, reason) = match (
+            needs.wish(),
+            wished.map(|key| &fleet[key]).filter(|it| it.duty == Duty::Usable),
+        ) {
+            (Some(wish), None) if wish.is_required => {
+                (Avoid::Nothing, Some(UnplaceableReason::WorkerGone(wish.worker)))
+            }
+            (Some(wish), Some(worker)) if wish.is_required => {
+                (Avoid::Nothing, (!worker.could_run(needs)).then_some(UnplaceableReason::TooLarge))
+            }
+            (Some(_), Some(worker)) if worker.could_run(needs) && !patience_is_over => {
+                (Avoid::Hosts, None)
+            }
+            (None, _) if !patience_is_over => assess(needs, fleet, supply),
+            _ => (Avoid::Nothing, assess(&needs.size(), fleet, supply).1),
         };
         self.wants_new_worker = reason == Some(UnplaceableReason::FailedEverywhere);
         let reason = reason.filter(|_| !self.wants_new_worker);
@@ -116,7 +129,8 @@ impl Outlook {
             // No other worker can be had, so a retry in place is the only chance.
             (avoid, self.wants_new_worker) = (Avoid::Nothing, false);
         }
-        let for_good = reason == Some(UnplaceableReason::TooLarge);
+        let for_good =
+            matches!(reason, Some(UnplaceableReason::TooLarge | UnplaceableReason::WorkerGone(_)));
         self.update(
             fleet.epoch(),
             reason.map(|reason| supply.obstacle(reason, for_good, now, config)),
@@ -238,10 +252,22 @@ mod tests {
         let (mut outlook, needs, config) =
             (Outlook::default(), Needs::new(4, None), TaskConfig::new());
         let supply = Supply::default();
-        outlook.review_queue(Time::ZERO, &needs, &fleet_of(&[1]), supply, &config);
-        outlook.review_queue(Time::from_secs(100), &needs, &fleet_of(&[1, 2]), supply, &config);
+        outlook.review_queue(Time::ZERO, &needs, (&fleet_of(&[1]), None), supply, &config);
+        outlook.review_queue(
+            Time::from_secs(100),
+            &needs,
+            (&fleet_of(&[1, 2]), None),
+            supply,
+            &config,
+        );
         assert_eq!(outlook.obstacle(), Some(&(UnplaceableReason::TooLarge, Time::from_secs(120))));
-        outlook.review_queue(Time::from_secs(110), &needs, &fleet_of(&[1, 2, 4]), supply, &config);
+        outlook.review_queue(
+            Time::from_secs(110),
+            &needs,
+            (&fleet_of(&[1, 2, 4]), None),
+            supply,
+            &config,
+        );
         assert_eq!(outlook.obstacle(), None);
     }
 }

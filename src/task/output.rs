@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{AttemptId, Failure, TaskError, TaskId};
+use super::{AttemptId, Failure, GroupId, TaskError, TaskId};
 use crate::model::{Command, DeviceAddresses, HostName, Locality, ProfileId, WorkerId};
 use crate::request::Preferences;
 
@@ -26,6 +26,33 @@ pub enum TaskAction {
         /// The worker.
         worker: WorkerId,
     },
+    /// Stop reading some data. It comes only if it is [asked for](super::TaskConfig::with_data_loss_actions).
+    DataLost(DataLoss),
+}
+
+/// Data that a worker had and that is gone, because the worker is or because a reader blamed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DataLoss {
+    pub(super) worker: WorkerId,
+    pub(super) keys: Vec<String>,
+    pub(super) outputs: Vec<TaskId>,
+}
+
+impl DataLoss {
+    /// The worker.
+    pub fn worker(&self) -> WorkerId {
+        self.worker
+    }
+
+    /// The keys that it held, in order. Making their data again is the caller's work.
+    pub fn keys(&self) -> &[String] {
+        &self.keys
+    }
+
+    /// The tasks of stages whose outputs it had. They run again unless their group has ended.
+    pub fn outputs(&self) -> &[TaskId] {
+        &self.outputs
+    }
 }
 
 /// What a scheduler that is part of an application wants of the allocator.
@@ -48,6 +75,7 @@ pub struct Assignment {
     pub(super) host: Option<HostName>,
     pub(super) locality: Option<Locality>,
     pub(super) devices: Option<DeviceAddresses>,
+    pub(super) is_copy: bool,
 }
 
 impl Assignment {
@@ -81,6 +109,11 @@ impl Assignment {
         self.locality
     }
 
+    /// Whether it is a [speculative](super::Speculation) copy, so that another attempt still runs.
+    pub fn is_copy(&self) -> bool {
+        self.is_copy
+    }
+
     /// The devices that it may use, if the task asked for any.
     pub fn devices(&self) -> Option<&DeviceAddresses> {
         self.devices.as_ref()
@@ -105,13 +138,15 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TaskNotice {
-    /// A task ended. This comes exactly once a task.
+    /// A task ended. This comes exactly once a task, also if its output must be made again later.
     #[non_exhaustive]
     Ended {
         /// The task.
         task: TaskId,
         /// How it ended.
         outcome: Outcome,
+        /// Its group.
+        group: Option<GroupId>,
     },
     /// An attempt succeeded, which speaks for its host.
     #[non_exhaustive]
@@ -145,12 +180,28 @@ pub enum TaskNotice {
         /// The keys that it held, in order.
         keys: Vec<String>,
     },
+    /// A group was closed, cancelled or failed, and its last task has ended.
+    #[non_exhaustive]
+    GroupEnded {
+        /// The group.
+        group: GroupId,
+        /// Its first failure, or else whether it or one of its tasks was cancelled.
+        outcome: Outcome,
+    },
+    /// A group's time to [linger](super::Group::with_linger) is over, and it is released.
+    #[non_exhaustive]
+    GroupReleased {
+        /// The group.
+        group: GroupId,
+        /// The workers that may have its data to clean.
+        workers: Vec<WorkerId>,
+    },
 }
 
 impl fmt::Display for TaskNotice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Ended { task, outcome } => match outcome {
+            Self::Ended { task, outcome, .. } => match outcome {
                 Outcome::Succeeded => write!(f, "task {task} succeeded"),
                 Outcome::Failed(error) => error.fmt(f),
                 Outcome::Cancelled => write!(f, "task {task} was cancelled"),
@@ -161,6 +212,12 @@ impl fmt::Display for TaskNotice {
             Self::AttemptFailed { attempt, failure, .. } => {
                 write!(f, "an attempt at task {} failed: {failure}", attempt.task())
             }
+            Self::GroupEnded { group, outcome } => match outcome {
+                Outcome::Succeeded => write!(f, "group {group} succeeded"),
+                Outcome::Failed(error) => write!(f, "group {group} failed: {error}"),
+                Outcome::Cancelled => write!(f, "group {group} was cancelled"),
+            },
+            Self::GroupReleased { group, .. } => write!(f, "group {group} was released"),
             Self::HoldsLost { worker, keys } => {
                 let plural = if keys.len() == 1 { "" } else { "s" };
                 write!(f, "worker {worker} lost the data of {} key{plural}", keys.len())

@@ -31,6 +31,7 @@ pub(super) struct Pool {
     pub(super) reservation: Option<Reservation>,
     /// Why the caller said that the profile can get no new workers.
     pub(super) unservable: Option<Arc<str>>,
+    pub(super) is_removed: bool,
 }
 
 impl Pool {
@@ -63,6 +64,8 @@ pub(super) struct Pools {
     pools: Vec<Pool>,
     by_profile: Map<(ProfileId, PoolKind), PoolKey>,
     dirty: Vec<PoolKey>,
+    /// Those with work that a limit keeps from their room.
+    held_back: Vec<PoolKey>,
 }
 
 impl Pools {
@@ -84,6 +87,20 @@ impl Pools {
             self.dirty.push(key);
         }
         pool
+    }
+
+    /// Has a pool looked at again when a slot comes free in any.
+    pub(super) fn hold_back(&mut self, key: PoolKey) {
+        if !self.held_back.contains(&key) {
+            self.held_back.push(key);
+        }
+    }
+
+    #[inline]
+    pub(super) fn touch_held_back(&mut self) {
+        while let Some(key) = self.held_back.pop() {
+            self.touch(key);
+        }
     }
 
     pub(super) fn touch_due(&mut self, now: Time) {

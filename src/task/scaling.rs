@@ -7,9 +7,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::gangs::Part;
+use super::groups::Groups;
 use super::keys::{PoolKey, WorkerKey};
 use super::needs::{Isolation, Needs};
 use super::ready::Waiting;
+use super::tasks::Hosts;
 use super::workers::{Duty, Fleet, Scope, Workers};
 use super::{Backlog, Scaler, ScalingConfig, UnplaceableReason};
 use crate::device::Share;
@@ -34,6 +36,20 @@ pub(super) struct Findings<'a> {
     pub(super) gang_is_short: bool,
     /// A worker to replace, since a retry that has nowhere else to go failed on it.
     pub(super) exchanged: Option<WorkerKey>,
+    /// There if limits may keep some tasks from any slot.
+    pub(super) groups: Option<&'a Groups>,
+    pub(super) copies: CopyDemand,
+}
+
+/// The copies that found no room on another host than their originals'.
+#[derive(Clone, Debug, Default)]
+pub(super) struct CopyDemand {
+    pub(super) sizes: Vec<Needs>,
+    /// The pool had so many workers then. Counting from there keeps a new worker that is of no use
+    /// either from calling for yet another.
+    pub(super) beyond_workers: u32,
+    /// The hosts that each would like.
+    pub(super) hosts: Vec<Hosts>,
 }
 
 #[derive(Debug)]
@@ -55,6 +71,9 @@ pub(super) struct Scaling {
     told_tasks: u64,
     told_turnover: u64,
     preferences_due: Option<Time>,
+    /// The hosts that copies would like, and whether the caller has yet to hear of a change.
+    copy_hosts: Vec<Hosts>,
+    has_new_copy_hosts: bool,
 }
 
 impl Scaling {
@@ -76,6 +95,8 @@ impl Scaling {
             told_tasks: 0,
             told_turnover: 0,
             preferences_due: None,
+            copy_hosts: Vec::new(),
+            has_new_copy_hosts: false,
         })
     }
 
@@ -99,6 +120,11 @@ impl Scaling {
     /// The slots and resources of a new worker.
     pub(super) fn worker_size(&self) -> (u32, &Resources) {
         (self.slots, &self.resources)
+    }
+
+    /// For each copy that needs a new worker, the hosts that it would like.
+    pub(super) fn copy_hosts(&self) -> &[Hosts] {
+        &self.copy_hosts
     }
 
     pub(super) fn add_newcomer(&mut self, worker: WorkerId, misplaced_at: Time) {
@@ -136,11 +162,13 @@ impl Scaling {
         pool: PoolKey,
         workers: &Workers,
         waiting: &Waiting,
-        Findings { first_gang, gang_is_short, exchanged }: Findings<'_>,
+        Findings { first_gang, gang_is_short, exchanged, groups, copies }: Findings<'_>,
     ) -> Vec<WorkerKey> {
         let fleet = &workers[pool];
         self.resting_until.take_if(|until| *until <= now || !gang_is_short);
-        self.scaler.update(now, self.backlog(fleet, waiting, first_gang));
+        self.scaler.update(now, self.backlog(fleet, waiting, first_gang, groups, &copies));
+        self.has_new_copy_hosts |= self.copy_hosts != copies.hosts;
+        self.copy_hosts = copies.hosts;
         let key_of = |id| workers.find(id).filter(|at| at.pool == pool).map(|at| at.key);
         let mut unwanted =
             Vec::from_iter(std::iter::from_fn(|| self.scaler.poll_release(now)).filter_map(key_of));
@@ -162,7 +190,14 @@ impl Scaling {
     }
 
     /// The work in whole workers. What waits did not fit beside what runs, so the two add up.
-    fn backlog(&self, fleet: &Fleet, waiting: &Waiting, first_gang: Option<&Part>) -> Backlog {
+    fn backlog(
+        &self,
+        fleet: &Fleet,
+        waiting: &Waiting,
+        first_gang: Option<&Part>,
+        groups: Option<&Groups>,
+        copies: &CopyDemand,
+    ) -> Backlog {
         const ONE: u128 = 1 << 32;
         let load = |needs, count: u64| {
             u128::from(count) * ONE / u128::from(self.tasks_per_worker(needs).max(1))
@@ -175,13 +210,18 @@ impl Scaling {
         }
         for (needs, queue) in waiting.queues() {
             match queue.outlook.reason() {
+                _ if needs.required_worker().is_some() => continue,
                 Some(UnplaceableReason::TooLarge) if self.tasks_per_worker(needs) == 0 => continue,
                 // Even the idle workers are of no use to it.
                 _ if queue.outlook.wants_new_worker() => occupied = fleet.len(),
                 _ => {}
             }
-            queued += load(needs, queue.len());
+            let allowed =
+                groups.map_or(u64::MAX, |it| it.headroom(needs.group()) / u64::from(needs.slots()));
+            queued += load(needs, queue.len().min(allowed));
         }
+        queued += copies.sizes.iter().map(|size| load(size, 1)).sum::<u128>();
+        occupied = occupied.max(copies.beyond_workers.min(fleet.len()));
         let sizes = first_gang.into_iter().flat_map(|part| &part.sizes);
         let gang: u64 = sizes.map(|(size, &count)| load(size, count).div_ceil(ONE) as u64).sum();
         Backlog::new(gang.max(queued.div_ceil(ONE) as u64), occupied.into())
@@ -291,6 +331,9 @@ impl Scaling {
     ) -> Option<(u32, Option<usize>)> {
         let target = self.scaler.target().saturating_add(fleet.keepers());
         let moved = self.told_target.replace(target) != Some(target);
+        if std::mem::take(&mut self.has_new_copy_hosts) {
+            self.preferences_due = Some(now);
+        }
         let tasks = self.preferences_due.take_if(|due| *due <= now).map(|_| {
             (self.told_tasks, self.told_turnover) =
                 (self.tasks_to_tell(fleet, waiting), waiting.turnover());
@@ -326,7 +369,7 @@ mod tests {
             (0..6).map(|id| (Task::new(id).with_slots(if id < 2 { 3 } else { 1 }), &[][..])),
         );
         let (mut workers, pool) = (Workers::default(), PoolKey::new(0));
-        workers.add_pool();
+        workers.add_pool(false);
         scaling.decide(Time::ZERO, pool, &workers, &ready[pool], Findings::default());
         let mut poll = || scaling.poll(Time::ZERO, &workers[pool], &ready[pool]);
         assert_eq!([poll(), poll()], [Some((3, None)), None]);

@@ -1,11 +1,12 @@
-//! How the host describes a task and a worker.
+//! How the caller describes a task and a worker.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::TaskId;
+use super::needs::Wish;
+use super::{GroupId, TaskId};
 use crate::device::{Device, DeviceRequest};
 use crate::model::{Error, HostName, ProfileId, WorkerId};
 
@@ -27,6 +28,9 @@ pub struct Task {
     pub(super) hosts: SmallVec<[HostName; 3]>,
     pub(super) weighted: bool,
     pub(super) devices: Option<Arc<DeviceRequest>>,
+    pub(super) group: Option<GroupId>,
+    pub(super) wish: Option<Arc<Wish>>,
+    pub(super) inputs: Option<Box<[TaskId]>>,
 }
 
 impl Task {
@@ -43,6 +47,9 @@ impl Task {
             hosts: SmallVec::new(),
             weighted: false,
             devices: None,
+            group: None,
+            wish: None,
+            inputs: None,
         }
     }
 
@@ -91,6 +98,45 @@ impl Task {
     #[must_use]
     pub fn with_devices(self, devices: DeviceRequest) -> Self {
         Self { devices: (devices.count() > 0).then(|| Arc::new(devices)), ..self }
+    }
+
+    /// Puts it in a [`Group`](super::Group) that is open. Its priority then counts only within the
+    /// group. Default: none.
+    #[must_use]
+    pub fn with_group(self, group: impl Into<GroupId>) -> Self {
+        Self { group: Some(group.into()), ..self }
+    }
+
+    /// Has a task of a [`Stage`](super::Stage) read the outputs of these tasks, which came before it
+    /// in the stages of its group. Default: none, beyond the inputs of its stage.
+    #[must_use]
+    pub fn with_inputs(self, tasks: impl IntoIterator<Item = impl Into<TaskId>>) -> Self {
+        let inputs: Box<[_]> = tasks.into_iter().map(Into::into).collect();
+        Self { inputs: Some(inputs).filter(|inputs| !inputs.is_empty()), ..self }
+    }
+
+    /// Has it wait for one worker as long as it would for a preferred host, and then take any. This
+    /// takes the place of preferred hosts, and ends if it fails there. Default: none.
+    #[must_use]
+    pub fn with_preferred_worker(self, worker: WorkerId) -> Self {
+        Self { wish: Some(Arc::new(Wish { worker, is_required: false })), ..self }
+    }
+
+    /// Keeps it to one worker, retries too. If that worker is gone or drains, the task fails at the
+    /// [unplaceable timeout](super::TaskConfig::with_unplaceable_timeout). Default: any worker.
+    #[must_use]
+    pub fn with_required_worker(self, worker: WorkerId) -> Self {
+        Self { wish: Some(Arc::new(Wish { worker, is_required: true })), ..self }
+    }
+
+    /// The group.
+    pub fn group(&self) -> Option<GroupId> {
+        self.group
+    }
+
+    /// The single tasks whose outputs it reads.
+    pub fn inputs(&self) -> &[TaskId] {
+        self.inputs.as_deref().unwrap_or_default()
     }
 
     /// The id.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{AttemptId, UnplaceableReason};
+use super::{AttemptId, Outcome, UnplaceableReason};
 use crate::model::{Locality, Time, WorkerId};
 
 /// What a task is doing or waiting for. It prints as a sentence.
@@ -69,6 +69,16 @@ pub enum TaskStatus {
         /// When it joins the line again.
         until: Time,
     },
+    /// An output that it reads has not been made, or was lost and is being made again.
+    WaitingForInputs,
+    /// Its group or its queue holds as many slots as its limit allows.
+    AtLimit,
+    /// It passes over free slots in the hope of one on the worker that it prefers.
+    #[non_exhaustive]
+    WaitingForPreferredWorker {
+        /// When it will take any.
+        until: Time,
+    },
 }
 
 impl fmt::Display for TaskStatus {
@@ -86,6 +96,11 @@ impl fmt::Display for TaskStatus {
             Self::WaitingForWorker => f.write_str("waiting for the cluster to have room"),
             Self::Starting { worker, .. } => write!(f, "starting as worker {worker}"),
             Self::BackingOff { until } => write!(f, "backing off until {until}"),
+            Self::WaitingForInputs => f.write_str("waiting for its inputs"),
+            Self::AtLimit => f.write_str("waiting: its group or queue is at its limit of slots"),
+            Self::WaitingForPreferredWorker { until } => {
+                write!(f, "waiting for a slot on its preferred worker, until {until}")
+            }
             Self::Assembling => f.write_str("waiting for room for its whole gang"),
             Self::WaitingForGang => f.write_str("waiting for the rest of its gang to end"),
             Self::Unplaceable { reason, until } => {
@@ -116,7 +131,7 @@ impl Progress {
         self.running
     }
 
-    /// Tasks that succeeded.
+    /// Tasks that succeeded. One whose output must be made again leaves this count until it has been.
     pub fn succeeded(&self) -> u64 {
         self.succeeded
     }
@@ -144,6 +159,15 @@ impl Progress {
     /// The share of the tasks that have ended, from 0 to 1. With no tasks it is 1, as none is left.
     pub fn fraction(&self) -> f64 {
         if self.is_done() { 1.0 } else { self.ended() as f64 / self.total() as f64 }
+    }
+
+    pub(super) fn count(&mut self, outcome: &Outcome) {
+        let count = match outcome {
+            Outcome::Succeeded => &mut self.succeeded,
+            Outcome::Failed(_) => &mut self.failed,
+            Outcome::Cancelled => &mut self.cancelled,
+        };
+        *count = count.saturating_add(1);
     }
 
     fn ended(&self) -> u64 {

@@ -1,6 +1,7 @@
-//! Every task that has not ended: what it needs, and what its failures have cost it.
+//! The tasks: what each needs, and what its failures have cost it.
 //!
-//! Invariant: a task is here from its submission to its end, when it is counted by its outcome.
+//! Invariant: a task is counted by its outcome when it ends. It stays here beyond that only while an
+//! attempt of it is stopping, or while its stage may need it again.
 //! Whether it waits or runs is known to [`Ready`](super::ready::Ready) and
 //! [`Attempts`](super::attempts::Attempts).
 
@@ -8,7 +9,7 @@ use std::ops::Index;
 
 use smallvec::SmallVec;
 
-use super::keys::{GangKey, PoolKey, TaskKey};
+use super::keys::{GangKey, GroupKey, PoolKey, TaskKey};
 use super::needs::{Isolation, Needs, Site};
 use super::{Failure, FailureKind, Outcome, Progress, Task, TaskConfig, TaskError, TaskId};
 use crate::model::HostId;
@@ -28,6 +29,7 @@ pub(super) struct TaskEntry {
     pub(super) weighted: bool,
     pub(super) gang: Option<GangKey>,
     pub(super) tally: Tally,
+    pub(super) is_ended: bool,
 }
 
 /// What a task has been through. A gang's failures and losses are those of its first member.
@@ -54,6 +56,8 @@ pub(super) struct Tasks {
     entries: Slab<TaskKey, TaskEntry>,
     by_id: ScatterMap<TaskId, TaskKey>,
     most: usize,
+    /// The entries that have ended.
+    kept: u64,
     /// Only its counts of ended tasks are used.
     ended: Progress,
 }
@@ -68,12 +72,12 @@ impl Tasks {
     pub(super) fn insert(
         &mut self,
         task: Task,
-        pool: PoolKey,
+        (pool, group): (PoolKey, Option<GroupKey>),
         hosts: Hosts,
         tally: Tally,
     ) -> TaskKey {
         let Task { id, priority, weighted, .. } = task;
-        let needs = Needs::new(task.slots, task.devices);
+        let needs = Needs::new(task.slots, task.devices).with_ties(group, task.wish);
         let key = self.entries.insert(TaskEntry {
             id,
             pool,
@@ -83,22 +87,36 @@ impl Tasks {
             weighted,
             gang: None,
             tally,
+            is_ended: false,
         });
         self.by_id.insert(id, key);
         self.most = self.most.max(self.entries.len());
         key
     }
 
-    pub(super) fn end(&mut self, key: TaskKey, outcome: &Outcome) -> TaskId {
-        let count = match outcome {
-            Outcome::Succeeded => &mut self.ended.succeeded,
-            Outcome::Failed(_) => &mut self.ended.failed,
-            Outcome::Cancelled => &mut self.ended.cancelled,
-        };
-        *count = count.saturating_add(1);
-        let id = self.entries.remove(key).id;
-        self.by_id.remove(&id);
-        id
+    /// With no `outcome` it has been counted already, as in a snapshot.
+    pub(super) fn end(&mut self, key: TaskKey, outcome: Option<&Outcome>) {
+        outcome.into_iter().for_each(|outcome| self.ended.count(outcome));
+        self.entries[key].is_ended = true;
+        self.kept += 1;
+    }
+
+    /// Undoes the end of a task that had succeeded.
+    pub(super) fn revive(&mut self, key: TaskKey) {
+        self.ended.succeeded = self.ended.succeeded.saturating_sub(1);
+        self.entries[key].is_ended = false;
+        self.kept -= 1;
+    }
+
+    /// Drops a task that has ended.
+    pub(super) fn forget(&mut self, key: TaskKey) {
+        self.by_id.remove(&self.entries.remove(key).id);
+        self.kept -= 1;
+    }
+
+    /// Takes a task that has ended out of a group that is released.
+    pub(super) fn leave_group(&mut self, key: TaskKey) {
+        self.entries[key].needs.leave_group();
     }
 
     pub(super) fn join_gang(&mut self, key: TaskKey, gang: GangKey) {
@@ -156,8 +174,9 @@ impl Tasks {
         self.by_id.get(&id).copied()
     }
 
-    pub(super) fn contains(&self, key: TaskKey) -> bool {
-        self.entries.get(key).is_some()
+    /// Whether a task is here and has not ended.
+    pub(super) fn is_live(&self, key: TaskKey) -> bool {
+        self.entries.get(key).is_some_and(|task| !task.is_ended)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (TaskKey, &TaskEntry)> + Clone {
@@ -174,7 +193,7 @@ impl Tasks {
     }
 
     pub(super) fn progress(&self, running: u64) -> Progress {
-        Progress { waiting: self.len() as u64 - running, running, ..self.ended }
+        Progress { waiting: self.len() as u64 - self.kept - running, running, ..self.ended }
     }
 }
 
@@ -195,7 +214,7 @@ pub(super) mod tests {
     pub(in crate::task) fn enter(tasks: &mut Tasks, task: Task, hosts: &[u32]) -> TaskKey {
         tasks.insert(
             task,
-            PoolKey::new(0),
+            (PoolKey::new(0), None),
             hosts.iter().map(|&host| HostId(host)).collect(),
             Tally::default(),
         )
@@ -221,7 +240,8 @@ pub(super) mod tests {
     fn an_ended_task_leaves_its_id_free_and_is_counted() {
         let mut tasks = Tasks::default();
         let key = enter(&mut tasks, Task::new(7), &[]);
-        tasks.end(key, &Outcome::Cancelled);
+        tasks.end(key, Some(&Outcome::Cancelled));
+        tasks.forget(key);
         assert_eq!(
             (tasks.find(7.into()), tasks.progress(0).cancelled(), tasks.progress(0).total()),
             (None, 1, 1)

@@ -1,6 +1,7 @@
 //! The fault simulation holds for the bundled allocator, and catches broken ones.
 
 mod jobs;
+mod queries;
 
 use wharfinger::allocator::{
     Allocator, DefaultAllocator, Explanation, Input, Metrics, Notice, Worker,

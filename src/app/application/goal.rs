@@ -1,6 +1,6 @@
 //! When an application is over, and with what result.
 //!
-//! Invariant: the first task that fails for good is the one that the result names.
+//! Invariant: the first task outside any group that fails for good is the one that the result names.
 
 use crate::model::message::FinalStatus;
 use crate::task::{Progress, TaskError};
@@ -38,6 +38,11 @@ impl Goal {
             Some(first) if done || self.fail_fast => Some((
                 FinalStatus::Failed,
                 format!("{} of {total} tasks failed; {first}", progress.failed()),
+            )),
+            // A failure in a group ends only that group, but the work was not all done.
+            None if done && progress.failed() > 0 => Some((
+                FinalStatus::Failed,
+                format!("{} of {total} tasks failed", progress.failed()),
             )),
             None if done => {
                 let rest =

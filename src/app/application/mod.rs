@@ -10,6 +10,7 @@ mod snapshot;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use config::ApplicationConfig;
 use describe::describe;
@@ -25,10 +26,11 @@ use crate::model::message::{Action, Event, FinalReport, FinalStatus};
 use crate::model::{
     Error, ErrorKind, Exit, HostName, Profile, ProfileId, RackName, Time, WorkerId, earliest,
 };
+use crate::share::QueueSpec;
 use crate::support::Notices;
 use crate::task::{
-    AttemptId, DrainReason, Failure, FailureKind, Order, Outcome, Progress, ScalingConfig, Task,
-    TaskAction, TaskId, TaskNotice, TaskScheduler,
+    AttemptEnd, AttemptId, DrainReason, Failure, FailureKind, Group, GroupId, Order, Outcome,
+    Progress, ScalingConfig, Stage, Task, TaskAction, TaskId, TaskNotice, TaskScheduler,
 };
 
 /// A whole application: it gets workers for its backlog, places and retries its tasks, gives idle
@@ -211,6 +213,16 @@ impl Application {
         Ok(())
     }
 
+    /// Gives up a kind of worker. See [`TaskScheduler::remove_profile`]. It can be
+    /// [defined](Self::define) again, with the same size.
+    ///
+    /// # Errors
+    /// The profile is unknown, or still has tasks.
+    pub fn remove_profile(&mut self, now: Time, profile: ProfileId) -> Result<(), Error> {
+        let now = self.advance(now);
+        self.tasks.remove_profile(now, profile)
+    }
+
     /// Queues a task for the workers.
     ///
     /// # Errors
@@ -271,6 +283,70 @@ impl Application {
         self.tasks.submit_together(now, gang.into_iter())
     }
 
+    /// Sets the queues that groups go in. See [`TaskScheduler::set_queues`].
+    ///
+    /// # Errors
+    /// The queues are unsound, or a group's queue would go.
+    pub fn set_queues(
+        &mut self,
+        now: Time,
+        queues: impl IntoIterator<Item = QueueSpec>,
+    ) -> Result<(), Error> {
+        let now = self.advance(now);
+        self.tasks.set_queues(now, queues)
+    }
+
+    /// Opens a group, whose failure does not end the application. See [`TaskScheduler::open_group`].
+    ///
+    /// # Errors
+    /// The group is malformed, its queue is unknown, or its id has not been released.
+    pub fn open_group(&mut self, now: Time, group: Group) -> Result<(), Error> {
+        let now = self.advance(now);
+        self.tasks.open_group(now, group)
+    }
+
+    /// Queues the tasks of a stage for the workers. See [`TaskScheduler::submit_stage`].
+    ///
+    /// # Errors
+    /// As for [`submit`](Self::submit), or an input has not been submitted. None is queued then.
+    pub fn submit_stage(
+        &mut self,
+        now: Time,
+        stage: Stage,
+        tasks: impl IntoIterator<Item = Task>,
+    ) -> Result<(), Error> {
+        let tasks = Vec::from_iter(tasks.into_iter().take(TaskScheduler::MAX_LIVE + 1));
+        tasks.iter().try_for_each(|task| self.check_task(task))?;
+        let now = self.advance(now);
+        self.tasks.submit_stage(now, stage, tasks)
+    }
+
+    /// Says that a group gets no more tasks. See [`TaskScheduler::close_group`].
+    pub fn close_group(&mut self, now: Time, group: impl Into<GroupId>) {
+        let now = self.advance(now);
+        self.tasks.close_group(now, group);
+    }
+
+    /// Cancels all of a group. See [`TaskScheduler::cancel_group`].
+    pub fn cancel_group(&mut self, now: Time, group: impl Into<GroupId>) {
+        let now = self.advance(now);
+        self.tasks.cancel_group(now, group);
+        self.exchange();
+    }
+
+    /// Forgets a group that has ended, and returns the workers that may have its data. See [`TaskScheduler::release_group`].
+    ///
+    /// # Errors
+    /// The group is unknown, or has not ended.
+    pub fn release_group(
+        &mut self,
+        now: Time,
+        group: impl Into<GroupId>,
+    ) -> Result<Vec<WorkerId>, Error> {
+        let now = self.advance(now);
+        self.tasks.release_group(now, group)
+    }
+
     /// Cancels a task, and its gang. One that has ended or is not known is left alone.
     pub fn cancel(&mut self, now: Time, task: impl Into<TaskId>) {
         let now = self.advance(now);
@@ -312,6 +388,18 @@ impl Application {
         self.tasks.stopped(now, attempt);
     }
 
+    /// Reports how an attempt ended, and says whether that counted. See [`TaskScheduler::report`].
+    pub fn report(&mut self, now: Time, attempt: AttemptId, end: AttemptEnd) -> bool {
+        let now = self.advance(now);
+        self.tasks.report(now, attempt, end)
+    }
+
+    /// Says how much of its work an attempt has done. See [`TaskScheduler::report_progress`].
+    pub fn report_progress(&mut self, now: Time, attempt: AttemptId, fraction: f64) {
+        let now = self.advance(now);
+        self.tasks.report_progress(now, attempt, fraction);
+    }
+
     /// Says that `worker` holds data, so that it is not released until `key` is.
     ///
     /// # Errors
@@ -325,6 +413,32 @@ impl Application {
     pub fn release_hold(&mut self, now: Time, key: &str) {
         let now = self.advance(now);
         self.tasks.release_hold(now, key);
+    }
+
+    /// Releases `key` after `wait`. See [`TaskScheduler::release_hold_after`].
+    pub fn release_hold_after(&mut self, now: Time, key: &str, wait: Duration) {
+        let now = self.advance(now);
+        self.tasks.release_hold_after(now, key, wait);
+    }
+
+    /// Changes how many slots a worker has. See [`TaskScheduler::set_worker_slots`].
+    ///
+    /// # Errors
+    /// `slots` is zero.
+    pub fn set_worker_slots(
+        &mut self,
+        now: Time,
+        worker: WorkerId,
+        slots: u32,
+    ) -> Result<(), Error> {
+        let now = self.advance(now);
+        self.tasks.set_worker_slots(now, worker, slots)
+    }
+
+    /// Drains a worker that will go at `deadline`. See [`TaskScheduler::warn_worker`].
+    pub fn warn_worker(&mut self, now: Time, worker: WorkerId, deadline: Time) {
+        let now = self.advance(now);
+        self.tasks.warn_worker(now, worker, deadline);
     }
 
     /// Reports that a worker is ready or has sent a heartbeat, if the allocator expects that.
@@ -451,6 +565,7 @@ impl Application {
         match self.tasks.poll_action()? {
             TaskAction::Start(start) => Some(Work::Start(start)),
             TaskAction::Stop { attempt, worker } => Some(Work::Stop { attempt, worker }),
+            TaskAction::DataLost(loss) => Some(Work::DataLost(loss)),
             // This scheduler's releases come as orders.
             TaskAction::Release { .. } => None,
         }
@@ -486,7 +601,12 @@ impl Application {
         ApplicationStatus {
             phase: self.master.phase(),
             progress: self.progress(),
-            profiles: self.profiles.keys().map(|&id| self.master.explain(id)).collect(),
+            profiles: self
+                .profiles
+                .keys()
+                .filter(|&&id| !self.tasks.is_removed(id))
+                .map(|&id| self.master.explain(id))
+                .collect(),
         }
     }
 
@@ -495,7 +615,7 @@ impl Application {
         &self.master
     }
 
-    /// The scheduler, for each task's status and the default parallelism.
+    /// The scheduler, for the status of each task and group, where outputs are, and the default parallelism.
     pub fn tasks(&self) -> &TaskScheduler {
         &self.tasks
     }
@@ -599,7 +719,7 @@ impl Application {
             }
             // No producer could run again, and nothing is left that would read its data.
             TaskNotice::HoldsLost { .. } if self.wound_up => return,
-            TaskNotice::Ended { outcome: Outcome::Failed(error), .. } => {
+            TaskNotice::Ended { outcome: Outcome::Failed(error), group: None, .. } => {
                 self.goal.note_failure(error)
             }
             _ => {}
@@ -628,8 +748,10 @@ impl Application {
                 Notice::Refused(command, why) => {
                     self.tasks.refuse_command(self.now, TaskId::new(*command), why)
                 }
-                Notice::Draining(worker, _) => self.set_warned(*worker, true),
-                Notice::Resumed(worker) => self.set_warned(*worker, false),
+                Notice::Draining(worker, by) => {
+                    self.set_warned(*worker, Some(by.unwrap_or(self.now)))
+                }
+                Notice::Resumed(worker) => self.set_warned(*worker, None),
                 Notice::Blacklisted(host) => self.set_blacklisted(host, true),
                 Notice::Unblacklisted(host) => self.set_blacklisted(host, false),
                 Notice::Impossible(profile, why) => {
@@ -693,9 +815,12 @@ impl Application {
         }
     }
 
-    fn set_warned(&mut self, worker: WorkerId, warned: bool) {
+    /// With a `deadline` the worker will be taken away then, and with none it stays after all.
+    fn set_warned(&mut self, worker: WorkerId, deadline: Option<Time>) {
+        let warned = deadline.is_some();
         self.placements.set_warned(worker, warned);
         self.tasks.set_drain(self.now, worker, DrainReason::Warned, warned);
+        self.tasks.set_doom(worker, deadline);
     }
 
     fn set_blacklisted(&mut self, host: &HostName, listed: bool) {

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::allocator::{Explanation, Notice};
 use crate::app::Phase;
 use crate::model::WorkerId;
-use crate::task::{Assignment, AttemptId, Progress, TaskNotice};
+use crate::task::{Assignment, AttemptId, DataLoss, Progress, TaskNotice};
 
 /// Something that the host must have one of its workers do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,9 @@ pub enum Work {
         /// Where it runs.
         worker: WorkerId,
     },
+    /// Stop reading some data. It comes only if it is
+    /// [asked for](crate::task::TaskConfig::with_data_loss_actions).
+    DataLost(DataLoss),
 }
 
 /// Something that happened, which the host may ignore. It prints as a line for a log.

@@ -1,22 +1,19 @@
 //! The parts of the job master's stored form. The layout of each is frozen once it is released.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::wire::WorkerOrder;
 use super::{ExecutorId, ExecutorSpec, JobEnd, JobId, JobSpec};
 use crate::cluster::{ClaimRequest, Node};
 use crate::device::Share;
 use crate::model::launch::LaunchSpec;
+pub(super) use crate::model::stored::Span;
 use crate::model::{
-    DeviceAddresses, Exit, ExitCause, NodeId, PolicyState, ProfileId, Resources, Time, WorkerId,
+    DeviceAddresses, Exit, ExitCause, NodeId, PolicyState, ProfileId, Resources, WorkerId,
 };
 use crate::support::stored;
 
 stored! {
-    /// A length of time, since the clock may have another origin after the restart.
-    pub(super) struct Span(#[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))] pub(super) Duration);
-
     pub(super) struct StoredNode {
         pub(super) node: Node,
         pub(super) grace_left: Option<Span>,
@@ -161,12 +158,6 @@ stored! {
         pub(super) user: String,
         pub(super) size: Option<u64>,
         pub(super) runs: [Span; 2],
-    }
-}
-
-impl Span {
-    pub(super) fn until(deadline: Time, now: Time) -> Self {
-        Self(if deadline == Time::MAX { Duration::MAX } else { deadline.since(now) })
     }
 }
 

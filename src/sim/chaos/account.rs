@@ -182,7 +182,7 @@ impl Account {
             Outcome::Failed(TaskError::AttemptsSpent { .. }) => gang.attempts >= plan.max_attempts,
             Outcome::Failed(TaskError::LostTooOften { .. }) => gang.losses >= plan.max_losses,
             Outcome::Failed(TaskError::Fatal { .. }) => is_refused,
-            Outcome::Failed(TaskError::Unplaceable { .. }) => false,
+            Outcome::Failed(TaskError::Unplaceable { .. } | TaskError::NotRetried { .. }) => false,
         };
         self.has_failed |= matches!(outcome, Outcome::Failed(_));
         match outcome {

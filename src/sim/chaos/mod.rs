@@ -8,6 +8,7 @@ mod jobs;
 mod journal;
 mod plan;
 mod programs;
+mod queries;
 mod record;
 mod report;
 mod run;
@@ -96,6 +97,15 @@ impl Chaos {
     pub fn run_jobs(&self, seed: u64) -> Result<u64, ChaosFailure> {
         let play = |keeps_trail| jobs::play(seed, jobs::Tampering::NONE, keeps_trail);
         play(false).map_err(|first| play(true).err().unwrap_or(first))
+    }
+
+    /// Runs a [`TaskScheduler`](crate::task::TaskScheduler) with random graphs of stages, lost data
+    /// and copies until its groups have ended, and returns how many steps were checked.
+    ///
+    /// # Errors
+    /// A rule was broken.
+    pub fn run_queries(&self, seed: u64) -> Result<u64, ChaosFailure> {
+        queries::play(seed, false).map_err(|first| queries::play(seed, true).err().unwrap_or(first))
     }
 }
 

@@ -283,6 +283,9 @@ impl<'a> Run<'a> {
                     self.crew.end(attempt);
                     self.world.app.stopped(self.now, attempt);
                 }
+                Work::DataLost(_) => {
+                    self.journal.require(false, format_args!("it sent work that was not asked for"))
+                }
             }
         }
         any
@@ -320,7 +323,7 @@ impl<'a> Run<'a> {
                 let has_ended = !self.world.record().live().contains_key(&worker);
                 self.crew.check_lost(&keys, worker, has_ended);
             }
-            ApplicationNotice::Task(TaskNotice::Ended { task, outcome }) => {
+            ApplicationNotice::Task(TaskNotice::Ended { task, outcome, .. }) => {
                 self.account.check_end(&self.plan, task, &outcome, self.world.has_run(task.get()));
             }
             _ => {}

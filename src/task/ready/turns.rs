@@ -84,6 +84,10 @@ impl Turns {
         self.0.extend(turns.into_iter().map(Reverse));
     }
 
+    pub(in crate::task) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(in crate::task) fn pop(&mut self) -> Option<Turn> {
         self.0.pop().map(|turn| turn.0)
     }

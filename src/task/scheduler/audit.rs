@@ -10,13 +10,15 @@ use crate::task::workers::{Duty, Scope};
 pub(super) fn audit(scheduler: &TaskScheduler) -> Result<(), Error> {
     let TaskScheduler { tasks, attempts, gangs, ready, workers, pools, backoffs, .. } = scheduler;
     let in_line = |key| ready.position(key, &tasks[key]).is_some();
-    let runs = |task| attempts.of(task).next().is_some();
+    let runs = |task| attempts.is_running(task);
     agree(
         "running tasks",
         attempts.running_tasks(),
         tasks
             .iter()
-            .filter(|(key, _)| attempts.of(*key).any(|it| attempts[it].phase != Phase::Launching))
+            .filter(|(key, _)| {
+                attempts.live_of(*key).any(|it| attempts[it].phase != Phase::Launching)
+            })
             .count() as u64,
     )?;
     for (key, task) in tasks.iter() {
@@ -25,7 +27,25 @@ pub(super) fn audit(scheduler: &TaskScheduler) -> Result<(), Error> {
             .into_iter()
             .filter(|it| *it)
             .count();
-        agree("the places of a task", places, if task.gang.is_some() { places.min(1) } else { 1 })?;
+        let is_blocked = scheduler.graph.is_blocked(key);
+        let expected = if task.gang.is_some() || is_blocked { places.min(1) } else { 1 };
+        agree("the places of a task", places, if task.is_ended { 0 } else { expected })?;
+        agree("a blocked task's place in line", false, is_blocked && in_line(key))?;
+        let is_kept = attempts.of(key).next().is_some() || scheduler.graph.stage_of(key).is_some();
+        agree("a task that is over", false, task.is_ended && !is_kept)?;
+    }
+    for (key, group) in scheduler.groups.iter() {
+        let is_its = |task: &crate::task::tasks::TaskEntry| task.needs.group() == Some(key);
+        agree(
+            "a group's tasks",
+            group.live.len(),
+            tasks.iter().filter(|(_, it)| is_its(it) && !it.is_ended).count(),
+        )?;
+        agree(
+            "a group's attempts",
+            group.attempts as usize,
+            attempts.iter().filter(|(_, it)| is_its(&tasks[it.task])).count(),
+        )?;
     }
     for (key, gang) in gangs.iter() {
         agree(
@@ -85,12 +105,16 @@ fn audit_pool(
 }
 
 fn audit_worker(
-    TaskScheduler { attempts, workers, .. }: &TaskScheduler,
+    TaskScheduler { attempts, workers, graph, .. }: &TaskScheduler,
     at: WorkerRef,
 ) -> Result<(), Error> {
     let (fleet, worker) = (&workers[at.pool], &workers[at]);
     agree("draining workers", fleet.draining().contains(&at.key), worker.duty == Duty::Draining)?;
-    agree("a worker's holds", worker.holds_data, workers.holds_of(worker.id).next().is_some())?;
+    agree(
+        "a worker's holds",
+        worker.holds_data,
+        workers.holds_of(worker.id).next().is_some() || graph.has_outputs_on(worker.id),
+    )?;
     agree("a released worker's work", false, worker.duty == Duty::Releasing && !worker.is_idle())?;
     for scope in worker.scopes() {
         let serves = worker.duty == Duty::Usable;
@@ -110,6 +134,6 @@ fn audit_worker(
             claim.positions().for_each(|device| parts[device] += claim.share().parts());
         }
     }
-    agree("a worker's slots", worker.slots.into(), slots)?;
+    agree("a worker's slots", u64::from(worker.slots) + u64::from(worker.overdraft), slots)?;
     parts.into_iter().try_for_each(|parts| agree("a device's parts", Share::PARTS, parts))
 }

@@ -9,7 +9,10 @@ use crate::task::keys::TaskKey;
 pub(super) fn status(scheduler: &TaskScheduler, key: TaskKey) -> Option<TaskStatus> {
     let TaskScheduler { now, tasks, attempts, gangs, ready, workers, pools, backoffs, .. } =
         scheduler;
-    if let Some(key) = attempts.of(key).next() {
+    if tasks[key].is_ended {
+        return None;
+    }
+    if let Some(key) = attempts.live_of(key).last() {
         let Attempt { id: attempt, worker, phase, .. } = attempts[key];
         return Some(match (attempts.stop_deadline(key), phase) {
             (Some(until), _) => TaskStatus::Stopping { attempt, until },
@@ -20,6 +23,9 @@ pub(super) fn status(scheduler: &TaskScheduler, key: TaskKey) -> Option<TaskStat
         });
     }
     let task = &tasks[key];
+    if scheduler.graph.is_blocked(key) {
+        return Some(TaskStatus::WaitingForInputs);
+    }
     if let Some(until) = backoffs.get(&task.gang.map_or(key, |gang| gangs[gang].members[0])) {
         return Some(TaskStatus::BackingOff { until });
     }
@@ -36,6 +42,11 @@ pub(super) fn status(scheduler: &TaskScheduler, key: TaskKey) -> Option<TaskStat
         Some((reason, until)) if until < Time::MAX => {
             return Some(TaskStatus::Unplaceable { reason, until });
         }
+        _ if !pools[task.pool].has_commands()
+            && scheduler.groups.headroom(task.needs.group()) < task.needs.slots().into() =>
+        {
+            return Some(TaskStatus::AtLimit);
+        }
         _ if task.gang.is_some() => return Some(TaskStatus::Assembling),
         None if !pools[task.pool].has_commands() => {}
         _ => return Some(TaskStatus::WaitingForWorker),
@@ -44,6 +55,9 @@ pub(super) fn status(scheduler: &TaskScheduler, key: TaskKey) -> Option<TaskStat
     Some(match (reach.until, outlook.avoid_until().filter(|until| until > now)) {
         _ if workers[task.pool].free_slots() == 0 => TaskStatus::Busy,
         (Some(until), _) => TaskStatus::WaitingForLocality { level: reach.level, until },
+        (_, Some(until)) if task.needs.wish().is_some() => {
+            TaskStatus::WaitingForPreferredWorker { until }
+        }
         (_, Some(until)) => TaskStatus::AvoidingFailures { until },
         _ => TaskStatus::Busy,
     })

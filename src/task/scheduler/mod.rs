@@ -2,34 +2,42 @@
 //! propose. `docs/architecture.md` follows a task through it.
 
 mod audit;
+mod copies;
 mod explain;
+mod queries;
 mod review;
+mod sharing;
 mod snapshot;
+mod stored_queries;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::attempts::{Attempt, Attempts, Phase, StopCause};
+use super::attempts::{Attempt, Attempts, Phase, SUPERSEDED, StopCause};
 use super::blame::{Ending, Setback, is_crash};
 use super::commands::Commands;
 use super::failure::bounded;
 use super::gangs::{Fate, Gangs, Part};
+use super::graph::Graph;
+use super::groups::Groups;
 use super::ids::Stamp;
-use super::keys::{AttemptKey, GangKey, PoolKey, TaskKey, WorkerKey, WorkerRef};
-use super::needs::{Avoid, Isolation, Needs};
+use super::keys::{AttemptKey, GangKey, GroupKey, PoolKey, TaskKey, WorkerKey, WorkerRef};
+use super::needs::{Avoid, Isolation, Needs, Site};
 use super::outlook::Outlook;
 use super::placement::{HostMatcher, Search, Seating, Space};
 use super::pools::{PoolKind, Pools};
 use super::ready::{Claimant, Position, QueueKey, Ready, Turn, Turns, Widening};
 use super::reservation::{Reservation, leading_gang};
-use super::scaling::Scaling;
+use super::scaling::{CopyDemand, Findings, Scaling};
+use super::stragglers::{Peers, Stragglers};
 use super::tasks::{Hosts, Tally, Tasks};
 use super::workers::{DrainReason, Duty, Scope, Worker, Workers};
 use super::{
-    Assignment, AttemptId, Failure, FailureKind, Order, Outcome, Progress, ScalingConfig,
-    ScalingUpdate, Task, TaskAction, TaskConfig, TaskError, TaskId, TaskNotice, TaskSnapshot,
-    TaskStatus, UnplaceableReason, WorkerSpec,
+    Assignment, AttemptEnd, AttemptId, DataLoss, Failure, FailureKind, Group, GroupId, Order,
+    Outcome, Progress, ScalingConfig, ScalingUpdate, Stage, Task, TaskAction, TaskConfig,
+    TaskError, TaskId, TaskNotice, TaskSnapshot, TaskStatus, UnplaceableReason, WorkerSpec,
 };
 use crate::device::{DeviceClaim, DevicePool};
 use crate::model::launch::LaunchSpec;
@@ -38,7 +46,11 @@ use crate::model::{
     Time, Timers, Topology, WorkerId, check_name, earliest,
 };
 use crate::request::Preferences;
+use crate::share::QueueSpec;
 use crate::support::Notices;
+
+/// How long a task pauses when the same worker declines it again.
+const DECLINE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Puts tasks on worker slots, retries them, and says how many workers it wants.
 ///
@@ -78,6 +90,16 @@ pub struct TaskScheduler {
     workers: Workers,
     pools: Pools,
     commands: Commands,
+    groups: Groups,
+    /// Groups whose remaining tasks are to be cancelled, and what they then end with.
+    doomed: Vec<(GroupKey, Outcome)>,
+    graph: Graph,
+    /// The attempts that run although an input of their task is missing.
+    stalled: BTreeSet<AttemptKey>,
+    /// There if speculation is on.
+    stragglers: Option<Stragglers>,
+    hold_expiries: Timers<Arc<str>>,
+    losses: VecDeque<DataLoss>,
     /// When each task that backs off joins the line again. A gang goes by its first member.
     backoffs: Timers<TaskKey>,
     matcher: HostMatcher,
@@ -105,6 +127,13 @@ impl TaskScheduler {
     /// each life of the caller a higher one.
     pub fn new(config: TaskConfig, incarnation: u32) -> Self {
         Self {
+            groups: Groups::new(config.fair_groups),
+            doomed: Vec::new(),
+            graph: Graph::default(),
+            stalled: BTreeSet::new(),
+            stragglers: config.speculation.clone().map(Stragglers::new),
+            hold_expiries: Timers::default(),
+            losses: VecDeque::new(),
             config,
             now: Time::ZERO,
             topology: Topology::new(),
@@ -156,10 +185,11 @@ impl TaskScheduler {
         Ok(self)
     }
 
-    /// Everything but the settings and the clocks: after a restore each wait starts afresh.
+    /// Everything but the settings and the clocks: after a restore each wait starts afresh, and so
+    /// does what speculation has learnt. Holds and groups keep the time that is left to them.
     /// Actions that were not polled are kept, as are unread notices of ended tasks and lost holds.
-    pub fn save(&self, _now: Time) -> TaskSnapshot {
-        snapshot::save(self)
+    pub fn save(&self, now: Time) -> TaskSnapshot {
+        snapshot::save(self, now.max(self.now))
     }
 
     /// Recounts everything, for tests. It takes time in proportion to all tasks and workers.
@@ -185,7 +215,7 @@ impl TaskScheduler {
     /// Queues a task.
     ///
     /// # Errors
-    /// The task is malformed, or another with its id has not ended.
+    /// The task is malformed or has [inputs](Task::with_inputs), its id is in use, or its group is not open.
     pub fn submit(&mut self, now: Time, task: Task) -> Result<(), Error> {
         self.submit_one(now, task, None)
     }
@@ -198,9 +228,11 @@ impl TaskScheduler {
         spec: Option<Arc<LaunchSpec>>,
     ) -> Result<(), Error> {
         self.check_room_for_tasks(1)?;
+        check_unstaged(&task, spec.is_none())?;
         let hosts = self.check_task(&task)?;
         self.now.advance(now);
         let key = self.admit(task, spec, hosts, Tally::default());
+        self.expect_end(key);
         self.enqueue(key);
         Ok(())
     }
@@ -243,17 +275,120 @@ impl TaskScheduler {
         self.now.advance(now);
         if let Some(key) = self.tasks.find(task.into()) {
             self.cancel_task(key);
+            queries::follow_up(self);
         }
     }
 
-    /// Cancels every task.
+    /// Cancels every task, and every group.
     pub fn cancel_all(&mut self, now: Time) {
         self.now.advance(now);
         for key in Vec::from_iter(self.tasks.iter().map(|(key, _)| key)) {
-            if self.tasks.contains(key) {
-                self.cancel_task(key);
-            }
+            self.cancel_task(key);
         }
+        self.doomed.extend(self.groups.iter().map(|(key, _)| (key, Outcome::Cancelled)));
+        queries::follow_up(self);
+    }
+
+    // Groups and stages.
+
+    /// Sets the queues that groups go in. A queue's cores count as slots. A command takes no slot
+    /// from another, so queues and the shares of groups do not hold commands back.
+    ///
+    /// # Errors
+    /// The queues are unsound or count more than cores, or a group's queue would go.
+    pub fn set_queues(
+        &mut self,
+        now: Time,
+        queues: impl IntoIterator<Item = QueueSpec>,
+    ) -> Result<(), Error> {
+        self.groups.set_queues(queues.into_iter().collect())?;
+        self.now.advance(now);
+        self.pools.keys().for_each(|pool| _ = self.pools.touch(pool));
+        Ok(())
+    }
+
+    /// Opens a group, which tasks and stages can then name.
+    ///
+    /// # Errors
+    /// The group is malformed, its queue is unknown, or its id has not been released.
+    pub fn open_group(&mut self, now: Time, group: Group) -> Result<(), Error> {
+        self.groups.open(group)?;
+        self.now.advance(now);
+        Ok(())
+    }
+
+    /// Queues the tasks of a stage, which all belong to its group. Each starts when its inputs are there.
+    ///
+    /// # Errors
+    /// The group is not open, a task is malformed, an id is in use, or an input has not been
+    /// submitted. Nothing is queued then.
+    pub fn submit_stage(
+        &mut self,
+        now: Time,
+        stage: Stage,
+        tasks: impl IntoIterator<Item = Task>,
+    ) -> Result<(), Error> {
+        queries::submit_stage(self, stage, tasks.into_iter().take(Self::MAX_LIVE + 1).collect())?;
+        self.now.advance(now);
+        queries::follow_up(self);
+        Ok(())
+    }
+
+    /// Says that a group gets no more tasks, so that it ends with its last. An unknown one is ignored.
+    pub fn close_group(&mut self, now: Time, group: impl Into<GroupId>) {
+        self.now.advance(now);
+        self.groups.find(group.into()).into_iter().for_each(|key| self.groups.close(key));
+        queries::follow_up(self);
+    }
+
+    /// Closes a group and cancels its tasks. One that has ended or is unknown is left alone.
+    pub fn cancel_group(&mut self, now: Time, group: impl Into<GroupId>) {
+        self.now.advance(now);
+        self.doomed.extend(self.groups.find(group.into()).map(|key| (key, Outcome::Cancelled)));
+        queries::follow_up(self);
+    }
+
+    /// Forgets a group that has ended, and releases its outputs and the keys that its tasks
+    /// [held](Self::succeeded_holding). Returns the workers that may have its data to clean.
+    ///
+    /// # Errors
+    /// The group is unknown, or has not ended.
+    pub fn release_group(
+        &mut self,
+        now: Time,
+        group: impl Into<GroupId>,
+    ) -> Result<Vec<WorkerId>, Error> {
+        let id = group.into();
+        let key = self.groups.find(id).ok_or_else(|| Error::unknown("group", id))?;
+        self.groups[key]
+            .outcome
+            .as_ref()
+            .ok_or_else(|| Error::conflict("group", id, "has not ended"))?;
+        self.now.advance(now);
+        Ok(queries::release(self, key))
+    }
+
+    /// The counts of a group's tasks, until it is released.
+    pub fn group_progress(&self, group: impl Into<GroupId>) -> Option<Progress> {
+        let key = self.groups.find(group.into())?;
+        let is_first = |&(attempt, it): &(_, &Attempt)| {
+            self.tasks[it.task].needs.group() == Some(key)
+                && it.phase != Phase::Launching
+                && self.attempts.live_of(it.task).next() == Some(attempt)
+        };
+        let (group, running) =
+            (&self.groups[key], self.attempts.iter().filter(is_first).count() as u64);
+        Some(Progress { waiting: group.live.len() as u64 - running, running, ..group.ended })
+    }
+
+    /// How a group ended, from then until it is released.
+    pub fn group_outcome(&self, group: impl Into<GroupId>) -> Option<&Outcome> {
+        self.groups[self.groups.find(group.into())?].outcome.as_ref()
+    }
+
+    /// The worker that has the output of a task of a stage, which is where its readers fetch it.
+    pub fn output_of(&self, task: impl Into<TaskId>) -> Option<WorkerId> {
+        queries::output_of(self, task.into())
     }
 
     fn check_room_for_tasks(&self, more: usize) -> Result<(), Error> {
@@ -269,14 +404,32 @@ impl TaskScheduler {
         if self.tasks.find(task.id).is_some() {
             return Err(Error::conflict("task", task.id, "is already waiting or running"));
         }
+        if self.is_removed(task.profile) {
+            return Err(Error::unknown("profile", task.profile));
+        }
+        self.check_limit(task, task.slots.into())?;
         let mut hosts = Hosts::new();
-        for name in &task.hosts {
+        for name in task.hosts.iter().filter(|_| task.wish.is_none()) {
             let host = self.topology.add_host(name)?;
             if !hosts.contains(&host) {
                 hosts.push(host);
             }
         }
         Ok(hosts)
+    }
+
+    /// Checks that a task's group is open, and that its limits allow so many slots at once.
+    #[inline]
+    fn check_limit(&self, task: &Task, slots: u64) -> Result<(), Error> {
+        let group = task.group.map(|id| self.groups.find_open(id)).transpose()?;
+        match self.groups.are_in_use().then(|| self.groups.limit(group)) {
+            Some(limit) if slots > limit => Err(Error::too_large(
+                "task",
+                task.id,
+                format_args!("{limit} slots of its group or queue"),
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Returns the members' hosts.
@@ -297,12 +450,17 @@ impl TaskScheduler {
             if !seen.insert(task.id) {
                 return Err(Error::conflict("task", task.id, "is in the gang twice"));
             }
+            if task.group != tasks[0].group {
+                return Err(Error::conflict("task", task.id, "is of another group than its gang"));
+            }
+            check_unstaged(task, false)?;
             hosts.push(self.check_task(task)?);
             parts
                 .entry(task.profile)
                 .or_default()
                 .add(Needs::new(task.slots, task.devices.clone()));
         }
+        self.check_limit(&tasks[0], parts.values().map(|part| part.slots).sum())?;
         for (profile, part) in parts {
             let Some(scaling) = self
                 .pools
@@ -334,7 +492,9 @@ impl TaskScheduler {
     ) -> TaskKey {
         let kind = if spec.is_some() { PoolKind::Commands } else { PoolKind::Workers };
         let pool = self.pool_for(task.profile, kind);
-        let key = self.tasks.insert(task, pool, hosts, tally);
+        let group = task.group.and_then(|id| self.groups.find(id));
+        let key = self.tasks.insert(task, (pool, group), hosts, tally);
+        group.into_iter().for_each(|group| self.groups.add_task(group, key));
         spec.into_iter().for_each(|spec| self.commands.insert(key, spec));
         key
     }
@@ -342,16 +502,59 @@ impl TaskScheduler {
     /// A pool of `profile`, which is made on first use.
     fn pool_for(&mut self, profile: ProfileId, kind: PoolKind) -> PoolKey {
         self.pools.find(profile, kind).unwrap_or_else(|| {
-            self.workers.add_pool();
+            self.workers.add_pool(self.config.spread);
             self.ready.add_pool();
             self.pools.add(profile, kind)
         })
     }
 
-    /// Puts a task in line. A command goes to the allocator too.
+    /// What a task is compared with, if it may get copies.
+    #[inline]
+    fn peers(&self, key: TaskKey) -> Option<Peers> {
+        let task = self.stragglers.as_ref().map(|_| &self.tasks[key])?;
+        let may_be_copied =
+            task.gang.is_none() && task.needs.required_worker().is_none() && !self.is_command(key);
+        may_be_copied.then(|| (task.pool, task.needs.group(), self.graph.stage_of(key)))
+    }
+
+    /// Counts a task among its peers, until it ends.
+    #[inline]
+    fn expect_end(&mut self, key: TaskKey) {
+        if let Some((peers, stragglers)) = self.peers(key).zip(self.stragglers.as_mut()) {
+            stragglers.add_task(peers);
+        }
+    }
+
+    /// Has speculation watch a new attempt.
+    #[inline]
+    fn watch(&mut self, key: AttemptKey) {
+        let task = self.attempts[key].task;
+        if let Some((peers, stragglers)) = self.peers(task).zip(self.stragglers.as_mut()) {
+            stragglers.begin(self.now, key, task, peers);
+        }
+    }
+
+    /// Starts speculation over the tasks and attempts that a restore has loaded.
+    fn watch_all(&mut self, stragglers: Option<Stragglers>) {
+        self.stragglers = stragglers;
+        for task in
+            Vec::from_iter(self.tasks.iter().filter(|(_, it)| !it.is_ended).map(|(key, _)| key))
+        {
+            self.expect_end(task);
+            let running = self
+                .attempts
+                .of(task)
+                .filter(|&key| !matches!(self.attempts[key].phase, Phase::Stopping(_)));
+            Vec::from_iter(running).into_iter().rev().for_each(|key| self.watch(key));
+        }
+    }
+
+    /// Puts a task in line, unless it lacks an input. A command goes to the allocator too.
     fn enqueue(&mut self, key: TaskKey) {
-        self.join_line(key);
-        self.dispatch(&[key]);
+        if !self.graph.is_blocked(key) {
+            self.join_line(key);
+            self.dispatch(&[key]);
+        }
     }
 
     fn join_line(&mut self, key: TaskKey) {
@@ -424,7 +627,9 @@ impl TaskScheduler {
     }
 
     fn cancel_task(&mut self, key: TaskKey) {
-        self.give_up(key, Outcome::Cancelled);
+        if self.tasks.is_live(key) {
+            self.give_up(key, Outcome::Cancelled);
+        }
     }
 
     /// Ends a task and its gang. One that runs ends as cancelled, once it has stopped.
@@ -433,16 +638,62 @@ impl TaskScheduler {
             return self.end_gang(gang, outcome);
         }
         self.stop(key, StopCause::Cancelled);
-        if self.attempts.of(key).next().is_none() {
+        if !self.attempts.is_running(key) {
             self.end(key, outcome);
         }
     }
 
-    /// Ends a task that is in no line and on no worker.
+    /// Ends a task that is in no line, and none of whose attempts counts.
     fn end(&mut self, key: TaskKey, outcome: Outcome) {
+        if let Some((peers, stragglers)) = self.peers(key).zip(self.stragglers.as_mut()) {
+            stragglers.end_task(peers);
+        }
         self.commands.remove(key);
-        let task = self.tasks.end(key, &outcome);
-        self.notify(TaskNotice::Ended { task, outcome });
+        let (task, group, is_repeat) =
+            (self.tasks[key].id, self.tasks[key].needs.group(), self.graph.has_succeeded(key));
+        // To cancel the remaking of an output does not undo the task's success.
+        let counted =
+            if is_repeat && outcome == Outcome::Cancelled { &Outcome::Succeeded } else { &outcome };
+        self.tasks.end(key, Some(counted));
+        if let Some(group) = group {
+            self.groups.end_task(group, key, counted);
+            let is_fatal = self.graph.stage_of(key).is_some()
+                || (self.groups[group].spec.fail_fast && outcome != Outcome::Cancelled);
+            if outcome != Outcome::Succeeded {
+                self.groups.set_fate(group, outcome.clone());
+                self.doomed.extend(is_fatal.then(|| (group, outcome.clone())));
+            }
+        }
+        self.forget_if_over(key);
+        if !is_repeat {
+            self.notify(TaskNotice::Ended {
+                task,
+                outcome,
+                group: group.map(|it| self.groups[it].spec.id),
+            });
+        }
+    }
+
+    /// Undoes the end of a task whose output must be made again.
+    fn revive(&mut self, key: TaskKey) {
+        self.tasks.revive(key);
+        self.tasks[key]
+            .needs
+            .group()
+            .into_iter()
+            .for_each(|group| self.groups.revive_task(group, key));
+        self.expect_end(key);
+    }
+
+    /// Drops a task that has ended, unless an attempt or a stage still refers to it.
+    #[inline]
+    fn forget_if_over(&mut self, key: TaskKey) {
+        if self.tasks[key].is_ended
+            && self.attempts.of(key).next().is_none()
+            && self.graph.stage_of(key).is_none()
+        {
+            self.tasks.forget(key);
+        }
     }
 
     /// Ends a gang as soon as its members have stopped, unless it is ending already.
@@ -495,7 +746,7 @@ impl TaskScheduler {
 
     /// Reports that an attempt succeeded.
     pub fn succeeded(&mut self, now: Time, attempt: AttemptId) {
-        self.report(now, attempt, Ending::Succeeded);
+        self.report(now, attempt, AttemptEnd::Succeeded);
     }
 
     /// Reports that an attempt succeeded and left data named `key` on its worker, which then has a
@@ -514,7 +765,10 @@ impl TaskScheduler {
         let found = self.find_attempt(attempt).map(|key| &self.attempts[key]);
         if let Some(running) = found.filter(|running| !matches!(running.phase, Phase::Stopping(_)))
         {
-            self.hold(now, self.workers[running.worker].id, key)?;
+            let (worker, group) =
+                (self.workers[running.worker].id, self.tasks[running.task].needs.group());
+            self.hold(now, worker, key)?;
+            group.into_iter().for_each(|group| self.groups.note_data(group, worker, Some(key)));
         }
         self.succeeded(now, attempt);
         Ok(())
@@ -522,31 +776,80 @@ impl TaskScheduler {
 
     /// Reports that an attempt failed.
     pub fn failed(&mut self, now: Time, attempt: AttemptId, failure: Failure) {
-        self.report(now, attempt, Ending::Failed(failure));
+        self.report(now, attempt, AttemptEnd::Failed(failure));
     }
 
     /// Confirms that an attempt has stopped, as any other report of its end does too. If it was not
     /// told to stop, this is a [free](Failure::free) failure.
     pub fn stopped(&mut self, now: Time, attempt: AttemptId) {
-        self.report(now, attempt, Ending::Stopped(Failure::free("stopped by the host")));
+        self.report(now, attempt, AttemptEnd::Stopped);
     }
 
     fn find_attempt(&self, id: AttemptId) -> Option<AttemptKey> {
         self.attempts.of(self.tasks.find(id.task())?).find(|&key| self.attempts[key].id == id)
     }
 
-    fn report(&mut self, now: Time, attempt: AttemptId, ending: Ending) {
+    /// Reports how an attempt ended, and says whether that counted. It does not if the report is
+    /// late or repeated, or if the attempt was told to stop: the caller must then discard its result.
+    pub fn report(&mut self, now: Time, attempt: AttemptId, end: AttemptEnd) -> bool {
         self.now.advance(now);
-        let Some(key) = self.find_attempt(attempt) else { return };
+        let Some(key) = self.find_attempt(attempt) else { return false };
         // An earlier life of the caller may have polled the start after it had saved.
         if self.attempts[key].phase == Phase::Unannounced {
             self.announce(key);
         }
-        let Attempt { task, worker, .. } = self.attempts[key];
+        let Attempt { task, worker, phase, .. } = self.attempts[key];
         if self.is_command(task) {
             self.order(Order::StopWorker(self.workers[worker].id));
         }
-        self.settle(key, ending);
+        match end {
+            AttemptEnd::Succeeded => self.settle(key, Ending::Succeeded),
+            AttemptEnd::Stopped => {
+                self.settle(key, Ending::Stopped(Failure::free("stopped by the host")))
+            }
+            AttemptEnd::Declined => self.decline(key),
+            AttemptEnd::Failed(failure) => {
+                let is_heard = !self.workers[worker].has_notice()
+                    && !matches!(phase, SUPERSEDED | Phase::Stopping(StopCause::Cancelled));
+                if let (FailureKind::CausedBy(other), true) = (failure.kind(), is_heard) {
+                    self.lose_data(other, attempt.stamp());
+                }
+                self.settle(key, Ending::Failed(failure));
+            }
+        }
+        queries::follow_up(self);
+        !matches!(phase, Phase::Stopping(_))
+    }
+
+    /// Says what `fraction` of its work an attempt has done, from 0 to 1. Only
+    /// [speculation](super::Speculation) uses it, to find a straggler early and to leave alone an
+    /// attempt that will soon end. A late report, or a fraction out of range, is ignored.
+    pub fn report_progress(&mut self, now: Time, attempt: AttemptId, fraction: f64) {
+        let now = self.now.advance(now);
+        let key = self.find_attempt(attempt).filter(|_| fraction > 0.0 && fraction <= 1.0);
+        if let Some((key, stragglers)) = key.zip(self.stragglers.as_mut()) {
+            self.pools.touch(self.attempts[key].worker.pool);
+            stragglers.report(now, key, fraction);
+        }
+    }
+
+    /// Takes back an attempt that its worker did not take.
+    fn decline(&mut self, key: AttemptKey) {
+        let Attempt { task, worker, phase, .. } = self.attempts[key];
+        if matches!(phase, Phase::Stopping(_)) || self.tasks[task].gang.is_some() {
+            return self.settle(key, Ending::Withdrawn);
+        }
+        let site = Site { worker: self.workers[worker].id, host: None };
+        let is_again = self.tasks[task].needs.failed_on().contains(&site);
+        self.vacate(key);
+        if !is_again {
+            self.tasks.avoid(task, site);
+        }
+        match self.attempts.is_running(task) {
+            true => {}
+            false if is_again => self.backoffs.set(task, Some(self.now + DECLINE_PAUSE)),
+            false => self.enqueue(task),
+        }
     }
 
     /// The allocator has given a waiting command its container. Returns the attempt, unless no
@@ -578,6 +881,7 @@ impl TaskScheduler {
             at.into_iter().for_each(|at| self.retire(at));
             let error = TaskError::Unplaceable { task, reason: UnplaceableReason::TooLarge };
             self.give_up(key, Outcome::Failed(error));
+            queries::follow_up(self);
             return None;
         };
         self.leave_line(key);
@@ -602,8 +906,11 @@ impl TaskScheduler {
     /// Fails a command that the allocator cannot run.
     pub(crate) fn refuse_command(&mut self, now: Time, task: TaskId, why: &str) {
         self.now.advance(now);
-        if let Some(key) = self.tasks.find(task).filter(|&key| self.is_command(key)) {
+        if let Some(key) =
+            self.tasks.find(task).filter(|&key| self.is_command(key) && self.tasks.is_live(key))
+        {
             self.give_up(key, Outcome::Failed(TaskError::Fatal { task, message: bounded(why) }));
+            queries::follow_up(self);
         }
     }
 
@@ -647,6 +954,8 @@ impl TaskScheduler {
         let key = self
             .attempts
             .begin(self.now, id, task, at, |key| fleet.seat(at.key, key, &entry.needs, devices));
+        self.groups.count_slots(entry.needs.group(), self.attempts[key].seat.slots, true);
+        self.watch(key);
         if self.attempts[key].seat.suspect {
             self.order(Order::SetSuspect(self.workers[at].id, true));
         }
@@ -662,6 +971,7 @@ impl TaskScheduler {
         Assignment {
             attempt: attempt.id,
             number: task.tally.starts,
+            is_copy: self.attempts.live_of(attempt.task).nth(1).is_some(),
             worker: worker.id,
             host: self.host_name(worker.host),
             locality: (!task.hosts.is_empty())
@@ -683,24 +993,40 @@ impl TaskScheduler {
             self.withdraw(task);
         }
         for key in Vec::from_iter(self.attempts.of(task)) {
-            let Attempt { id, worker, phase, .. } = self.attempts[key];
-            match phase {
-                Phase::Unannounced => self.vacate(key),
-                Phase::Launching | Phase::Started => {
-                    self.attempts.begin_stop(key, cause, self.now + self.config.stop_timeout());
-                    match self.is_command(task) {
-                        true => self.order(Order::StopWorker(self.workers[worker].id)),
-                        false => self.actions.push_back(Unpolled::Stop(key, id)),
-                    }
-                }
-                Phase::Stopping(_) => {}
-            }
+            self.stop_attempt(key, cause);
+        }
+    }
+
+    fn stop_attempt(&mut self, key: AttemptKey, cause: StopCause) {
+        let Attempt { id, task, worker, phase, .. } = self.attempts[key];
+        match phase {
+            Phase::Unannounced => return self.vacate(key),
+            Phase::Stopping(_) if cause != StopCause::Superseded => return,
+            Phase::Stopping(_) => {}
+            _ if self.is_command(task) => self.order(Order::StopWorker(self.workers[worker].id)),
+            _ => self.actions.push_back(Unpolled::Stop(key, id)),
+        }
+        self.attempts.begin_stop(key, cause, self.now + self.config.stop_timeout());
+        self.unwatch(key);
+    }
+
+    #[inline]
+    fn unwatch(&mut self, key: AttemptKey) {
+        if !self.stalled.is_empty() {
+            self.stalled.remove(&key);
+        }
+        if let Some(stragglers) = &mut self.stragglers {
+            stragglers.end(self.now, key);
+            self.pools.touch(self.attempts[key].worker.pool);
         }
     }
 
     /// Ends an attempt, and frees what it holds.
     fn vacate(&mut self, key: AttemptKey) {
+        self.unwatch(key);
         let Attempt { task, worker, seat, .. } = self.attempts.end(key);
+        self.groups.count_slots(self.tasks[task].needs.group(), seat.slots, false);
+        self.pools.touch_held_back();
         if let Some(gang) = self.tasks[task].gang {
             self.gangs.change_running(gang, -1);
         }
@@ -719,8 +1045,13 @@ impl TaskScheduler {
         let Attempt { id: attempt, task, worker, phase, began, .. } = self.attempts[key];
         let (site, gang) = (self.workers[worker].site(), self.tasks[task].gang);
         let ending = if self.workers[worker].has_notice() { ending.after_notice() } else { ending };
+        if let (Some(stragglers), Ending::Succeeded) = (&mut self.stragglers, &ending) {
+            stragglers.succeed(self.now, key);
+        }
         self.vacate(key);
         let failure = match (phase, ending) {
+            (SUPERSEDED, _) => return self.forget_if_over(task),
+            (Phase::Stopping(StopCause::Cancelled), _) if self.attempts.is_running(task) => return,
             (Phase::Stopping(StopCause::Cancelled), _) => {
                 return self.end(task, Outcome::Cancelled);
             }
@@ -733,21 +1064,13 @@ impl TaskScheduler {
                 self.notify(TaskNotice::AttemptSucceeded { attempt, worker: site.worker, host });
                 return match gang {
                     Some(gang) => self.conclude_gang(gang),
-                    None => self.end(task, Outcome::Succeeded),
+                    None => self.succeed(task, site.worker),
                 };
             }
         };
-        if let Some(FailureKind::CausedBy(other)) = failure.as_ref().map(Failure::kind) {
-            self.lose_holds(other, attempt.stamp());
-        }
         let setback = failure.map(|failure| Setback { attempt, site, began, failure });
         match (gang, setback) {
-            (None, None) => self.enqueue(task),
-            (None, Some(setback)) => match self.charge(task, setback) {
-                Ok(until) if until > self.now => self.backoffs.set(task, Some(until)),
-                Ok(_) => self.enqueue(task),
-                Err(error) => self.end(task, Outcome::Failed(error)),
-            },
+            (None, setback) => self.retry(task, setback),
             (Some(gang), setback) => {
                 match setback {
                     Some(setback) => self.blame_gang(gang, setback),
@@ -759,6 +1082,41 @@ impl TaskScheduler {
                 self.conclude_gang(gang);
             }
         }
+    }
+
+    /// Ends a task that is in no gang with the first attempt that succeeds.
+    fn succeed(&mut self, task: TaskKey, worker: WorkerId) {
+        if self.attempts.is_running(task) {
+            self.stop(task, StopCause::Superseded);
+        }
+        let is_staged = self.graph.stage_of(task).is_some();
+        self.end(task, Outcome::Succeeded);
+        if is_staged {
+            queries::keep_output(self, task, worker);
+        }
+    }
+
+    /// Charges a task that is in no gang for an attempt, and has it run again unless another still runs.
+    fn retry(&mut self, task: TaskKey, setback: Option<Setback>) {
+        let has_another = self.attempts.is_running(task);
+        match setback.map(|setback| self.charge(task, setback)) {
+            Some(Err(error)) if !has_another || matches!(error, TaskError::Fatal { .. }) => {
+                self.stop(task, StopCause::Superseded);
+                self.end(task, Outcome::Failed(error));
+            }
+            _ if has_another => {}
+            Some(Ok(until)) if until > self.now => self.backoffs.set(task, Some(until)),
+            _ => self.enqueue(task),
+        }
+    }
+
+    /// Whether a reader failed for want of an input, which is its producer's affair.
+    fn lacked_input(&self, task: TaskKey, attempt: AttemptId, kind: FailureKind) -> bool {
+        let is_made_again =
+            || self.graph.stage_of(task).is_some() && self.graph.has_lost_since(attempt.stamp());
+        kind != FailureKind::Fatal
+            && (self.graph.is_blocked(task)
+                || (matches!(kind, FailureKind::CausedBy(_)) && is_made_again()))
     }
 
     fn blame_gang(&mut self, key: GangKey, setback: Setback) {
@@ -777,6 +1135,8 @@ impl TaskScheduler {
     /// Counts a failed attempt against `payer`, and returns when it may start again.
     fn charge(&mut self, payer: TaskKey, setback: Setback) -> Result<Time, TaskError> {
         let Setback { attempt, site, began, failure } = setback;
+        let lacked_input = self.lacked_input(payer, attempt, failure.kind());
+        let failure = if lacked_input { Failure::free(failure.message()) } else { failure };
         let host = self.host_name(site.host);
         self.notify(TaskNotice::AttemptFailed {
             attempt,
@@ -785,6 +1145,14 @@ impl TaskScheduler {
             failure: failure.clone(),
         });
         match (failure.kind(), self.tasks.find(attempt.task())) {
+            (kind, _) if !self.config.retries && !lacked_input && kind != FailureKind::Fatal => {
+                let (task, counted) = (attempt.task(), kind == FailureKind::Counted);
+                return Err(TaskError::NotRetried {
+                    task,
+                    counted,
+                    message: failure.message().into(),
+                });
+            }
             (FailureKind::Free, _) => return Ok(self.now),
             (FailureKind::Counted, Some(task)) => self.tasks.avoid(task, site),
             _ => {}
@@ -811,7 +1179,7 @@ impl TaskScheduler {
         if let Some(at) = self.workers.find(id) {
             let known = (
                 self.pools[at.pool].profile(),
-                self.workers[at].slots,
+                if self.workers[at].is_resized { slots } else { self.workers[at].slots },
                 self.workers[at].room.devices.devices(),
             );
             let rule = "was added before, with another profile or size";
@@ -846,6 +1214,28 @@ impl TaskScheduler {
             self.pools.touch(pool).scaling.as_mut().zip(self.config.misplaced_timeout())
         {
             scaling.add_newcomer(id, now + wait);
+        }
+        if self.pools[pool].is_removed {
+            self.set_drain(now, id, DrainReason::Retired, true);
+        }
+        Ok(())
+    }
+
+    /// Changes how many slots a worker has. Attempts beyond a lower number go on. An unknown worker is ignored.
+    ///
+    /// # Errors
+    /// `slots` is zero. [Drain](Self::drain_worker) a worker to give it nothing.
+    pub fn set_worker_slots(
+        &mut self,
+        now: Time,
+        worker: WorkerId,
+        slots: u32,
+    ) -> Result<(), Error> {
+        WorkerSpec::new(worker).with_slots(slots).check()?;
+        self.now.advance(now);
+        if let Some(at) = self.workers.find(worker) {
+            self.workers[at.pool].resize(at.key, slots);
+            self.pools.touch(at.pool);
         }
         Ok(())
     }
@@ -897,9 +1287,29 @@ impl TaskScheduler {
         self.set_drain(now, worker, DrainReason::Requested, true);
     }
 
-    /// Undoes [`drain_worker`](Self::drain_worker), unless the worker has been released.
+    /// Drains a worker that will be taken away at `deadline`. With [speculation](super::Speculation),
+    /// each of its attempts that is not expected to end by then gets a copy.
+    pub fn warn_worker(&mut self, now: Time, worker: WorkerId, deadline: Time) {
+        self.drain_worker(now, worker);
+        self.set_doom(worker, Some(deadline));
+    }
+
+    /// Undoes [`drain_worker`](Self::drain_worker) and [`warn_worker`](Self::warn_worker), unless
+    /// the worker has been released.
     pub fn resume_worker(&mut self, now: Time, worker: WorkerId) {
         self.set_drain(now, worker, DrainReason::Requested, false);
+        self.set_doom(worker, None);
+    }
+
+    /// Says when a worker that drains will go, or with `None` that it stays.
+    pub(crate) fn set_doom(&mut self, worker: WorkerId, deadline: Option<Time>) {
+        if let Some((at, stragglers)) = self.workers.find(worker).zip(self.stragglers.as_mut()) {
+            self.workers[at]
+                .attempts
+                .iter()
+                .for_each(|&key| stragglers.set_doom(self.now, key, deadline));
+            self.pools.touch(at.pool);
+        }
     }
 
     /// Adds or takes away one reason to drain a worker.
@@ -929,7 +1339,7 @@ impl TaskScheduler {
         let at = self.workers.find(worker);
         if let Some(at) = at {
             self.retire(at);
-            self.lose_holds(worker, (u32::MAX, u64::MAX));
+            self.lose_data(worker, (u32::MAX, u64::MAX));
             self.pools.touch(at.pool);
             let ending = self.weigh_exit(at, exit);
             for (gang, attempt) in self.gangs.failed_on(worker) {
@@ -949,6 +1359,7 @@ impl TaskScheduler {
             }
         }
         self.workers.forget(worker);
+        queries::follow_up(self);
     }
 
     /// What a worker's exit means for its attempts. After a crash their tasks are suspects.
@@ -958,7 +1369,7 @@ impl TaskScheduler {
             .attempts
             .iter()
             .map(|&key| &self.attempts[key])
-            .filter(|it| it.phase != Phase::Unannounced);
+            .filter(|it| !matches!(it.phase, Phase::Unannounced | SUPERSEDED));
         if self.pools[at.pool].has_commands() {
             let started = begun.clone().all(|attempt| attempt.phase != Phase::Launching);
             return Ending::of_command(
@@ -1007,10 +1418,48 @@ impl TaskScheduler {
     /// Records that the data named `key` is no longer needed, on any worker.
     pub fn release_hold(&mut self, now: Time, key: &str) {
         self.now.advance(now);
+        self.hold_expiries.set(key.into(), None);
         for at in self.workers.holders(key) {
             self.workers.drop_hold(at, key);
             self.pools.touch(at.pool);
         }
+    }
+
+    /// [Releases](Self::release_hold) `key` after `wait`, for data that a client may never come for.
+    /// Calling it again moves that time. A key that no worker holds is ignored.
+    pub fn release_hold_after(&mut self, now: Time, key: &str, wait: Duration) {
+        let now = self.now.advance(now);
+        self.hold_expiries
+            .set(key.into(), (!self.workers.holders(key).is_empty()).then(|| now + wait));
+    }
+
+    /// Gives up a profile: it takes no more tasks, wants no workers, and those that it has are
+    /// released once they hold nothing. [`set_scaling`](Self::set_scaling) brings it back.
+    ///
+    /// # Errors
+    /// The profile is unknown, or has a task that has not ended or that a stage may need again.
+    pub fn remove_profile(&mut self, now: Time, profile: ProfileId) -> Result<(), Error> {
+        let pool = self
+            .pools
+            .find(profile, PoolKind::Workers)
+            .ok_or_else(|| Error::unknown("profile", profile))?;
+        if self.tasks.iter().any(|(_, task)| self.pools[task.pool].profile() == profile) {
+            return Err(Error::conflict("profile", profile, "still has tasks"));
+        }
+        self.now.advance(now);
+        if let Some(scaling) = &mut self.pools.touch(pool).scaling {
+            scaling.scaler_mut().set_config(ScalingConfig::fixed(0))?;
+        }
+        self.pools[pool].is_removed = true;
+        for key in Vec::from_iter(self.workers[pool].iter().map(|(key, _)| key)) {
+            self.retire(WorkerRef { pool, key });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn is_removed(&self, profile: ProfileId) -> bool {
+        self.pools.find(profile, PoolKind::Workers).is_some_and(|pool| self.pools[pool].is_removed)
     }
 
     /// Has the backlog set the number of `profile`'s workers: [`poll_scaling`](Self::poll_scaling)
@@ -1030,6 +1479,7 @@ impl TaskScheduler {
         self.now.advance(now);
         let pool = self.pool_for(profile.id(), PoolKind::Workers);
         self.scale_pool(pool, profile, config.clone(), !self.config.reuse())?;
+        self.pools[pool].is_removed = false;
         if self.orders.is_some() {
             // No container is kept warm for commands, and each fills its own.
             let (pool, config) = (
@@ -1097,14 +1547,26 @@ impl TaskScheduler {
         }
     }
 
-    /// Reports as lost what `worker` has held since before a moment. Later data may be sound.
-    fn lose_holds(&mut self, worker: WorkerId, before: Stamp) {
+    /// Loses what `worker` has held since before a moment. Later data may be sound.
+    fn lose_data(&mut self, worker: WorkerId, before: Stamp) {
+        let Some(at) = self.workers.find(worker) else { return };
         let older = self.workers.holds_of(worker).filter(|(_, stamp)| **stamp < before);
         let keys = Vec::from_iter(older.map(|(key, _)| key.to_string()));
-        let Some(at) = self.workers.find(worker).filter(|_| !keys.is_empty()) else { return };
-        keys.iter().for_each(|key| self.workers.drop_hold(at, key));
-        self.pools.touch(at.pool);
-        self.notify(TaskNotice::HoldsLost { worker, keys });
+        let lost = self.graph.lose(worker, before, self.attempts.stamp());
+        if self.config.data_loss_actions && !(keys.is_empty() && lost.is_empty()) {
+            let outputs = lost.iter().map(|&task| self.tasks[task].id).collect();
+            self.losses.push_back(DataLoss { worker, keys: keys.clone(), outputs });
+        }
+        if !keys.is_empty() {
+            keys.iter().for_each(|key| self.workers.drop_hold(at, key));
+            self.pools.touch(at.pool);
+            self.notify(TaskNotice::HoldsLost { worker, keys });
+        }
+        if !self.workers[at].has_notice() {
+            queries::charge_losses(self, worker, &lost);
+        }
+        queries::count_outputs(self, worker);
+        queries::follow_up(self);
     }
 
     // The step: review, bind, scale.
@@ -1141,15 +1603,35 @@ impl TaskScheduler {
             self.pools.touch(self.tasks[widening.position.who()].pool);
             self.widen(widening);
         }
+        while let Some(key) = self.hold_expiries.pop_due(now) {
+            self.release_hold(now, &key);
+        }
+        while let Some(key) = self.groups.pop_due(now) {
+            let (group, workers) = (self.groups[key].spec.id, queries::release(self, key));
+            self.notify(TaskNotice::GroupReleased { group, workers });
+        }
+        while let Some(pool) = self.stragglers.as_mut().and_then(|it| it.pop_due(now)) {
+            self.pools.touch(pool);
+        }
+        queries::follow_up(self);
         self.pools.touch_due(now);
         // Each start or drain may change what else can happen, so go round until nothing does.
         while !self.pools.is_settled() {
             let round = self.pools.take_dirty();
             round.iter().for_each(|&pool| self.review(pool));
             self.bind(&round);
+            queries::follow_up(self);
             for pool in round {
+                if self.pools[pool].is_dirty() {
+                    continue;
+                }
+                self.groups.count_loose();
+                if !self.stalled.is_empty() {
+                    queries::give_way(self, pool);
+                }
+                let copies = copies::bind(self, pool);
                 if !self.pools[pool].is_dirty() {
-                    self.scale(pool);
+                    self.scale(pool, copies);
                     self.set_wake(pool);
                 }
             }
@@ -1180,10 +1662,11 @@ impl TaskScheduler {
 
     fn review_queue(&mut self, pool: PoolKey, queue: QueueKey) {
         let (now, lines) = (self.now, self.ready.lines(pool, queue));
+        let wished = wished_worker(&self.workers, pool, lines.needs);
         if lines.queue.outlook.review_queue(
             now,
             lines.needs,
-            &self.workers[pool],
+            (&self.workers[pool], wished),
             self.pools[pool].supply(),
             &self.config,
         ) {
@@ -1194,7 +1677,7 @@ impl TaskScheduler {
         let Some(reason) = lines.queue.outlook.take_due(now, now + grace) else { return };
         for key in lines.all() {
             // The end of one member takes the rest of its gang along.
-            if self.tasks.contains(key)
+            if self.tasks.is_live(key)
                 && self.ready.position(key, &self.tasks[key]).is_some()
                 && self.ready.wait_of(key).0 + grace <= now
             {
@@ -1272,31 +1755,47 @@ impl TaskScheduler {
                 turns.add(self.next_gang(pool).map(|gang| Turn::new(gang, pool, Claimant::Gangs)));
                 self.ready.add_turns(pool, &self.workers[pool], &workers, &mut turns);
             }
-            freed.insert(pool, workers);
+            match self.groups.are_in_use() {
+                true => sharing::bind(self, pool, std::mem::take(&mut turns), &workers),
+                false => _ = freed.insert(pool, workers),
+            }
         }
         while let Some(turn) = turns.pop() {
-            match turn.claimant {
-                Claimant::Tasks(queue, Scope::Host(_)) => self.serve_hosts(turn, queue, &mut turns),
-                Claimant::Tasks(queue, scope) => {
-                    turns.add(self.serve_line(turn, queue, scope, &freed[&turn.pool]))
-                }
-                Claimant::Gangs => turns.add(self.serve_gangs(turn)),
-            }
+            self.serve(turn, usize::MAX, &mut turns, &freed[&turn.pool]);
         }
     }
 
+    /// Starts a gang or up to `most` tasks in one turn, and adds the turns that follow from it.
+    fn serve(&mut self, turn: Turn, most: usize, turns: &mut Turns, freed: &BTreeSet<WorkerKey>) {
+        match turn.claimant {
+            Claimant::Tasks(queue, Scope::Host(_)) => self.serve_hosts(turn, queue, most, turns),
+            Claimant::Tasks(queue, scope) => turns.add(self.serve_line(turn, queue, scope, freed)),
+            Claimant::Gangs => turns.add(self.serve_gangs(turn)),
+        }
+    }
+
+    /// Whether some worker of a pool has room for a task with `needs`.
+    fn has_room_for(&self, pool: PoolKey, needs: &Needs) -> bool {
+        let space = space(&self.workers, &self.pools, &self.config, pool);
+        space
+            .first_fit(space.fleet.open(Scope::Everywhere), Search::single(needs, Avoid::Nothing))
+            .is_some()
+    }
+
     /// Takes every host line of one queue and rank, and matches their tasks as a whole.
-    fn serve_hosts(&mut self, first: Turn, queue: QueueKey, turns: &mut Turns) {
+    fn serve_hosts(&mut self, first: Turn, queue: QueueKey, most: usize, turns: &mut Turns) {
         let (pool, (batch, hosts)) = (first.pool, turns.take_host_lines(first));
         let space = space(&self.workers, &self.pools, &self.config, pool);
-        for (task, worker) in self.matcher.propose(
+        let pairs = self.matcher.propose(
             self.ready.lines(pool, queue),
             first.rank,
             &hosts,
             space,
             &self.tasks,
-        ) {
-            self.start_waiting(task, worker);
+        );
+        pairs.iter().take(most).for_each(|&(task, worker)| self.start_waiting(task, worker));
+        if pairs.len() > most {
+            return turns.add(batch);
         }
         // What is left of this rank has no room, so only later ranks get another turn.
         let mut lines = self.ready.lines(pool, queue);
@@ -1325,6 +1824,15 @@ impl TaskScheduler {
         let space = space(&self.workers, &self.pools, &self.config, turn.pool);
         let (open, search) =
             (space.fleet.open(scope), Search::single(lines.needs, lines.queue.outlook.avoid()));
+        if let Some(found) = chosen_worker(
+            space,
+            wished_worker(&self.workers, turn.pool, lines.needs),
+            scope,
+            search,
+        ) {
+            self.start_waiting(first.who(), found?);
+            return Some(turn);
+        }
         let found = match scope == Scope::Everywhere && lines.queue.is_exhausted() {
             true => space.first_fit(
                 freed.range(turn.from_worker..).filter(|key| open.contains(key)),
@@ -1379,7 +1887,7 @@ impl TaskScheduler {
     }
 
     /// After binding: which workers to give up, how many to want, and where.
-    fn scale(&mut self, pool: PoolKey) {
+    fn scale(&mut self, pool: PoolKey, copies: CopyDemand) {
         for key in self.workers[pool].take_emptied() {
             let worker = &self.workers[pool][key];
             match (worker.duty, &mut self.pools[pool].scaling) {
@@ -1403,6 +1911,8 @@ impl TaskScheduler {
             &self.gangs,
             &self.workers[pool],
         );
+        let is_limited = self.groups.are_in_use() && !self.pools[pool].has_commands();
+        let findings = Findings { groups: is_limited.then_some(&self.groups), copies, ..findings };
         let Some(scaling) = &mut self.pools[pool].scaling else { return };
         for key in scaling.decide(self.now, pool, &self.workers, &self.ready[pool], findings) {
             self.retire(WorkerRef { pool, key });
@@ -1421,8 +1931,8 @@ impl TaskScheduler {
         let mut wake = reserves_at.filter(|&from| from > now);
         let space = space(&self.workers, &self.pools, &self.config, pool);
         for (needs, queue) in self.ready[pool].queues_mut() {
-            // A retry's patience runs only while it passes over a free slot.
-            if !needs.failed_on().is_empty()
+            // The patience of a retry or a wish runs only while it passes over a free slot.
+            if (!needs.failed_on().is_empty() || needs.wish().is_some())
                 && queue.outlook.avoids_without_limit()
                 && space
                     .first_fit(
@@ -1431,7 +1941,12 @@ impl TaskScheduler {
                     )
                     .is_some()
             {
-                queue.outlook.limit_avoidance(now + self.config.shun_wait());
+                let patience = if needs.wish().is_some() {
+                    self.config.host_wait()
+                } else {
+                    self.config.shun_wait()
+                };
+                queue.outlook.limit_avoidance(now + patience);
             }
             wake = earliest([wake, queue.outlook.deadline(), queue.outlook.avoid_until()]);
         }
@@ -1445,6 +1960,9 @@ impl TaskScheduler {
 
     /// The next thing that the caller must do.
     pub fn poll_action(&mut self) -> Option<TaskAction> {
+        if let Some(loss) = self.losses.pop_front() {
+            return Some(TaskAction::DataLost(loss));
+        }
         loop {
             let is_live = |key, id| self.attempts.get(key).is_some_and(|attempt| attempt.id == id);
             match self.actions.pop_front()? {
@@ -1501,9 +2019,13 @@ impl TaskScheduler {
                     |gang| &self.gangs[gang].members,
                     &self.tasks,
                 );
-                let hosts = first.into_iter().map(|task| {
-                    self.tasks[task].wanted_hosts().map(|host| self.topology.name(host))
-                });
+                let copies = self.pools[pool].scaling.iter().flat_map(|it| it.copy_hosts());
+                let wishes = first
+                    .into_iter()
+                    .map(|task| self.tasks[task].wanted_hosts().collect::<Hosts>())
+                    .chain(copies.cloned());
+                let hosts =
+                    wishes.map(|hosts| hosts.into_iter().map(|host| self.topology.name(host)));
                 Preferences::replicas(hosts).unplaced()
             });
             let (profile, of_commands) =
@@ -1533,7 +2055,11 @@ impl TaskScheduler {
             self.pools.poll_timeout(),
             self.attempts.poll_timeout(),
             self.backoffs.next(),
+            self.hold_expiries.next(),
+            self.groups.poll_timeout(),
+            self.stragglers.as_ref().and_then(Stragglers::poll_timeout),
         ])
+        .map(|at| at.max(self.now))
     }
 
     /// What a task is doing or waiting for as of the last step, unless it has ended or is unknown.
@@ -1607,6 +2133,49 @@ impl TaskScheduler {
     fn host_name(&self, host: Option<HostId>) -> Option<HostName> {
         host.map(|host| self.topology.name(host).clone())
     }
+}
+
+/// Refuses what only a task of a stage may have, and a wish for a worker unless it is allowed.
+#[inline]
+fn check_unstaged(task: &Task, is_wish_allowed: bool) -> Result<(), Error> {
+    if task.inputs.is_some() {
+        Err(Error::invalid("task", task.id, "has inputs, so it must be submitted in a stage"))
+    } else if task.wish.is_some() && !is_wish_allowed {
+        Err(Error::invalid(
+            "task",
+            task.id,
+            "is a command or in a gang, so it cannot name a worker",
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+/// The worker that tasks with `needs` want, if it is in `pool`.
+#[inline]
+fn wished_worker(workers: &Workers, pool: PoolKey, needs: &Needs) -> Option<WorkerKey> {
+    workers.find(needs.wish()?.worker).filter(|at| at.pool == pool).map(|at| at.key)
+}
+
+/// Where a task goes by its wish or by spreading, which may be nowhere. It is `None` if neither decides.
+#[inline]
+fn chosen_worker(
+    space: Space<'_>,
+    wished: Option<WorkerKey>,
+    scope: Scope,
+    search: Search<'_>,
+) -> Option<Option<WorkerKey>> {
+    let open = space.fleet.open(scope);
+    let wished = wished.filter(|key| open.contains(key) && space.room(*key, search) > 0);
+    if search
+        .needs
+        .wish()
+        .is_some_and(|wish| wished.is_some() || wish.is_required || search.avoid != Avoid::Nothing)
+    {
+        return Some(wished);
+    }
+    let roomiest = space.fleet.roomiest()?.filter(|key| open.contains(key));
+    Some(space.first_fit(roomiest, search).map(|(worker, _)| worker))
 }
 
 fn space<'a>(

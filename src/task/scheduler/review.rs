@@ -55,5 +55,6 @@ pub(super) fn findings<'a>(
         first_gang: first.and_then(|gang| gangs[gang.position.who()].parts.get(&key)),
         gang_is_short: first.is_some_and(|gang| gang.outlook.obstacle().is_some()),
         exchanged: exchanged.next(),
+        ..Findings::default()
     }
 }

@@ -3,25 +3,27 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use super::{TaskScheduler, Unpolled};
+use super::{TaskScheduler, Unpolled, queries, stored_queries};
 use crate::model::launch::LaunchSpec;
-use crate::model::{Bytes, Error, ErrorKind, Map, Profile, ProfileId, Set, check_name};
-use crate::task::attempts::{Phase, StopCause};
+use crate::model::{Bytes, Error, ErrorKind, Map, Profile, ProfileId, Set, Time, check_name};
+use crate::task::attempts::{Phase, SUPERSEDED, StopCause};
 use crate::task::blame::Setback;
 use crate::task::gangs::Fate;
 use crate::task::ids::Stamp;
-use crate::task::keys::{TaskKey, WorkerRef};
-use crate::task::needs::{Isolation, Site};
+use crate::task::keys::{AttemptKey, TaskKey, WorkerRef};
+use crate::task::needs::{Isolation, Site, Wish};
 use crate::task::pools::{Pool, PoolKind};
 use crate::task::stored::{
-    StoredAttempt, StoredNotice, StoredPhase, StoredProfile, StoredScaling, StoredSetback,
-    StoredTask, StoredWork, StoredWorker,
+    Span, StoredAttempt, StoredNotice, StoredPhase, StoredProfile, StoredScaling, StoredSetback,
+    StoredTask, StoredTies, StoredWork, StoredWorker,
 };
 use crate::task::tasks::{Tally, Tasks};
 use crate::task::workers::DrainReason;
-use crate::task::{Failure, Progress, Task, TaskId, TaskNotice, TaskSnapshot, WorkerSpec};
+use crate::task::{
+    DataLoss, Failure, Outcome, Progress, Task, TaskId, TaskNotice, TaskSnapshot, WorkerSpec,
+};
 
-pub(super) fn save(scheduler: &TaskScheduler) -> TaskSnapshot {
+pub(super) fn save(scheduler: &TaskScheduler, now: Time) -> TaskSnapshot {
     let TaskScheduler { tasks, gangs, ready, topology, workers, pools, .. } = scheduler;
     let singles = tasks.iter().filter(|(_, task)| task.gang.is_none()).map(|(key, task)| {
         let ticket = ready.position(key, task).map(|position| position.ticket());
@@ -84,7 +86,34 @@ pub(super) fn save(scheduler: &TaskScheduler) -> TaskSnapshot {
         setbacks,
         drained: drained.map(|(_, worker)| worker.id).collect(),
         hold_stamps: holds.map(|(_, stamp)| *stamp).collect(),
+        queues: stored_queries::save_queues(scheduler),
+        groups: stored_queries::save_groups(scheduler, now),
+        ties: tasks.iter().filter_map(|(key, _)| save_ties(scheduler, key)).collect(),
+        resized: workers
+            .iter()
+            .filter(|(_, it)| it.is_resized)
+            .map(|(_, it)| (it.id, it.slots))
+            .collect(),
+        hold_expiries: scheduler
+            .hold_expiries
+            .iter()
+            .map(|(key, at)| (key.clone(), Span::until(at, now)))
+            .collect(),
+        removed_profiles: pools
+            .keys()
+            .map(|pool| &pools[pool])
+            .filter(|it| it.is_removed)
+            .map(Pool::profile)
+            .collect(),
+        losses: scheduler
+            .losses
+            .iter()
+            .cloned()
+            .map(|it| (it.worker, it.keys, it.outputs))
+            .collect(),
+        last_loss: scheduler.graph.last_loss(),
     };
+    snapshot.ties.sort_unstable_by_key(|ties| ties.task);
     snapshot.commands.sort_unstable_by_key(|(task, _)| *task);
     snapshot.stragglers.sort_unstable();
     snapshot.suspects.sort_unstable();
@@ -108,7 +137,7 @@ fn save_worker(scheduler: &TaskScheduler, at: WorkerRef) -> StoredWorker {
     StoredWorker {
         id: worker.id,
         profile: scheduler.pools[at.pool].profile(),
-        slots: worker.slots,
+        slots: worker.slots + worker.overdraft,
         millicores: worker.millicores,
         host: scheduler.host_name(worker.host),
         devices: worker.room.devices.devices().to_vec(),
@@ -119,25 +148,49 @@ fn save_worker(scheduler: &TaskScheduler, at: WorkerRef) -> StoredWorker {
     }
 }
 
+fn save_attempt(scheduler: &TaskScheduler, key: AttemptKey) -> StoredAttempt {
+    let attempt = &scheduler.attempts[key];
+    let worker = &scheduler.workers[attempt.worker];
+    StoredAttempt {
+        id: attempt.id,
+        worker: worker.id,
+        devices: attempt.seat.devices.as_ref().map(|claim| worker.room.devices.addresses(claim)),
+        phase: match attempt.phase {
+            Phase::Unannounced => StoredPhase::Unannounced,
+            Phase::Launching | Phase::Started => StoredPhase::Started,
+            Phase::Stopping(_) => StoredPhase::Stopping,
+        },
+    }
+}
+
+fn save_ties(scheduler: &TaskScheduler, key: TaskKey) -> Option<StoredTies> {
+    let (task, attempts) = (&scheduler.tasks[key], &scheduler.attempts);
+    let mut others =
+        Vec::from_iter(attempts.of(key).filter(|&it| Some(it) != attempts.live_of(key).last()));
+    others.reverse();
+    if others.is_empty() && task.needs.group().is_none() && task.needs.wish().is_none() {
+        return None;
+    }
+    let wish = |is_required| {
+        task.needs.wish().filter(|it| it.is_required == is_required).map(|it| it.worker)
+    };
+    let save = |is_superseded| {
+        let keys = others.iter().filter(|&&it| (attempts[it].phase == SUPERSEDED) == is_superseded);
+        keys.map(|&it| save_attempt(scheduler, it)).collect()
+    };
+    Some(StoredTies {
+        task: task.id,
+        group: task.needs.group().map(|group| scheduler.groups[group].spec.id),
+        preferred_worker: wish(false),
+        required_worker: wish(true),
+        ended: task.is_ended,
+        copies: save(false),
+        superseded: save(true),
+    })
+}
+
 fn save_task(scheduler: &TaskScheduler, key: TaskKey) -> StoredTask {
-    let attempt = scheduler.attempts.of(key).next().map(|key| {
-        let attempt = &scheduler.attempts[key];
-        let worker = &scheduler.workers[attempt.worker];
-        StoredAttempt {
-            id: attempt.id,
-            worker: worker.id,
-            devices: attempt
-                .seat
-                .devices
-                .as_ref()
-                .map(|claim| worker.room.devices.addresses(claim)),
-            phase: match attempt.phase {
-                Phase::Unannounced => StoredPhase::Unannounced,
-                Phase::Launching | Phase::Started => StoredPhase::Started,
-                Phase::Stopping(_) => StoredPhase::Stopping,
-            },
-        }
-    });
+    let attempt = scheduler.attempts.live_of(key).last().map(|key| save_attempt(scheduler, key));
     let task = &scheduler.tasks[key];
     StoredTask {
         id: task.id,
@@ -166,6 +219,7 @@ struct Annex {
     stragglers: Set<TaskId>,
     suspects: Map<TaskId, bool>,
     setbacks: Map<TaskId, StoredSetback>,
+    ties: Map<TaskId, StoredTies>,
 }
 
 /// Fills a new scheduler.
@@ -174,7 +228,10 @@ pub(super) fn load(scheduler: &mut TaskScheduler, mut snapshot: TaskSnapshot) ->
     if scheduler.orders.is_none() {
         snapshot.commands.clear();
     }
+    // Attempts are watched once their stages are known.
+    let stragglers_after = scheduler.stragglers.take();
     let mut annex = Annex {
+        ties: take(&mut snapshot.ties).into_iter().map(|it| (it.task, it)).collect(),
         specs: take(&mut snapshot.commands).into_iter().collect(),
         stragglers: take(&mut snapshot.stragglers).into_iter().collect(),
         suspects: take(&mut snapshot.suspects).into_iter().collect(),
@@ -194,7 +251,14 @@ pub(super) fn load(scheduler: &mut TaskScheduler, mut snapshot: TaskSnapshot) ->
         Tasks::after(Progress { succeeded, failed, cancelled, ..Progress::default() });
     for notice in snapshot.unread {
         scheduler.notices.push(match notice {
-            StoredNotice::Ended(task, outcome) => TaskNotice::Ended { task, outcome },
+            StoredNotice::Ended(task, outcome) => TaskNotice::Ended { task, outcome, group: None },
+            StoredNotice::EndedInGroup(task, outcome, group) => {
+                TaskNotice::Ended { task, outcome, group: Some(group) }
+            }
+            StoredNotice::GroupEnded(group, outcome) => TaskNotice::GroupEnded { group, outcome },
+            StoredNotice::GroupReleased(group, workers) => {
+                TaskNotice::GroupReleased { group, workers }
+            }
             StoredNotice::HoldsLost(worker, keys) => TaskNotice::HoldsLost { worker, keys },
         });
     }
@@ -209,10 +273,41 @@ pub(super) fn load(scheduler: &mut TaskScheduler, mut snapshot: TaskSnapshot) ->
             if containers.contains(&worker.id) { PoolKind::Commands } else { PoolKind::Workers };
         load_worker(scheduler, worker, kind, &mut stamps)?;
     }
+    stored_queries::load_queues(scheduler, snapshot.queues)?;
+    snapshot.groups.iter().try_for_each(|group| stored_queries::open_group(scheduler, group))?;
     snapshot.work.into_iter().try_for_each(|work| load_work(scheduler, work, &mut annex))?;
-    let Annex { specs, stragglers, suspects, setbacks } = annex;
-    if let Some(task) =
-        specs.keys().chain(&stragglers).chain(suspects.keys()).chain(setbacks.keys()).min()
+    snapshot
+        .groups
+        .into_iter()
+        .try_for_each(|group| stored_queries::load_group(scheduler, group))?;
+    scheduler.graph.set_last_loss(snapshot.last_loss);
+    for key in Vec::from_iter(scheduler.tasks.iter().map(|(key, _)| key)) {
+        scheduler.forget_if_over(key);
+    }
+    scheduler.watch_all(stragglers_after);
+    for (worker, slots) in snapshot.resized {
+        scheduler.set_worker_slots(scheduler.now, worker, slots)?;
+    }
+    for (key, left) in snapshot.hold_expiries {
+        scheduler.release_hold_after(scheduler.now, &key, left.0);
+    }
+    for profile in snapshot.removed_profiles {
+        let pool = scheduler.pool_for(profile, PoolKind::Workers);
+        scheduler.pools[pool].is_removed = true;
+    }
+    scheduler.losses = snapshot
+        .losses
+        .into_iter()
+        .map(|(worker, keys, outputs)| DataLoss { worker, keys, outputs })
+        .collect();
+    let Annex { specs, stragglers, suspects, setbacks, ties } = annex;
+    if let Some(task) = specs
+        .keys()
+        .chain(&stragglers)
+        .chain(suspects.keys())
+        .chain(setbacks.keys())
+        .chain(ties.keys())
+        .min()
     {
         return Err(Error::conflict(
             "task",
@@ -231,6 +326,7 @@ pub(super) fn load(scheduler: &mut TaskScheduler, mut snapshot: TaskSnapshot) ->
         }
     }
     snapshot.drained.into_iter().for_each(|worker| scheduler.drain_worker(scheduler.now, worker));
+    queries::follow_up(scheduler);
     Ok(())
 }
 
@@ -293,11 +389,49 @@ fn load_work(
     annex: &mut Annex,
 ) -> Result<(), Error> {
     match work {
-        StoredWork::Task(task) => match load_task(scheduler, *task, annex)? {
-            (key, Some(attempt)) => load_attempt(scheduler, key, attempt)?,
-            (key, None) => scheduler.enqueue(key),
-        },
+        StoredWork::Task(task) => load_single(scheduler, *task, annex)?,
         StoredWork::Gang { members, fate } => load_gang(scheduler, members, fate, annex)?,
+    }
+    Ok(())
+}
+
+fn load_single(
+    scheduler: &mut TaskScheduler,
+    stored: StoredTask,
+    annex: &mut Annex,
+) -> Result<(), Error> {
+    let id = stored.id;
+    let more = annex
+        .ties
+        .get_mut(&id)
+        .map(|it| (it.ended, take(&mut it.superseded), take(&mut it.copies)));
+    let ((is_ended, superseded, copies), (key, attempt)) =
+        (more.unwrap_or_default(), load_task(scheduler, stored, annex)?);
+    let live = Vec::from_iter(attempt.into_iter().chain(copies));
+    let is_cancelled = live.iter().any(|attempt| attempt.phase == StoredPhase::Stopping);
+    if (is_ended && !live.is_empty())
+        || (scheduler.is_command(key) && (is_ended || !superseded.is_empty() || live.len() > 1))
+    {
+        return Err(Error::conflict("task", id, "has attempts that it cannot have"));
+    }
+    for attempt in superseded {
+        load_attempt(scheduler, key, StoredAttempt { phase: StoredPhase::Started, ..attempt })?;
+        scheduler.stop(key, StopCause::Superseded);
+    }
+    if is_ended {
+        scheduler.tasks.end(key, None);
+        // The group's counts are set afterwards.
+        scheduler.tasks[key]
+            .needs
+            .group()
+            .into_iter()
+            .for_each(|it| scheduler.groups.end_task(it, key, &Outcome::Succeeded));
+    } else if live.is_empty() {
+        scheduler.enqueue(key);
+    }
+    live.into_iter().try_for_each(|attempt| load_attempt(scheduler, key, attempt))?;
+    if is_cancelled {
+        scheduler.give_up(key, Outcome::Cancelled);
     }
     Ok(())
 }
@@ -364,7 +498,14 @@ fn load_task(
     let StoredTask { id, profile, priority, slots, weighted, starts, failures, losses, .. } =
         stored;
     let devices = stored.devices.filter(|request| request.count() > 0);
-    let task = Task { id, profile, priority, slots, hosts: stored.hosts.into(), weighted, devices };
+    let ties = annex.ties.remove(&id);
+    let wish = ties.as_ref().and_then(|it| {
+        let worker = it.required_worker.or(it.preferred_worker)?;
+        Some(Arc::new(Wish { worker, is_required: it.required_worker.is_some() }))
+    });
+    let (hosts, group) = (stored.hosts.into(), ties.and_then(|it| it.group));
+    let task =
+        Task { id, profile, priority, slots, hosts, weighted, devices, group, wish, inputs: None };
     let hosts = scheduler.check_task(&task)?;
     let spec = annex.specs.remove(&id);
     spec.iter().try_for_each(|spec| spec.check())?;

@@ -3,6 +3,7 @@
 //! Invariant: a usable worker is listed under each of its scopes, and as open there while it has a
 //! free slot. The [epoch](Fleet::epoch) rises with every change of which workers there are.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Index;
@@ -76,6 +77,10 @@ pub(in crate::task) struct Worker {
     pub(in crate::task) rack: Option<RackId>,
     pub(in crate::task) eager: bool,
     pub(in crate::task) room: Room,
+    /// The slots that its attempts hold beyond a lowered number.
+    pub(in crate::task) overdraft: u32,
+    /// Whether its slots have been changed since it was added.
+    pub(in crate::task) is_resized: bool,
     pub(in crate::task) attempts: SmallVec<[AttemptKey; 8]>,
     pub(in crate::task) holds_data: bool,
     pub(in crate::task) duty: Duty,
@@ -99,6 +104,8 @@ impl Worker {
             rack: None,
             eager: false,
             room: Room { slots, devices },
+            overdraft: 0,
+            is_resized: false,
             attempts: SmallVec::new(),
             holds_data: false,
             duty: Duty::Usable,
@@ -167,6 +174,8 @@ pub(in crate::task) struct Fleet {
     workers: Slab<WorkerKey, Worker>,
     areas: Map<Scope, Area>,
     draining: BTreeSet<WorkerKey>,
+    /// If tasks are spread: the usable workers, the one with the most free slots first.
+    by_room: Option<BTreeSet<(Reverse<u32>, WorkerKey)>>,
     /// Usable workers that gained room since the last binding.
     freed: BTreeSet<WorkerKey>,
     /// Workers that may have become idle since the last scaling.
@@ -180,6 +189,10 @@ pub(in crate::task) struct Fleet {
 }
 
 impl Fleet {
+    pub(super) fn new(spreads: bool) -> Self {
+        Self { by_room: spreads.then(BTreeSet::new), ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, worker: Worker) -> WorkerKey {
         let key = self.workers.insert(worker);
         self.list(key);
@@ -220,7 +233,45 @@ impl Fleet {
         self.list(key);
     }
 
+    /// Attempts beyond the new number of slots go on.
+    pub(in crate::task) fn resize(&mut self, key: WorkerKey, slots: u32) {
+        self.unlist(key);
+        let worker = &mut self.workers[key];
+        let held = worker.slots - worker.room.slots + worker.overdraft;
+        (worker.slots, worker.is_resized) = (slots, true);
+        (worker.room.slots, worker.overdraft) =
+            (slots.saturating_sub(held), held.saturating_sub(slots));
+        self.list(key);
+    }
+
+    /// Adds a worker to `by_room`, or takes it out before its room changes.
+    #[inline]
+    fn rank_by_room(&mut self, key: WorkerKey, is_in: bool) {
+        if let Some(by_room) = &mut self.by_room
+            && self.workers[key].duty == Duty::Usable
+        {
+            let entry = (Reverse(self.workers[key].room.slots), key);
+            if is_in {
+                by_room.insert(entry)
+            } else {
+                by_room.remove(&entry)
+            };
+        }
+    }
+
+    /// If tasks are spread, the workers that have a free slot, the one with the most first.
+    pub(in crate::task) fn roomiest(&self) -> Option<impl Iterator<Item = &WorkerKey>> {
+        Some(
+            self.by_room
+                .as_ref()?
+                .iter()
+                .take_while(|(Reverse(free), _)| *free > 0)
+                .map(|(_, key)| key),
+        )
+    }
+
     fn list(&mut self, key: WorkerKey) {
+        self.rank_by_room(key, true);
         let worker = &self.workers[key];
         match worker.duty {
             Duty::Usable => {
@@ -242,6 +293,7 @@ impl Fleet {
     }
 
     fn unlist(&mut self, key: WorkerKey) {
+        self.rank_by_room(key, false);
         let worker = &self.workers[key];
         if worker.duty == Duty::Usable {
             for scope in worker.scopes() {
@@ -275,6 +327,7 @@ impl Fleet {
         needs: &Needs,
         devices: Option<DeviceClaim>,
     ) -> Seat {
+        self.rank_by_room(key, false);
         let worker = &mut self.workers[key];
         let (slots, suspect) = (needs.slots_of(worker.slots), needs.isolation() != Isolation::None);
         worker.suspects += u32::from(suspect);
@@ -288,36 +341,38 @@ impl Fleet {
                 self.areas.entry(scope).or_default().open.remove(&key);
             }
         }
-        Seat {
-            position: worker.attempts.len() as u32 - 1,
-            slots,
-            devices: devices.map(Box::new),
-            suspect,
-        }
+        let position = worker.attempts.len() as u32 - 1;
+        self.rank_by_room(key, true);
+        Seat { position, slots, devices: devices.map(Box::new), suspect }
     }
 
     /// Frees a seat, and returns the attempt that was moved to its position, if any.
     pub(in crate::task) fn vacate(&mut self, key: WorkerKey, seat: Seat) -> Option<AttemptKey> {
+        self.rank_by_room(key, false);
         let worker = &mut self.workers[key];
+        let gained = seat.slots.saturating_sub(worker.overdraft);
+        worker.overdraft -= seat.slots - gained;
         worker.attempts.swap_remove(seat.position as usize);
         if let Some(claim) = seat.devices {
             worker.room.devices.release(*claim);
         }
         if worker.duty == Duty::Usable {
-            if worker.room.slots == 0 {
+            if worker.room.slots == 0 && gained > 0 {
                 for scope in worker.scopes() {
                     self.areas.entry(scope).or_default().open.insert(key);
                 }
             }
             self.freed.insert(key);
             self.busy -= u32::from(worker.attempts.is_empty());
-            self.free_slots += u64::from(seat.slots);
+            self.free_slots += u64::from(gained);
         }
-        worker.room.slots += seat.slots;
+        worker.room.slots += gained;
         worker.suspects -= u32::from(seat.suspect);
         self.keepers += u32::from(worker.is_keeper());
         self.emptied.extend(worker.attempts.is_empty().then_some(key));
-        worker.attempts.get(seat.position as usize).copied()
+        let moved = worker.attempts.get(seat.position as usize).copied();
+        self.rank_by_room(key, true);
+        moved
     }
 
     pub(in crate::task) fn mark_used(&mut self, key: WorkerKey) {

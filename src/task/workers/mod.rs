@@ -15,7 +15,7 @@ use holds::Holds;
 
 use super::ids::Stamp;
 use super::keys::{PoolKey, WorkerRef};
-use crate::model::{Map, WorkerId};
+use crate::model::{Map, Set, WorkerId};
 use crate::support::{Key, Recent};
 
 #[derive(Debug, Default)]
@@ -25,13 +25,15 @@ pub(super) struct Workers {
     by_id: Map<WorkerId, WorkerRef>,
     gone: Recent<WorkerId>,
     holds: Holds,
+    /// The workers that have outputs of stages.
+    with_outputs: Set<WorkerId>,
     most: usize,
     millicores: u128,
 }
 
 impl Workers {
-    pub(super) fn add_pool(&mut self) {
-        self.fleets.push(Fleet::default());
+    pub(super) fn add_pool(&mut self, spreads: bool) {
+        self.fleets.push(Fleet::new(spreads));
     }
 
     /// Adds a worker whose id is not in use.
@@ -56,9 +58,22 @@ impl Workers {
     }
 
     pub(super) fn drop_hold(&mut self, at: WorkerRef, key: &str) {
-        if self.holds.remove(self[at].id, key) {
+        if self.holds.remove(self[at].id, key) && !self.with_outputs.contains(&self[at].id) {
             self[at.pool].lose_data(at.key);
         }
+    }
+
+    /// Says whether that is a change.
+    pub(super) fn set_has_outputs(&mut self, at: WorkerRef, has_outputs: bool) -> bool {
+        let id = self[at].id;
+        let changes =
+            if has_outputs { self.with_outputs.insert(id) } else { self.with_outputs.remove(&id) };
+        if changes && has_outputs {
+            self[at.pool].gain_data(at.key);
+        } else if changes && self.holds.of(id).next().is_none() {
+            self[at.pool].lose_data(at.key);
+        }
+        changes
     }
 
     pub(super) fn holders(&self, key: &str) -> Vec<WorkerRef> {
@@ -133,7 +148,7 @@ mod tests {
     #[test]
     fn a_forgotten_worker_is_known_to_be_gone() {
         let (mut workers, id) = (Workers::default(), WorkerId::new(0, 1));
-        workers.add_pool();
+        workers.add_pool(false);
         workers.add(PoolKey::new(0), Worker::new(id, 2, DevicePool::default()));
         assert_eq!((workers.is_gone(id), workers.millicores()), (false, 2000));
         workers.forget(id);

@@ -1,0 +1,6 @@
+//! The task scheduler under random graphs of stages, with lost data and copies.
+
+mod run;
+mod witness;
+
+pub(super) use run::play;
