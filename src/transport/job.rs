@@ -11,8 +11,8 @@ use crate::cluster::{
 };
 use crate::device::DeviceRequest;
 use crate::model::message::{
-    BatchOutcome, Create, Event, FinalStatus, Grant, LaunchResult, ListId, NodeState, NodeUpdate,
-    Preemption, Request, Session, View,
+    BatchId, BatchOutcome, Create, Event, FinalStatus, Grant, LaunchResult, ListId, NodeState,
+    NodeUpdate, Preemption, Request, Session, View,
 };
 use crate::model::{Exit, ExitCause, Map, Set, Time, WorkerId};
 
@@ -21,6 +21,7 @@ use crate::model::{Exit, ExitCause, Map, Set, Time, WorkerId};
 ///
 /// It does no I/O. Carry each [message](Self::poll_message) to the master, and each of the job's
 /// updates [back](Self::handle_update), in order: by direct calls, or as serde values over any wire.
+/// Messages may be lost only with their connection: see [`reconnected`](Self::reconnected).
 ///
 /// ```
 /// use wharfinger::app::{Application, ApplicationConfig, Work};
@@ -67,6 +68,8 @@ pub struct JobTransport {
     is_attached: bool,
     /// Whether the application waits for an answer to its registration.
     is_registering: bool,
+    /// The batch that waits for the master's answer, by which the application notices an outage.
+    batch: Option<BatchId>,
     /// The end that the application has asked for.
     finish: Option<JobEnd>,
     ended: Option<JobEnd>,
@@ -122,11 +125,9 @@ impl JobTransport {
                 });
             }
             JobUpdate::Lost { executor, exit } => {
-                self.by_executor
-                    .get(&executor)
-                    .copied()
-                    .into_iter()
-                    .for_each(|it| self.lose(it, exit.clone()));
+                if let Some(&worker) = self.by_executor.get(&executor) {
+                    self.lose(worker, exit);
+                }
             }
             JobUpdate::Draining { executor, grace, .. }
             | JobUpdate::Preempting { executor, grace, .. }
@@ -150,6 +151,10 @@ impl JobTransport {
         match reply {
             Reply::Attached(attachment) => self.catch_up(*attachment),
             _ if !self.is_attached => {}
+            Reply::Heard(id) => {
+                let batch = self.batch.take_if(|batch| batch.get() == id);
+                self.events.extend(batch.map(|id| Event::Answered(id, BatchOutcome::Applied)));
+            }
             Reply::Queued(worker, why) => self.events.push_back(Event::Waiting(worker.into(), why)),
             Reply::Ended(worker, exit) => self.lose(worker, exit),
             Reply::Listed(id, workers) => {
@@ -166,13 +171,21 @@ impl JobTransport {
 
     /// Compares the master's workers with this side's, and tells each what it has missed.
     fn catch_up(&mut self, master: Attachment) {
-        if self.is_attached || master.attempt < self.attempt.max(1) {
+        let is_new = self.attempt == 0;
+        // Updates are addressed to the job, so this may be the answer to another of its drivers.
+        if !is_new && master.attempt > self.attempt {
+            self.is_attached = false;
+            return self.events.push_back(Event::ShutDown("its job has a newer driver".into()));
+        }
+        if self.is_attached
+            || master.attempt < self.attempt
+            || (is_new && !master.is_for_new_driver)
+        {
             return;
         }
-        let is_new = self.attempt == 0;
         (self.attempt, self.is_attached) = (master.attempt, true);
         // It makes this attempt count as used, before any worker id is issued under it.
-        self.send(DriverRequest::Heartbeat);
+        self.send_heartbeat();
         self.events.extend(master.nodes.into_iter().map(node_event));
         self.events.push_back(Event::ClusterSize(master.usable_hosts));
 
@@ -207,6 +220,11 @@ impl JobTransport {
             if self.workers.get(&worker).is_none_or(|it| it.is_deleted) {
                 self.send(DriverRequest::Delete(worker));
             }
+        }
+        // A warning may have been withdrawn meanwhile. The master repeats those that stand.
+        if !master.staying.is_empty() {
+            let staying = master.staying.into_iter().map(Into::into).collect();
+            self.events.push_back(Event::PreemptionWithdrawn(staying));
         }
         for (worker, exit) in master.ended {
             if is_new || self.workers.contains_key(&worker) {
@@ -268,6 +286,10 @@ impl JobTransport {
             .push_back(DriverMessage { attempt: self.attempt, request: DriverRequest::Attach });
     }
 
+    fn send_heartbeat(&mut self) {
+        self.send(DriverRequest::Heartbeat(self.batch.map(BatchId::get)));
+    }
+
     /// What cannot be sent now is sent, or made needless, when the master has answered the attachment.
     fn send(&mut self, request: DriverRequest) {
         if self.is_attached {
@@ -317,16 +339,12 @@ impl ResourceManager for JobTransport {
         }
         match request {
             Request::Register(_) => {
-                (self.is_registering, self.is_attached) = (true, false);
+                (self.is_registering, self.is_attached, self.batch) = (true, false, None);
                 self.attach();
             }
             Request::Update(batch) => {
-                if self.is_attached {
-                    self.send(DriverRequest::Heartbeat)
-                } else {
-                    self.attach()
-                }
-                self.events.push_back(Event::Answered(batch.id(), BatchOutcome::Applied));
+                self.batch = Some(batch.id());
+                if self.is_attached { self.send_heartbeat() } else { self.attach() }
             }
             Request::Finish(_) if !self.is_attached => self.attach(),
             Request::Finish(_) => {
@@ -370,13 +388,14 @@ fn grant(worker: WorkerId, executor: &Executor) -> Grant {
     grant.with_devices(executor.devices().iter().cloned())
 }
 
-fn node_event(NodeNews { id, host, rack, is_draining, is_lost }: NodeNews) -> Event {
+fn node_event(NodeNews { id, host, rack, is_draining, grace_millis, is_lost }: NodeNews) -> Event {
     let state = match (is_lost, is_draining) {
         (true, _) => NodeState::Lost,
         (_, true) => NodeState::Draining,
         _ => NodeState::Usable,
     };
-    Event::Node(
-        rack.into_iter().fold(NodeUpdate::new(host, state).with_node(id), NodeUpdate::with_rack),
-    )
+    let update = NodeUpdate::new(host, state).with_node(id);
+    let update = rack.into_iter().fold(update, NodeUpdate::with_rack);
+    let grace = grace_millis.filter(|_| !is_lost).map(Duration::from_millis);
+    Event::Node(grace.into_iter().fold(update, NodeUpdate::with_grace))
 }

@@ -3,6 +3,7 @@
 use super::JobUpdate;
 use super::cluster::Cluster;
 use super::job::Job;
+use super::roster::Record;
 use super::wire::{Attachment, DriverMessage, DriverRequest, NodeNews, Reply, WorkerOrder};
 use crate::cluster::Node;
 use crate::cluster::scheduler::{Ask, Waited};
@@ -30,7 +31,8 @@ pub(super) fn handle(
     expect(cluster, job);
     match request {
         DriverRequest::Attach => attach(cluster, job),
-        DriverRequest::Heartbeat => {}
+        DriverRequest::Heartbeat(Some(batch)) => cluster.reply(job, Reply::Heard(batch)),
+        DriverRequest::Heartbeat(None) => {}
         DriverRequest::Create(order) => create(cluster, job, *order),
         DriverRequest::Delete(worker) => delete(cluster, job, worker),
         DriverRequest::List(id) => cluster
@@ -60,8 +62,12 @@ pub(super) fn attach(cluster: &mut Cluster, job: &mut Job) {
     let queued = Vec::from_iter(unheard.map(|it| (it.order.worker, it.order.profile)));
     queued.iter().for_each(|&(worker, _)| job.orders.explain_later(worker));
     cluster.to_explain.insert(job.id);
+    let staying = job.executors.iter().filter(|(_, record)| {
+        record.phase.counts() && !record.is_warned && drain_deadline(cluster, record).is_none()
+    });
     let attachment = Attachment {
         attempt: job.driver.attempt,
+        is_for_new_driver: !job.driver.has_spoken,
         timeout_millis: Time::from(cluster.config.driver_timeout).as_millis(),
         nodes: cluster
             .scheduler
@@ -71,6 +77,9 @@ pub(super) fn attach(cluster: &mut Cluster, job: &mut Job) {
             .collect(),
         usable_hosts: cluster.books().usable_hosts(),
         executors,
+        staying: staying
+            .filter_map(|(serial, _)| Some(job.orders.of_executor(serial)?.order.worker))
+            .collect(),
         queued,
         ended: job.orders.exits(),
     };
@@ -85,21 +94,26 @@ fn repeat_warnings(cluster: &mut Cluster, job: &mut Job) {
     );
     victims.into_iter().for_each(|victim| cluster.warn(job, &victim.claims, victim.until));
     for (serial, record) in job.executors.iter().filter(|(_, record)| record.phase.counts()) {
-        let claim = cluster.claim(record.claim);
-        if let Some(until) =
-            cluster.nodes.drain(claim.node().id()).and_then(|drain| drain.deadline(claim))
-        {
+        if let Some(until) = drain_deadline(cluster, &record) {
             cluster.tell(job, JobUpdate::draining(job.executor_id(serial), until, cluster.now()));
         }
     }
 }
 
+fn drain_deadline(cluster: &Cluster, record: &Record) -> Option<Time> {
+    let claim = cluster.claim(record.claim);
+    cluster.nodes.drain(claim.node().id())?.deadline(claim)
+}
+
 pub(super) fn node_news(cluster: &Cluster, node: &Node) -> NodeNews {
+    let until = cluster.nodes.drain(node.id()).and_then(|drain| drain.node);
+    let grace = until.filter(|&at| at < Time::MAX).map(|at| at.since(cluster.now()));
     NodeNews {
         id: node.id().clone(),
         host: node.host().clone(),
         rack: node.rack().cloned(),
-        is_draining: cluster.nodes.drain(node.id()).is_some_and(|drain| drain.node.is_some()),
+        is_draining: until.is_some(),
+        grace_millis: grace.map(|grace| Time::from(grace).as_millis()),
         is_lost: !cluster.nodes.contains(node.id()),
     }
 }

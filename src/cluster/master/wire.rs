@@ -39,7 +39,8 @@ pub struct DriverMessage {
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub(crate) enum DriverRequest {
     Attach,
-    Heartbeat,
+    /// With the id of the batch that waits for the answer, if one does.
+    Heartbeat(Option<u64>),
     Create(Box<WorkerOrder>),
     Delete(WorkerId),
     List(u64),
@@ -83,6 +84,8 @@ pub struct DriverReply(pub(crate) Reply);
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub(crate) enum Reply {
     Attached(Box<Attachment>),
+    /// The heartbeat of this batch has arrived.
+    Heard(u64),
     Queued(WorkerId, String),
     /// A worker that has no executor has ended.
     Ended(WorkerId, Exit),
@@ -96,10 +99,14 @@ pub(crate) enum Reply {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Attachment {
     pub(crate) attempt: u32,
+    /// Whether it answers a driver that had no attempt yet.
+    pub(crate) is_for_new_driver: bool,
     pub(crate) timeout_millis: u64,
     pub(crate) nodes: Vec<NodeNews>,
     pub(crate) usable_hosts: u32,
     pub(crate) executors: Vec<(Executor, ExecutorState)>,
+    /// The placed workers that no drain, eviction or kill awaits.
+    pub(crate) staying: Vec<WorkerId>,
     pub(crate) queued: Vec<(WorkerId, ProfileId)>,
     pub(crate) ended: Vec<(WorkerId, Exit)>,
 }
@@ -111,5 +118,7 @@ pub(crate) struct NodeNews {
     pub(crate) host: HostName,
     pub(crate) rack: Option<RackName>,
     pub(crate) is_draining: bool,
+    /// What is left of the drain's grace, if that has an end.
+    pub(crate) grace_millis: Option<u64>,
     pub(crate) is_lost: bool,
 }
