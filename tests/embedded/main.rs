@@ -8,5 +8,6 @@ mod creates;
 mod nodes;
 mod offers;
 mod properties;
+mod queues;
 mod sessions;
 mod support;
