@@ -6,6 +6,7 @@ mod orphans;
 #[path = "../../../../examples/commands/run.rs"]
 mod run;
 mod shortage;
+mod standalone;
 mod supervisor;
 mod support;
 mod terminal;
