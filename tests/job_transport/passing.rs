@@ -210,7 +210,7 @@ fn a_drained_device_warns_its_own_worker_alone() {
         .with_workers(profile(cores(1).with_named("gpu", 1)), ScalingConfig::fixed(2));
     let mut it = Scenario::new(Cluster::new([gpu_node("a", 4, &["0", "1", "2"])]), config);
     let executor = it.pass(1).executors().remove(0);
-    let device = Device::discovered(&executor.devices()[0]).into_iter().next().unwrap();
+    let device = Device::discovered(&executor.devices()[0]).next().unwrap();
     it.cluster.master.drain_device(it.cluster.now, "a", &device, 30 * SECOND).unwrap();
     assert_eq!(it.pass(60).agrees_on(2).warned(), [executor.worker().unwrap()]);
     assert!(it.executors().iter().all(|it| it.devices() != executor.devices()));

@@ -1,6 +1,7 @@
 //! An application, its cluster, and a connection between them that can break.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use wharfinger::allocator::{Allocator, Metrics, Notice};
 use wharfinger::app::{Application, ApplicationConfig, ApplicationNotice, Work};
@@ -22,7 +23,7 @@ pub(crate) fn workers(count: u32) -> ApplicationConfig {
 }
 
 pub(crate) fn commands() -> ApplicationConfig {
-    let scaling = ScalingConfig::new().with_max(8).with_ramp_up(0 * SECOND);
+    let scaling = ScalingConfig::new().with_max(8).with_ramp_up(Duration::ZERO);
     ApplicationConfig::new().with_workers(profile(cores(1)), scaling).with_commands(true)
 }
 

@@ -32,12 +32,14 @@ pub(crate) enum Message {
     Closed,
 }
 
+type Received = (Peer, Message);
+
 /// Takes what comes in on a process's connections. `None` only wakes the process.
 #[derive(Clone)]
-pub(crate) struct Inbox(Sender<Option<(Peer, Message)>>);
+pub(crate) struct Inbox(Sender<Option<Received>>);
 
 /// An inbox, and a function that waits for it until a deadline and gives the time and the messages.
-pub(crate) fn inbox() -> (Inbox, impl Fn(Option<Time>) -> (Time, Vec<(Peer, Message)>)) {
+pub(crate) fn inbox() -> (Inbox, impl Fn(Option<Time>) -> (Time, Vec<Received>)) {
     let (origin, (sender, receiver)) = (Instant::now(), mpsc::channel());
     (Inbox(sender), move |deadline| {
         let wait = deadline.map_or(Duration::MAX, |at| at.since(origin.elapsed().into()));
