@@ -2,6 +2,8 @@
 
 #[path = "workload/heap.rs"]
 mod heap;
+#[path = "workload/stages.rs"]
+mod stages;
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -185,10 +187,22 @@ fn turnover(c: &mut Criterion) {
     }
 }
 
+fn staged(c: &mut Criterion) {
+    let mut group = c.benchmark_group("tasks/million_in_stages");
+    group.sample_size(10).sampling_mode(criterion::SamplingMode::Flat);
+    for count in [0, 10] {
+        group.bench_function(BenchmarkId::from_parameter(count), |b| {
+            b.iter(|| stages::run(1_000_000, count))
+        });
+    }
+    group.finish();
+}
+
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     planned_and_bound(&mut criterion);
     idle_step(&mut criterion);
     turnover(&mut criterion);
+    staged(&mut criterion);
     criterion.final_summary();
 }

@@ -37,6 +37,7 @@ fn version_1_of_every_format_opens_without_field_names() {
 }
 
 #[test]
-fn version_2_of_the_job_masters_format_opens_without_field_names() {
+fn later_versions_open_without_field_names() {
     opens::<JobMasterSnapshot>("job_master_v2");
+    opens::<TaskSnapshot>("tasks_v3");
 }

@@ -1,10 +1,12 @@
-//! What the allocator keeps on the heap. An optimised build runs these at full size.
+//! What the allocator and the task scheduler keep on the heap. An optimised build runs these at full size.
 
 #[allow(dead_code, reason = "the benchmarks use the rest")]
 #[path = "../benches/workload/cluster.rs"]
 mod cluster;
 #[path = "../benches/workload/rng.rs"]
 mod rng;
+#[path = "../benches/workload/stages.rs"]
+mod stages;
 
 use allocation_counter::measure;
 use cluster::{App, NOW, Workload};
@@ -86,4 +88,12 @@ fn memory_stays_flat_for_a_host_that_never_reads_notices() {
     println!("{kept} bytes after {warm_up} lifetimes, and {growth} more after {lifetimes}");
     assert_eq!(allocator.metrics().ended(), lifetimes - RUNNING);
     assert!(growth < kept / 20, "{growth} bytes on top of {kept}");
+}
+
+#[test]
+fn tasks_in_ten_stages_take_at_most_twice_the_memory_of_independent_ones() {
+    let tasks = if FULL_SIZE { 1_000_000 } else { 31_250 };
+    let [alone, staged] = [0, 10].map(|stages| measure(|| stages::run(tasks, stages)).bytes_max);
+    println!("at most {alone} bytes for {tasks} independent tasks, and {staged} in ten stages");
+    assert!(staged <= 2 * alone, "{staged} bytes against {alone}");
 }

@@ -1,7 +1,8 @@
 //! Which tasks read whose outputs, and so which can run and which must run again.
 //!
 //! Invariant: a task is *blocked* while an input of its is not present, and an output is *needed*
-//! while a reader of it is pending. Both follow from counts: a stage counts its inputs and readers
+//! while a reader of it is pending. Only a needed output keeps its worker, but any serves for as long
+//! as that worker is there. Both follow from counts: a stage counts its inputs and readers
 //! by whole stages, so a shuffle costs the sum of two stages' sizes and not their product.
 
 use std::collections::VecDeque;
@@ -32,8 +33,8 @@ pub(super) enum Change {
     Needed(TaskKey),
     /// It was to run again, and its readers have ended.
     Needless(TaskKey),
-    /// The last output on this worker is no longer needed.
-    Emptied(WorkerId),
+    /// This worker has come to have needed outputs, or no longer has any.
+    Holder(WorkerId),
 }
 
 /// The single tasks that a task reads, and that read it.
@@ -48,6 +49,8 @@ struct Node {
     stage: StageKey,
     output: Output,
     has_succeeded: bool,
+    /// Whether its output keeps a worker.
+    is_held: bool,
     /// What the scheduler was last told.
     is_blocked: bool,
     missing_inputs: u32,
@@ -81,6 +84,8 @@ pub(super) struct Graph {
     by_group: Map<GroupKey, OrderedMap<StageId, StageKey>>,
     /// The outputs on each worker, with when each was made.
     by_worker: Map<WorkerId, Map<TaskKey, Stamp>>,
+    /// How many of those keep each worker.
+    held: Map<WorkerId, u32>,
     /// Tasks whose counts have crossed zero.
     to_review: VecDeque<TaskKey>,
     last_loss: Option<Stamp>,
@@ -159,7 +164,7 @@ impl Graph {
         self.nodes[task.index()] = Some(Node {
             stage,
             output,
-            has_succeeded: false,
+            has_succeeded: false, is_held: false,
             is_blocked,
             missing_inputs,
             pending_readers: 0,
@@ -203,8 +208,8 @@ impl Graph {
         self.node(task).and_then(|node| node.links.as_ref()).map_or(&[], |links| &links.inputs)
     }
 
-    pub(super) fn has_outputs_on(&self, worker: WorkerId) -> bool {
-        self.by_worker.contains_key(&worker)
+    pub(super) fn has_needed_outputs(&self, worker: WorkerId) -> bool {
+        self.held.contains_key(&worker)
     }
 
     /// Whether any output was lost after the attempt with this stamp began.
@@ -224,21 +229,26 @@ impl Graph {
     pub(super) fn succeed(&mut self, task: TaskKey, output: Output, stamp: Stamp) {
         if let Output::Present(Some(worker)) = output {
             self.by_worker.entry(worker).or_default().insert(task, stamp);
+            self.set_held(worker, task, true);
         }
         self.node_mut(task).has_succeeded = true;
         self.set_output(task, output);
     }
 
-    /// Loses the outputs that `worker` has had since `before`, and returns their tasks.
+    /// Loses the outputs that `worker` has had since `before`, and returns the tasks of those
+    /// that were needed.
     pub(super) fn lose(&mut self, worker: WorkerId, before: Stamp, now: Stamp) -> Vec<TaskKey> {
         let older =
             self.by_worker.get(&worker).into_iter().flatten().filter(|(_, stamp)| **stamp < before);
         let mut lost = Vec::from_iter(older.map(|(&task, _)| task));
         lost.sort_unstable();
-        for &task in &lost {
-            self.drop_output(worker, task);
-            self.last_loss = Some(now);
-        }
+        lost.retain(|&task| {
+            let was_needed = self.node_mut(task).is_held;
+            self.unlist(worker, task);
+            self.set_output(task, Output::Absent);
+            was_needed
+        });
+        self.last_loss = (!lost.is_empty()).then_some(now).or(self.last_loss);
         lost
     }
 
@@ -258,11 +268,10 @@ impl Graph {
         let stages = self.by_group.remove(&group).unwrap_or_default().into_values();
         let tasks = Vec::from_iter(stages.flat_map(|stage| self.stages.remove(stage).tasks));
         for &task in &tasks {
-            if let Some(Node { output: Output::Present(Some(worker)), .. }) =
-                self.nodes[task.index()].take()
-            {
+            if let Some(Output::Present(Some(worker))) = self.output(task) {
                 self.unlist(worker, task);
             }
+            self.nodes[task.index()] = None;
         }
         tasks
     }
@@ -280,21 +289,19 @@ impl Graph {
 
     fn review(&mut self, task: TaskKey) -> Option<Change> {
         let node = self.node(task)?;
-        let stage = Some(&self.stages[node.stage]).filter(|stage| !stage.is_frozen)?;
+        let stage = &self.stages[node.stage];
         // An output that no task reads is a result, which the caller reads.
         let is_result =
             stage.readers.is_empty() && node.links.as_ref().is_none_or(|it| it.readers.is_empty());
         let is_needed = is_result || stage.pending_readers > 0 || node.pending_readers > 0;
         let is_blocked = stage.missing_inputs > 0 || node.missing_inputs > 0;
         match node.output {
+            Output::Present(Some(worker)) => self.set_held(worker, task, is_needed).then_some(Change::Holder(worker)),
+            _ if stage.is_frozen => None,
             Output::Absent if is_needed => {
                 self.node_mut(task).is_blocked = true;
                 self.set_output(task, Output::Pending);
                 Some(Change::Needed(task))
-            }
-            Output::Present(Some(worker)) if !is_needed => {
-                self.drop_output(worker, task);
-                (!self.has_outputs_on(worker)).then_some(Change::Emptied(worker))
             }
             Output::Pending if node.has_succeeded && !is_needed => {
                 self.set_output(task, Output::Absent);
@@ -308,12 +315,18 @@ impl Graph {
         }
     }
 
-    fn drop_output(&mut self, worker: WorkerId, task: TaskKey) {
-        self.unlist(worker, task);
-        self.set_output(task, Output::Absent);
+    /// Says whether that changes if the worker is kept.
+    fn set_held(&mut self, worker: WorkerId, task: TaskKey, is_held: bool) -> bool {
+        let is_change = std::mem::replace(&mut self.node_mut(task).is_held, is_held) != is_held;
+        let crosses = is_change && crosses_zero(self.held.entry(worker).or_default(), is_held);
+        if crosses && !is_held {
+            self.held.remove(&worker);
+        }
+        crosses
     }
 
     fn unlist(&mut self, worker: WorkerId, task: TaskKey) {
+        self.set_held(worker, task, false);
         if self
             .by_worker
             .get_mut(&worker)
@@ -402,8 +415,10 @@ mod tests {
         graph.succeed(first, Output::Present(Some(worker(1))), (0, 1));
         assert_eq!(changes(&mut graph), [Change::Unblocked(second)]);
         graph.succeed(second, Output::Present(Some(worker(2))), (0, 2));
-        assert_eq!(changes(&mut graph), [Change::Unblocked(third), Change::Emptied(worker(1))]);
+        assert_eq!(changes(&mut graph), [Change::Unblocked(third), Change::Holder(worker(1))]);
 
+        assert_eq!(graph.lose(worker(1), (1, 0), (0, 3)), []);
+        assert_eq!(changes(&mut graph), []);
         assert_eq!(graph.lose(worker(2), (1, 0), (0, 3)), [second]);
         let expected = [
             Change::Needed(second),

@@ -103,8 +103,8 @@ impl Group {
 /// Like tasks of one group, each of which leaves an output on its worker for later stages to read.
 ///
 /// A task starts once all its inputs are there. An output keeps its worker until its last reader
-/// has ended or, if nothing reads it, until the group is released. If it is lost sooner, its task
-/// runs again.
+/// has ended or, if nothing reads it, until the group is released. If it is gone and is needed,
+/// its task runs again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stage {
     pub(super) group: GroupId,

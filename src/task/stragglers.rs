@@ -97,6 +97,8 @@ pub(super) struct Stragglers {
     watches: Map<AttemptKey, Watch>,
     /// Each task's watched attempts, oldest first.
     rivals: Map<TaskKey, SmallVec<[AttemptKey; 3]>>,
+    /// The most tasks that have run at once since none did.
+    peak: u64,
     /// When each cohort's oldest timed attempt becomes slow.
     checks: Timers<Peers>,
     /// Each with how many workers its pool had when no other host had room for the copy.
@@ -111,8 +113,8 @@ fn scaled(time: Duration, percent: u32) -> Duration {
 
 impl Stragglers {
     pub(super) fn new(config: Speculation) -> Self {
-        let (cohorts, watches, rivals, checks, wanting, copies) = Default::default();
-        Self { config, cohorts, watches, rivals, checks, wanting, copies }
+        let (cohorts, watches, rivals, peak, checks, wanting, copies) = Default::default();
+        Self { config, cohorts, watches, rivals, peak, checks, wanting, copies }
     }
 
     /// Counts a task that has yet to end.
@@ -143,9 +145,11 @@ impl Stragglers {
             state: State::LeftAlone,
         };
         self.watches.insert(key, watch);
+        self.peak = if self.rivals.is_empty() { 0 } else { self.peak };
         let rivals = self.rivals.entry(task).or_default();
         let previous = rivals.last().copied();
         rivals.push(key);
+        self.peak = self.peak.max(self.rivals.len() as u64);
         if let Some(previous) = previous {
             self.set_state(previous, State::LeftAlone);
             self.copies.insert((now, key));
@@ -240,9 +244,9 @@ impl Stragglers {
         self.checks.next()
     }
 
-    /// A pool's attempts that want a copy, as far as the cap allows with so many tasks running.
-    pub(super) fn wanting(&self, pool: PoolKey, running: u64) -> impl Iterator<Item = AttemptKey> {
-        let cap = FEW_COPIES.max(running * u64::from(self.config.max_copies_percent) / 100);
+    /// A pool's attempts that want a copy, as far as the cap allows.
+    pub(super) fn wanting(&self, pool: PoolKey) -> impl Iterator<Item = AttemptKey> {
+        let cap = FEW_COPIES.max(self.peak * u64::from(self.config.max_copies_percent) / 100);
         let here =
             self.wanting.keys().copied().filter(move |key| self.watches[key].peers.0 == pool);
         here.take(cap.saturating_sub(self.copies.len() as u64) as usize)

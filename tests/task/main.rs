@@ -1,7 +1,9 @@
 //! The task scheduler and the scaler, through the public API.
 
 mod binding;
+mod engines;
 mod gangs;
+mod groups;
 mod holds;
 mod inputs;
 mod locality;
@@ -11,3 +13,5 @@ mod scaling;
 mod scenario;
 #[cfg(feature = "serde")]
 mod snapshot;
+mod speculation;
+mod stages;

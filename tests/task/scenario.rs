@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use wharfinger::request::Preferences;
 use wharfinger::task::{
-    Assignment, AttemptId, Failure, Outcome, ScalingConfig, Task, TaskAction, TaskConfig,
-    TaskError, TaskNotice, TaskScheduler, UnplaceableReason, WorkerSpec,
+    Assignment, AttemptId, DataLoss, Failure, Group, Outcome, ScalingConfig, Stage, Task,
+    TaskAction, TaskConfig, TaskError, TaskNotice, TaskScheduler, UnplaceableReason, WorkerSpec,
 };
 use wharfinger::{Exit, ExitCause, Profile, Time, WorkerId};
 
@@ -37,6 +37,9 @@ pub(crate) struct Scenario {
     pub(crate) now: Time,
     /// The attempt of each task that has started and has not been reported on.
     pub(crate) running: BTreeMap<u64, Assignment>,
+    /// The same for speculative copies, oldest first.
+    pub(crate) copies: Vec<Assignment>,
+    pub(crate) losses: Vec<DataLoss>,
     pub(crate) stops: Vec<u64>,
     pub(crate) released: Vec<u64>,
     pub(crate) ended: BTreeMap<u64, Outcome>,
@@ -55,6 +58,8 @@ impl Scenario {
             scheduler: TaskScheduler::new(config, 1),
             now: Time::ZERO,
             running: BTreeMap::new(),
+            copies: Vec::new(),
+            losses: Vec::new(),
             stops: Vec::new(),
             released: Vec::new(),
             ended: BTreeMap::new(),
@@ -70,6 +75,8 @@ impl Scenario {
         self.scheduler.step(self.now);
         while let Some(action) = self.scheduler.poll_action() {
             match action {
+                TaskAction::Start(copy) if copy.is_copy() => self.copies.push(copy),
+                TaskAction::DataLost(loss) => self.losses.push(loss),
                 TaskAction::Start(start) => {
                     assert_eq!(self.running.insert(start.task().get(), start), None);
                 }
@@ -110,6 +117,31 @@ impl Scenario {
 
     pub(crate) fn gang(&mut self, tasks: impl IntoIterator<Item = Task>) -> &mut Self {
         self.act(|scheduler, now| scheduler.submit_gang(now, tasks).unwrap())
+    }
+
+    pub(crate) fn open(&mut self, group: Group) -> &mut Self {
+        self.act(|scheduler, now| scheduler.open_group(now, group).unwrap())
+    }
+
+    pub(crate) fn submit_to(
+        &mut self,
+        group: u64,
+        ids: impl IntoIterator<Item = u64>,
+    ) -> &mut Self {
+        self.submit(tasks(ids).map(|task| task.with_group(group)))
+    }
+
+    pub(crate) fn stage(&mut self, stage: Stage, ids: impl IntoIterator<Item = u64>) -> &mut Self {
+        self.act(|scheduler, now| scheduler.submit_stage(now, stage, tasks(ids)).unwrap())
+    }
+
+    pub(crate) fn close(&mut self, group: u64) -> &mut Self {
+        self.act(|scheduler, now| scheduler.close_group(now, group))
+    }
+
+    /// The tasks that have a copy running, with the worker of each copy.
+    pub(crate) fn copied(&self) -> Vec<(u64, u64)> {
+        self.copies.iter().map(|copy| (copy.task().get(), copy.worker().number())).collect()
     }
 
     pub(crate) fn racks(&mut self, racks: &[(&str, &str)]) -> &mut Self {

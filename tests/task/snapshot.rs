@@ -2,12 +2,16 @@
 
 use serde_json::{Value, json};
 use wharfinger::device::{Device, DeviceRequest, Share};
-use wharfinger::task::{Outcome, Task, TaskConfig, TaskError, TaskScheduler, TaskSnapshot};
-use wharfinger::{ErrorKind, Time};
+use wharfinger::share::QueueSpec;
+use wharfinger::task::{
+    Group, Outcome, Speculation, Stage, Task, TaskConfig, TaskError, TaskScheduler, TaskSnapshot,
+};
+use wharfinger::{ErrorKind, ExitCause, Time};
 
 use crate::scenario::{Scenario, at_once, id, secs, tasks, worker};
 
 const VERSION_1: &str = include_str!("../fixtures/tasks_v1.json");
+const VERSION_3: &str = include_str!("../fixtures/tasks_v3.json");
 
 /// Restarts the scheduler, on a clock with another origin.
 fn restart(app: &mut Scenario) -> &mut Scenario {
@@ -42,6 +46,41 @@ fn busy_application() -> Scenario {
     ]);
     app.scheduler.cancel(app.now, 6);
     app
+}
+
+/// A little of everything that queries store.
+fn busy_queries() -> Scenario {
+    let copies = Speculation::new().with_threshold(secs(5));
+    let mut app =
+        Scenario::with(TaskConfig::new().with_speculation(copies).with_data_loss_actions(true));
+    app.act(|it, now| it.set_queues(now, [QueueSpec::new("q").with_weight(2)]).unwrap());
+    app.add([worker(1), worker(2), worker(3).with_slots(2)]).open(Group::new(1).with_queue("q"));
+    app.stage(Stage::new(1, 1), [1, 2])
+        .stage(Stage::new(1, 2).with_inputs([1]), [11])
+        .succeeds(1)
+        .succeeds(2)
+        .wait(6);
+    app.open(Group::new(2).with_linger(secs(60))).close(2).hold(3, "rows");
+    app.submit([Task::new(20).with_required_worker(id(3))]);
+    app.scheduler.release_hold_after(app.now, "rows", secs(30));
+    app.scheduler.set_worker_slots(app.now, id(3), 1).unwrap();
+    app.scheduler.remove_worker(app.now, id(2), &wharfinger::Exit::new(ExitCause::NodeLost));
+    app
+}
+
+#[test]
+fn the_version_3_format_holds_groups_stages_copies_and_losses() {
+    let app = busy_queries();
+    let stored: TaskSnapshot = serde_json::from_str(VERSION_3).unwrap();
+    assert_eq!(stored, app.scheduler.save(app.now));
+    let mut restored = Scenario::new();
+    restored.scheduler =
+        TaskScheduler::restore(stored, app.scheduler.config().clone(), Time::ZERO, 2).unwrap();
+    restored.add([worker(4)]).wait(4);
+    assert_eq!((restored.losses[0].outputs(), restored.started()), (&[2.into()][..], vec![2]));
+    assert_eq!(restored.scheduler.output_of(1), Some(id(1)));
+    assert_eq!(restored.scheduler.group_outcome(2), Some(&Outcome::Succeeded));
+    assert_eq!(restored.wait(60).scheduler.group_outcome(2), None);
 }
 
 #[test]
@@ -94,7 +133,7 @@ fn an_incarnation_is_not_used_twice() {
 #[test]
 fn a_damaged_or_newer_snapshot_is_a_clear_error() {
     for (path, value, rule) in [
-        ("/version", json!(3), "newer than this release"),
+        ("/version", json!(4), "newer than this release"),
         ("/workers/1/id", json!("0-1"), "listed twice"),
         ("/workers/0/slots", json!(1), "overcommits"),
         ("/workers/0/devices", json!([]), "not known"),
@@ -127,7 +166,11 @@ fn paths(value: &Value, path: String, out: &mut Vec<String>) {
 
 #[test]
 fn no_single_damaged_value_panics_or_breaks_the_books() {
-    let original: Value = serde_json::from_str(VERSION_1).unwrap();
+    [VERSION_1, VERSION_3].into_iter().for_each(damage_each_value);
+}
+
+fn damage_each_value(text: &str) {
+    let original: Value = serde_json::from_str(text).unwrap();
     let damage = json!([
         null,
         0,

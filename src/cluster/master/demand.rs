@@ -35,7 +35,7 @@ pub(super) fn update(
         match ask(job, kind).filter(|_| job.may_ask(kind, now)) {
             Some(ask) => {
                 // A gang that starts again goes back to the place that its waiting had earned it.
-                let before = job.gathering.then(|| job.times.waited(now)).unwrap_or_default();
+                let before = if job.gathering { job.times.waited(now) } else { Default::default() };
                 let waited = waited(lane).unwrap_or(Waited { in_all: before, unserved: before });
                 cluster.scheduler.ask(job.tenant, lane, ask, waited);
             }

@@ -334,7 +334,8 @@ impl Scheduler {
             let since = [waited.in_all, waited.unserved].map(|it| Moment::before(self.now, it));
             let key = self.lines.insert((tenant, lane), ask, since, terms, &mut self.tree);
             self.agenda.needs_sweep |= self.sweep.take().is_some();
-            return self.agenda.new_asks.push(key);
+            self.agenda.new_asks.push(key);
+            return;
         };
         if self.lines.get(key).ask == ask {
             return;

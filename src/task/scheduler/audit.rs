@@ -113,7 +113,7 @@ fn audit_worker(
     agree(
         "a worker's holds",
         worker.holds_data,
-        workers.holds_of(worker.id).next().is_some() || graph.has_outputs_on(worker.id),
+        workers.holds_of(worker.id).next().is_some() || graph.has_needed_outputs(worker.id),
     )?;
     agree("a released worker's work", false, worker.duty == Duty::Releasing && !worker.is_idle())?;
     for scope in worker.scopes() {

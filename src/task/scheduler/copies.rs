@@ -18,7 +18,7 @@ const HOSTS_FOR_A_COPY: usize = 8;
 pub(super) fn bind(scheduler: &mut TaskScheduler, pool: PoolKey) -> CopyDemand {
     let mut demand = CopyDemand::default();
     let Some(stragglers) = &scheduler.stragglers else { return demand };
-    let wanting = Vec::from_iter(stragglers.wanting(pool, scheduler.attempts.running_tasks()));
+    let wanting = Vec::from_iter(stragglers.wanting(pool));
     let has_copies = stragglers.copies(pool).next().is_some();
     let starved =
         if has_copies || !wanting.is_empty() { starved_tasks(scheduler, pool) } else { 0 };

@@ -52,6 +52,9 @@ use crate::support::Notices;
 /// How long a task pauses when the same worker declines it again.
 const DECLINE_PAUSE: Duration = Duration::from_secs(1);
 
+/// Later than every attempt.
+const END_OF_ATTEMPTS: Stamp = (u32::MAX, u64::MAX);
+
 /// Puts tasks on worker slots, retries them, and says how many workers it wants.
 ///
 /// Report any number of inputs, call [`step`](Self::step), and then drain
@@ -1339,7 +1342,7 @@ impl TaskScheduler {
         let at = self.workers.find(worker);
         if let Some(at) = at {
             self.retire(at);
-            self.lose_data(worker, (u32::MAX, u64::MAX));
+            self.lose_data(worker, END_OF_ATTEMPTS);
             self.pools.touch(at.pool);
             let ending = self.weigh_exit(at, exit);
             for (gang, attempt) in self.gangs.failed_on(worker) {
@@ -1998,6 +2001,7 @@ impl TaskScheduler {
         let stands =
             self.workers.find(worker).is_some_and(|at| self.workers[at].duty == Duty::Releasing);
         if stands {
+            self.lose_data(worker, END_OF_ATTEMPTS);
             self.workers.forget(worker);
         }
         stands

@@ -28,7 +28,9 @@ pub(super) fn submit_stage(
         )),
         Some(key) => Ok(key),
     };
-    let inputs = stage.inputs.iter().map(input).collect::<Result<_, _>>()?;
+    let mut inputs: Vec<_> = stage.inputs.iter().map(input).collect::<Result<_, _>>()?;
+    // A stage with no tasks reads nothing, so its inputs are still results.
+    inputs.retain(|_| !tasks.is_empty());
     scheduler.check_room_for_tasks(tasks.len())?;
     let (mut earlier, mut hosts) = (Set::default(), Vec::with_capacity(tasks.len()));
     for task in &mut tasks {
@@ -84,7 +86,7 @@ pub(super) fn keep_output(scheduler: &mut TaskScheduler, task: TaskKey, worker: 
 /// Has a worker kept for its outputs, or no longer.
 pub(super) fn count_outputs(scheduler: &mut TaskScheduler, worker: WorkerId) {
     if let Some(at) = scheduler.workers.find(worker)
-        && scheduler.workers.set_has_outputs(at, scheduler.graph.has_outputs_on(worker))
+        && scheduler.workers.set_has_outputs(at, scheduler.graph.has_needed_outputs(worker))
     {
         scheduler.pools.touch(at.pool);
         scheduler.clear_idle(at);
@@ -171,7 +173,7 @@ fn carry_out(scheduler: &mut TaskScheduler, change: Change) {
             scheduler.stop(task, StopCause::Superseded);
             scheduler.end(task, Outcome::Succeeded);
         }
-        Change::Emptied(worker) => count_outputs(scheduler, worker),
+        Change::Holder(worker) => count_outputs(scheduler, worker),
     }
 }
 

@@ -15,8 +15,6 @@ struct Account {
     /// The worker that made its output, while that exists.
     output: Option<WorkerId>,
     has_succeeded: bool,
-    /// Whether at some time all its readers had succeeded, so that its output could be given up.
-    was_spent: bool,
     has_ended: bool,
 }
 
@@ -96,7 +94,7 @@ impl Witness {
             format_args!("{attempt} starts before its inputs exist"),
         );
         journal.require(
-            task.output.is_none() || task.was_spent,
+            task.output.is_none(),
             format_args!("{attempt} makes an output that exists"),
         );
         let Some(&(host, slots)) = self.workers.get(&worker) else {
@@ -141,11 +139,6 @@ impl Witness {
         if has_succeeded {
             let task = self.tasks.entry(attempt.task().get()).or_default();
             (task.output, task.has_succeeded) = (Some(worker), true);
-            for input in task.inputs.clone() {
-                let is_spent =
-                    self.tasks[&input].readers.iter().all(|it| self.tasks[it].has_succeeded);
-                self.tasks.entry(input).or_default().was_spent |= is_spent;
-            }
         }
         true
     }
@@ -153,8 +146,8 @@ impl Witness {
     /// Notes that a worker was released, which must cost nothing.
     pub(super) fn release(&mut self, worker: WorkerId) {
         let is_needed = |it: &Account| {
-            let query = &self.groups[&it.group];
-            it.is_on_worker && it.output == Some(worker) && !it.was_spent && !query.has_ended
+            let is_read = it.readers.is_empty() || it.readers.iter().any(|it| !self.tasks[it].has_succeeded);
+            it.is_on_worker && it.output == Some(worker) && is_read && !self.groups[&it.group].has_ended
         };
         let is_in_use = self.tasks.values().any(is_needed)
             || self.attempts.values().any(|it| it.worker == worker);

@@ -1,0 +1,144 @@
+//! Groups: how they share slots, and how each ends alone.
+
+use wharfinger::share::{Limit, QueueSpec};
+use wharfinger::task::{Failure, Group, Outcome, Task, TaskConfig, TaskNotice};
+use wharfinger::{ErrorKind, Resources};
+
+use crate::scenario::{Scenario, at_once, id, secs, tasks, worker};
+
+fn fair() -> Scenario {
+    Scenario::with(TaskConfig::new().with_fair_groups(true))
+}
+
+fn running(app: &Scenario, group: u64) -> u64 {
+    app.scheduler.group_progress(group).unwrap().running()
+}
+
+#[test]
+fn a_small_query_behind_a_thousand_tasks_takes_the_next_free_slot_only_if_groups_are_fair() {
+    for (mut app, next) in [(fair(), 5000), (Scenario::new(), 4)] {
+        app.add([worker(1).with_slots(4)]).open(Group::new(1)).submit_to(1, 0..1000);
+        app.open(Group::new(2)).submit_to(2, [5000]).wait(1).succeeds(0);
+        assert_eq!(app.started(), [1, 2, 3, next]);
+    }
+}
+
+#[test]
+fn minimums_come_first_and_the_rest_goes_by_weight_up_to_the_maximums() {
+    let mut app = fair();
+    let groups = [
+        Group::new(1),
+        Group::new(2).with_weight(3),
+        Group::new(3).with_min_slots(5),
+        Group::new(4).with_weight(9).with_max_slots(2),
+    ];
+    for group in groups {
+        let first = 100 * group.id().get();
+        app.open(group).submit_to(first / 100, first..first + 50);
+    }
+    app.add([worker(1).with_slots(17)]);
+    assert_eq!([1, 2, 3, 4].map(|group| running(&app, group)), [2, 6, 7, 2]);
+    app.add([worker(2).with_slots(200)]);
+    assert_eq!(app.why(449), "waiting: its group or queue is at its limit of slots");
+}
+
+/// From Spark's `PoolSuite`, whose order ends 2, 2, 4. Once the minimums are met, Spark evens out
+/// all that the pools hold, and we what they hold beyond their minimums.
+#[test]
+fn queues_fill_their_minimums_evenly_and_serve_their_groups_first_come() {
+    let queue = |name, min| QueueSpec::new(name).with_guarantee(Resources::new().with_cores(min));
+    let mut app = Scenario::new();
+    app.act(|it, now| it.set_queues(now, [queue("p1", 2), queue("p2", 3)]).unwrap());
+    for (group, (queue, count)) in
+        (0..).zip([("p1", 1), ("p1", 1), ("p1", 2), ("p2", 2), ("p2", 2)])
+    {
+        app.open(Group::new(group).with_queue(queue))
+            .submit_to(group, 10 * group..10 * group + count);
+    }
+    app.add([worker(1)]);
+    (2..=8).for_each(|number| _ = app.add([worker(number)]));
+    let mut starts = Vec::from_iter(app.running.values());
+    starts.sort_by_key(|start| start.worker());
+    assert_eq!(
+        Vec::from_iter(starts.iter().map(|it| it.task().get() / 10)),
+        [0, 3, 3, 1, 4, 2, 4, 2]
+    );
+}
+
+#[test]
+fn a_queues_limit_holds_its_groups_together_and_can_be_raised() {
+    let limited = |slots| [QueueSpec::new("q").with_limit(Limit::new().with_cores(slots))];
+    let mut app = fair();
+    app.act(|it, now| it.set_queues(now, limited(3)).unwrap()).add([worker(1).with_slots(9)]);
+    app.open(Group::new(1).with_queue("q")).submit_to(1, 0..9);
+    app.open(Group::new(2).with_queue("q")).submit_to(2, 10..19);
+    assert_eq!(app.started(), [0, 1, 2]);
+    app.act(|it, now| it.set_queues(now, limited(6)).unwrap());
+    assert_eq!([running(&app, 1), running(&app, 2)], [3, 3]);
+    assert!(app.scheduler.set_queues(app.now, []).is_err());
+}
+
+#[test]
+fn no_workers_are_asked_for_what_a_limit_holds_back() {
+    let mut app = Scenario::new();
+    app.scale(1, at_once()).open(Group::new(1).with_max_slots(3)).submit_to(1, 0..100);
+    assert_eq!(app.target, Some(3));
+}
+
+#[test]
+fn one_groups_failure_stops_its_own_tasks_and_no_others() {
+    let mut app = Scenario::new();
+    app.add([worker(1).with_slots(3)]).open(Group::new(1)).open(Group::new(2));
+    app.submit_to(2, [20]).submit_to(1, 10..13).close(2);
+    app.fails_with(10, Failure::fatal("a bad plan"));
+    assert_eq!((&app.stops[..], &app.ended[&12]), (&[11][..], &Outcome::Cancelled));
+    assert_eq!(app.scheduler.group_outcome(1), None);
+    app.stopped(11).succeeds(20);
+    assert!(matches!(app.scheduler.group_outcome(1), Some(Outcome::Failed(_))));
+    assert_eq!(app.scheduler.group_outcome(2), Some(&Outcome::Succeeded));
+}
+
+#[test]
+fn without_fail_fast_the_rest_runs_and_the_group_still_fails() {
+    let mut app = Scenario::new();
+    app.add([worker(1)]).open(Group::new(1).with_fail_fast(false)).submit_to(1, 0..2).close(1);
+    app.fails_with(0, Failure::fatal("a bad row")).succeeds(1);
+    assert!(matches!(app.scheduler.group_outcome(1), Some(Outcome::Failed(_))));
+}
+
+#[test]
+fn a_cancelled_group_takes_no_more_and_its_id_is_free_once_released() {
+    let mut app = Scenario::new();
+    app.add([worker(1)]).open(Group::new(1)).submit_to(1, 0..3).submit(tasks([9]));
+    app.act(|it, now| it.cancel_group(now, 1));
+    assert_eq!(app.scheduler.release_group(app.now, 1).unwrap_err().kind(), ErrorKind::Conflict);
+    assert!(app.scheduler.submit(app.now, Task::new(5).with_group(1)).is_err());
+    assert_eq!(app.stopped(0).started(), [9]);
+    assert_eq!(app.scheduler.group_outcome(1), Some(&Outcome::Cancelled));
+    app.act(|it, now| assert_eq!(it.release_group(now, 1).unwrap(), [])).open(Group::new(1));
+}
+
+#[test]
+fn a_groups_holds_linger_and_their_release_names_the_workers_to_clean() {
+    let mut app = Scenario::new();
+    app.add([worker(1), worker(2)])
+        .open(Group::new(1).with_linger(secs(60)))
+        .submit_to(1, [0])
+        .close(1);
+    let attempt = app.take(0);
+    app.act(|it, now| it.succeeded_holding(now, attempt, "rows").unwrap()).drain(1).wait(59);
+    assert_eq!(app.released, [0; 0]);
+    assert_eq!(app.wait(1).released, [1]);
+    let is_release = |it: &TaskNotice| matches!(it, TaskNotice::GroupReleased { workers, .. } if *workers == [id(1)]);
+    assert!(app.notices.iter().any(is_release));
+}
+
+#[test]
+fn a_gang_counts_against_its_groups_limit() {
+    let mut app = Scenario::new();
+    let members = |ids| tasks(ids).map(|task| task.with_group(1));
+    app.add([worker(1).with_slots(9)]).open(Group::new(1).with_max_slots(3)).submit_to(1, [0]);
+    assert!(app.scheduler.submit_gang(app.now, members(1..5)).is_err());
+    assert_eq!(app.gang(members(1..4)).started(), [0]);
+    assert_eq!(app.succeeds(0).started(), [1, 2, 3]);
+}
