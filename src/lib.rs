@@ -120,6 +120,10 @@ mod manual {
     mod launching {}
     #[doc = include_str!("../docs/packing.md")]
     mod packing {}
+    #[doc = include_str!("../docs/queries.md")]
+    mod queries {}
+    #[doc = include_str!("../docs/sharing.md")]
+    mod sharing {}
     #[doc = include_str!("../docs/simulation.md")]
     mod simulation {}
     #[doc = include_str!("../docs/tasks.md")]

@@ -42,7 +42,7 @@ impl Speculate {
             Self::Spark => {
                 Some(spark.with_max_copies_percent(u32::MAX).with_max_copies_per_task(1))
             }
-            Self::On | Self::Progress => Some(Speculation::new().with_slowness_percent(std::env::var("SL").unwrap().parse().unwrap()).with_quorum_percent(std::env::var("Q").unwrap().parse().unwrap())),
+            Self::On | Self::Progress => Some(Speculation::new()),
         }
     }
 }

@@ -164,7 +164,8 @@ impl Graph {
         self.nodes[task.index()] = Some(Node {
             stage,
             output,
-            has_succeeded: false, is_held: false,
+            has_succeeded: false,
+            is_held: false,
             is_blocked,
             missing_inputs,
             pending_readers: 0,
@@ -296,7 +297,9 @@ impl Graph {
         let is_needed = is_result || stage.pending_readers > 0 || node.pending_readers > 0;
         let is_blocked = stage.missing_inputs > 0 || node.missing_inputs > 0;
         match node.output {
-            Output::Present(Some(worker)) => self.set_held(worker, task, is_needed).then_some(Change::Holder(worker)),
+            Output::Present(Some(worker)) => {
+                self.set_held(worker, task, is_needed).then_some(Change::Holder(worker))
+            }
             _ if stage.is_frozen => None,
             Output::Absent if is_needed => {
                 self.node_mut(task).is_blocked = true;

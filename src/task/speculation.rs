@@ -24,7 +24,7 @@ impl Default for Speculation {
     fn default() -> Self {
         Self {
             quorum_percent: 50,
-            slowness_percent: 150,
+            slowness_percent: 125,
             min_run_time: Duration::from_secs(1),
             threshold: Duration::MAX,
             max_copies_percent: 10,
@@ -46,7 +46,7 @@ impl Speculation {
         Self { quorum_percent, ..self }
     }
 
-    /// Sets how long an attempt may take, as a percentage of its peers' median. Default: 150. Lower
+    /// Sets how long an attempt may take, as a percentage of its peers' median. Default: 125. Lower
     /// rescues stragglers sooner, and copies more tasks that are merely large.
     #[must_use]
     pub fn with_slowness_percent(self, slowness_percent: u32) -> Self {

@@ -29,7 +29,7 @@ fn nothing_is_copied_by_default() {
 #[test]
 fn the_first_success_wins_and_the_losers_end_is_no_failure() {
     let mut app = straggling(speculating(Speculation::new()));
-    assert_eq!(app.wait(5).copied(), []);
+    assert_eq!(app.wait(2).copied(), []);
     assert_eq!(app.wait(1).copied(), [(2, 1)]);
     let (copy, original) = (app.copies[0].attempt(), app.take(2));
     app.act(|it, now| assert!(it.report(now, copy, AttemptEnd::Succeeded)));
@@ -118,6 +118,13 @@ fn a_copy_gives_its_slot_to_ordinary_work() {
     let copy = app.wait(10).submit(tasks([3])).copies[0].attempt();
     assert_eq!(app.stops, [2]);
     assert_eq!(app.act(|it, now| it.stopped(now, copy)).started(), [2, 3]);
+}
+
+#[test]
+fn no_copy_takes_a_slot_that_a_task_passes_over_for_now() {
+    let mut app = straggling(speculating(Speculation::new()));
+    app.wait(2).submit([Task::new(3).with_hosts(["h2"])]).wait(10);
+    assert_eq!((app.worker_of(3), app.copied()), (Some(1), vec![]));
 }
 
 #[test]

@@ -66,7 +66,8 @@ fn a_loss_goes_back_along_single_inputs_only() {
     app.succeeds(1)
         .succeeds(11)
         .succeeds(12)
-        .add([worker(3)]).loses(2, ExitCause::NodeLost)
+        .add([worker(3)])
+        .loses(2, ExitCause::NodeLost)
         .wait(10);
     for producer in [2, 12] {
         assert_eq!(Vec::from_iter(app.started().into_iter().filter(|&it| it != 21)), [producer]);

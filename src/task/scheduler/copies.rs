@@ -4,7 +4,7 @@ use super::{TaskScheduler, space};
 use crate::model::HostId;
 use crate::task::attempts::StopCause;
 use crate::task::keys::{PoolKey, TaskKey, WorkerKey};
-use crate::task::needs::{Avoid, Site};
+use crate::task::needs::{Avoid, Needs, Site};
 use crate::task::placement::Search;
 use crate::task::scaling::CopyDemand;
 use crate::task::tasks::Hosts;
@@ -20,10 +20,12 @@ pub(super) fn bind(scheduler: &mut TaskScheduler, pool: PoolKey) -> CopyDemand {
     let Some(stragglers) = &scheduler.stragglers else { return demand };
     let wanting = Vec::from_iter(stragglers.wanting(pool));
     let has_copies = stragglers.copies(pool).next().is_some();
-    let starved =
-        if has_copies || !wanting.is_empty() { starved_tasks(scheduler, pool) } else { 0 };
-    if starved > 0 {
-        give_way(scheduler, pool, starved);
+    if (has_copies || !wanting.is_empty()) && startable(scheduler, pool).next().is_some() {
+        // A task that passes over a free slot for now may need it later, so no copy may take it.
+        let starved =
+            startable(scheduler, pool).filter(|(needs, _)| !scheduler.has_room_for(pool, needs));
+        let count = starved.map(|(_, count)| count).sum();
+        give_way(scheduler, pool, count);
         return demand;
     }
     for original in wanting {
@@ -48,15 +50,15 @@ pub(super) fn bind(scheduler: &mut TaskScheduler, pool: PoolKey) -> CopyDemand {
     demand
 }
 
-/// How many waiting tasks of a pool lack only room.
-fn starved_tasks(scheduler: &TaskScheduler, pool: PoolKey) -> u64 {
-    let queues = scheduler.ready[pool].queues().iter().filter(|(needs, queue)| {
-        queue.len() > 0
-            && queue.outlook.obstacle().is_none()
-            && needs.required_worker().is_none()
-            && !scheduler.has_room_for(pool, needs)
+/// Each kind of waiting task that could take any slot of a pool, and how many of it the limits allow.
+fn startable(scheduler: &TaskScheduler, pool: PoolKey) -> impl Iterator<Item = (&Needs, u64)> {
+    let queues = scheduler.ready[pool].queues().iter();
+    let placeable = queues.filter(|(needs, queue)| {
+        queue.outlook.obstacle().is_none() && needs.required_worker().is_none()
     });
-    queues.map(|(needs, queue)| queue.len().min(scheduler.groups.headroom(needs.group()))).sum()
+    let counts = placeable
+        .map(|(needs, queue)| (needs, queue.len().min(scheduler.groups.headroom(needs.group()))));
+    counts.filter(|&(_, count)| count > 0)
 }
 
 /// Stops a copy for each of the `starved` tasks, unless room is coming for them anyway.

@@ -93,10 +93,8 @@ impl Witness {
             !self.lacks_input(attempt),
             format_args!("{attempt} starts before its inputs exist"),
         );
-        journal.require(
-            task.output.is_none(),
-            format_args!("{attempt} makes an output that exists"),
-        );
+        journal
+            .require(task.output.is_none(), format_args!("{attempt} makes an output that exists"));
         let Some(&(host, slots)) = self.workers.get(&worker) else {
             return journal
                 .require(false, format_args!("{attempt} starts on a worker that is gone"));
@@ -146,8 +144,12 @@ impl Witness {
     /// Notes that a worker was released, which must cost nothing.
     pub(super) fn release(&mut self, worker: WorkerId) {
         let is_needed = |it: &Account| {
-            let is_read = it.readers.is_empty() || it.readers.iter().any(|it| !self.tasks[it].has_succeeded);
-            it.is_on_worker && it.output == Some(worker) && is_read && !self.groups[&it.group].has_ended
+            let is_read =
+                it.readers.is_empty() || it.readers.iter().any(|it| !self.tasks[it].has_succeeded);
+            it.is_on_worker
+                && it.output == Some(worker)
+                && is_read
+                && !self.groups[&it.group].has_ended
         };
         let is_in_use = self.tasks.values().any(is_needed)
             || self.attempts.values().any(|it| it.worker == worker);
