@@ -104,8 +104,6 @@ pub use model::{
 /// Compiles and runs every snippet of the manual.
 #[cfg(all(doctest, feature = "sim", feature = "serde", feature = "parking_lot"))]
 mod manual {
-    #[doc = include_str!("../README.md")]
-    mod readme {}
     #[doc = include_str!("../docs/allocator.md")]
     mod allocator {}
     #[doc = include_str!("../docs/application.md")]

@@ -66,6 +66,16 @@ pub trait Allocator: fmt::Debug {
         Err(Error::new(ErrorKind::Unsupported, "this allocator cannot be saved"))
     }
 
+    /// As [`save`](Self::save), but it may leave out the commands that have no container, and the
+    /// containers that ended before `since`. A wrapper that forwards this makes
+    /// `Application::save_changes` faster.
+    ///
+    /// # Errors
+    /// This allocator cannot be saved.
+    fn save_recent(&self, now: Time, _since: Time) -> Result<AllocatorSnapshot, Error> {
+        self.save(now)
+    }
+
     /// See [`Input::Event`].
     fn handle_event(&mut self, now: Time, event: Event) -> Result<(), Error> {
         self.handle(now, Input::Event(event))

@@ -8,6 +8,7 @@ mod input;
 mod metrics;
 mod notice;
 mod policies;
+pub(crate) mod rows;
 mod snapshot;
 mod worker;
 

@@ -20,7 +20,7 @@ versioned! {
     /// launch specs.
     #[derive(Clone, Debug, PartialEq)]
     pub struct AllocatorSnapshot, version 2 {
-        pub(super) incarnation: u32,
+        pub(crate) incarnation: u32,
         pub(super) view: View,
         pub(super) shut_down: bool,
         pub(super) cluster_size: u32,

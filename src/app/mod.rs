@@ -6,12 +6,15 @@
 
 mod application;
 mod master;
+mod pool;
 mod submission;
 
 pub use application::{
-    Application, ApplicationConfig, ApplicationNotice, ApplicationSnapshot, ApplicationStatus, Work,
+    Application, ApplicationChanges, ApplicationConfig, ApplicationNotice, ApplicationSnapshot,
+    ApplicationStatus, Work,
 };
 pub use master::{ApplicationMaster, MasterConfig, MasterSnapshot, Phase};
+pub use pool::WorkerPool;
 pub use submission::{
     ApplicationReport, ApplicationState, Monitor, MonitorConfig, StagingArea, StagingPlan,
     Submission, SubmissionError, Upload,

@@ -17,6 +17,13 @@ impl Span {
     pub(crate) fn until(deadline: Time, now: Time) -> Self {
         Self(if deadline == Time::MAX { Duration::MAX } else { deadline.since(now) })
     }
+
+    /// Takes `elapsed` off a time that is left, unless that is for ever.
+    pub(crate) fn age(&mut self, elapsed: Duration) {
+        if self.0 < Duration::MAX {
+            self.0 = self.0.saturating_sub(elapsed);
+        }
+    }
 }
 
 /// What a policy keeps across a restart: its name, the version of its layout, and rows of numbers.

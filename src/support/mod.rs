@@ -3,6 +3,7 @@
 mod lock;
 mod notices;
 mod recent;
+pub(crate) mod rows;
 mod scatter;
 mod slab;
 mod stored;

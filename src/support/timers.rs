@@ -20,6 +20,10 @@ impl<K, Time> Default for Timers<K, Time> {
 }
 
 impl<K: Clone + Ord + Hash, Time: Copy + Ord> Timers<K, Time> {
+    pub(crate) fn len(&self) -> usize {
+        self.by_key.len()
+    }
+
     /// Moves the deadline of `key`, or cancels it with `None`.
     pub(crate) fn set(&mut self, key: K, deadline: Option<Time>) {
         let old = match deadline {

@@ -213,6 +213,11 @@ impl Graph {
         self.held.contains_key(&worker)
     }
 
+    /// The tasks whose outputs are on `worker`, in no order.
+    pub(super) fn outputs_on(&self, worker: WorkerId) -> impl Iterator<Item = TaskKey> {
+        self.by_worker.get(&worker).into_iter().flat_map(|outputs| outputs.keys().copied())
+    }
+
     /// Whether any output was lost after the attempt with this stamp began.
     pub(super) fn has_lost_since(&self, began: Stamp) -> bool {
         self.last_loss >= Some(began)

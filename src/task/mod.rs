@@ -21,6 +21,7 @@ mod pools;
 mod query;
 mod ready;
 mod reservation;
+pub(crate) mod rows;
 mod scaler;
 mod scaling;
 mod scheduler;

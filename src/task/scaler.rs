@@ -10,13 +10,13 @@ pub struct Backlog {
     running: u64,
     gang: u64,
     slots: u32,
-    workers: u32,
+    workers: Option<u32>,
 }
 
 impl Backlog {
-    /// So many waiting and running tasks, and no workers.
+    /// So many waiting and running tasks.
     pub fn new(waiting: u64, running: u64) -> Self {
-        Self { waiting, running, gang: 0, slots: 1, workers: 0 }
+        Self { waiting, running, gang: 0, slots: 1, workers: None }
     }
 
     /// Sets how many tasks one worker runs at a time. Zero acts as one. Default: 1.
@@ -25,10 +25,11 @@ impl Backlog {
         Self { slots: slots.max(1), ..self }
     }
 
-    /// Sets how many workers there are, not counting those that were released. Default: 0.
+    /// Sets how many workers there are, not counting those that were released. Default: those
+    /// that are [idle](Scaler::set_idle), and as many as the running tasks would fill.
     #[must_use]
     pub fn with_workers(self, workers: u32) -> Self {
-        Self { workers, ..self }
+        Self { workers: Some(workers), ..self }
     }
 
     /// Says that so many of the waiting tasks must start together. The target covers them without
@@ -48,7 +49,7 @@ impl Backlog {
 /// Sets one profile's target from its backlog, and picks the idle workers to release.
 ///
 /// The target falls at once and rises in doubling steps. A [`TaskScheduler`](super::TaskScheduler)
-/// has its own; this is for a host that keeps its own queue.
+/// has its own; this is for a caller that keeps its own queue. `app::WorkerPool` joins it to a cluster.
 ///
 /// ```
 /// use wharfinger::Time;
@@ -121,7 +122,7 @@ impl Scaler {
         }
         let needed = self.needed();
         let gang = if backlog.gang > 0 { backlog.workers_with(backlog.gang) } else { 0 };
-        let base = self.target.max(backlog.workers).max(gang);
+        let base = self.target.max(backlog.workers.unwrap_or(0)).max(gang);
         let due = self.next_rise.map_or(base == 0, |at| at <= now);
         self.target = needed.min(match due {
             _ if self.config.ramp_up().is_zero() => needed,
@@ -157,7 +158,7 @@ impl Scaler {
     pub fn poll_release(&mut self, now: Time) -> Option<WorkerId> {
         let now = self.now.advance(now);
         let worker = (self.spare() > 0).then(|| self.idle.pop_due(now))??;
-        self.backlog.workers -= 1;
+        self.backlog.workers.iter_mut().for_each(|workers| *workers -= 1);
         Some(worker)
     }
 
@@ -178,8 +179,13 @@ impl Scaler {
 
     /// How many workers there are beyond the need.
     pub(super) fn spare(&self) -> u32 {
+        let known = || self.backlog.workers_with(0).saturating_add(self.idle.len() as u32);
         match self.backlog.gang {
-            0 => self.backlog.workers.saturating_sub(self.needed().max(self.target)),
+            0 => self
+                .backlog
+                .workers
+                .unwrap_or_else(known)
+                .saturating_sub(self.needed().max(self.target)),
             _ => 0,
         }
     }

@@ -229,10 +229,16 @@ impl TaskSnapshot {
     }
 
     fn tasks(&self) -> impl Iterator<Item = &StoredTask> {
-        self.work.iter().flat_map(|work| match work {
-            StoredWork::Task(task) => std::slice::from_ref(&**task),
-            StoredWork::Gang { members, .. } => members,
-        })
+        self.work.iter().flat_map(StoredWork::tasks)
+    }
+}
+
+impl StoredWork {
+    pub(super) fn tasks(&self) -> &[StoredTask] {
+        match self {
+            Self::Task(task) => std::slice::from_ref(task),
+            Self::Gang { members, .. } => members,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::keys::{GangKey, GroupKey, PoolKey, TaskKey};
 use super::needs::{Isolation, Needs, Site};
 use super::{Failure, FailureKind, Outcome, Progress, Task, TaskConfig, TaskError, TaskId};
-use crate::model::HostId;
+use crate::model::{HostId, Map};
 use crate::support::{ScatterMap, Slab};
 
 pub(super) type Hosts = SmallVec<[HostId; 4]>;
@@ -60,6 +60,10 @@ pub(super) struct Tasks {
     kept: u64,
     /// Only its counts of ended tasks are used.
     ended: Progress,
+    /// There while changes are being saved: the tasks that have changed since the last save. A new
+    /// one has its place in the order of arrival.
+    changed: Option<Map<TaskId, Option<u64>>>,
+    arrivals: u64,
 }
 
 impl Tasks {
@@ -91,32 +95,35 @@ impl Tasks {
         });
         self.by_id.insert(id, key);
         self.most = self.most.max(self.entries.len());
+        self.arrivals += 1;
+        self.changed.iter_mut().for_each(|changed| _ = changed.insert(id, Some(self.arrivals)));
         key
     }
 
     /// With no `outcome` it has been counted already, as in a snapshot.
     pub(super) fn end(&mut self, key: TaskKey, outcome: Option<&Outcome>) {
         outcome.into_iter().for_each(|outcome| self.ended.count(outcome));
-        self.entries[key].is_ended = true;
+        self.change(key).is_ended = true;
         self.kept += 1;
     }
 
     /// Undoes the end of a task that had succeeded.
     pub(super) fn revive(&mut self, key: TaskKey) {
         self.ended.succeeded = self.ended.succeeded.saturating_sub(1);
-        self.entries[key].is_ended = false;
+        self.change(key).is_ended = false;
         self.kept -= 1;
     }
 
     /// Drops a task that has ended.
     pub(super) fn forget(&mut self, key: TaskKey) {
+        self.mark(key);
         self.by_id.remove(&self.entries.remove(key).id);
         self.kept -= 1;
     }
 
     /// Takes a task that has ended out of a group that is released.
     pub(super) fn leave_group(&mut self, key: TaskKey) {
-        self.entries[key].needs.leave_group();
+        self.change(key).needs.leave_group();
     }
 
     pub(super) fn join_gang(&mut self, key: TaskKey, gang: GangKey) {
@@ -124,17 +131,17 @@ impl Tasks {
     }
 
     pub(super) fn count_start(&mut self, key: TaskKey) {
-        let tally = &mut self.entries[key].tally;
+        let tally = &mut self.change(key).tally;
         tally.starts = tally.starts.saturating_add(1);
     }
 
     /// Keeps the retries of a task that is not in line away from `site`.
     pub(super) fn avoid(&mut self, key: TaskKey, site: Site) {
-        self.entries[key].needs.add_failure(site);
+        self.change(key).needs.add_failure(site);
     }
 
     pub(super) fn isolate(&mut self, key: TaskKey, isolation: Isolation) {
-        self.entries[key].needs.set_isolation(isolation);
+        self.change(key).needs.set_isolation(isolation);
     }
 
     /// Counts the failure of `task` against `payer`, and returns the error if it was one too many.
@@ -145,7 +152,7 @@ impl Tasks {
         failure: &Failure,
         config: &TaskConfig,
     ) -> Option<TaskError> {
-        let (tally, message) = (&mut self.entries[payer].tally, || failure.message().into());
+        let (tally, message) = (&mut self.change(payer).tally, || failure.message().into());
         match failure.kind() {
             FailureKind::Free => None,
             FailureKind::Fatal => Some(TaskError::Fatal { task, message: message() }),
@@ -168,6 +175,29 @@ impl Tasks {
                 })
             }
         }
+    }
+
+    /// Notes that what a snapshot has on a task has changed, here or in another component.
+    #[inline]
+    pub(super) fn mark(&mut self, key: TaskKey) {
+        if let Some(changed) = &mut self.changed {
+            changed.entry(self.entries[key].id).or_default();
+        }
+    }
+
+    #[inline]
+    fn change(&mut self, key: TaskKey) -> &mut TaskEntry {
+        self.mark(key);
+        &mut self.entries[key]
+    }
+
+    /// The tasks that were marked since the last call, and whether each is new. New ones come last,
+    /// in the order of their arrival. Nothing is marked before the first call.
+    pub(super) fn take_changed(&mut self) -> Vec<(TaskId, bool)> {
+        let mut changed =
+            Vec::from_iter(self.changed.replace(Map::default()).into_iter().flatten());
+        changed.sort_unstable_by_key(|&(id, arrival)| (arrival, id));
+        changed.into_iter().map(|(id, arrival)| (id, arrival.is_some())).collect()
     }
 
     pub(super) fn find(&self, id: TaskId) -> Option<TaskKey> {

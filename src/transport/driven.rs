@@ -1,7 +1,7 @@
 //! What a driver pumps.
 
 use crate::allocator::Allocator;
-use crate::app::Application;
+use crate::app::{Application, WorkerPool};
 use crate::model::message::{Action, Event};
 use crate::model::{Error, Time};
 
@@ -39,6 +39,20 @@ impl<A: Allocator + ?Sized> Driven for A {
 }
 
 impl Driven for Application {
+    fn take_event(&mut self, now: Time, event: Event) -> Result<(), Error> {
+        self.handle_event(now, event)
+    }
+
+    fn next_action(&mut self, now: Time) -> Option<Action> {
+        self.poll_action(now)
+    }
+
+    fn next_timeout(&self) -> Option<Time> {
+        self.poll_timeout()
+    }
+}
+
+impl Driven for WorkerPool {
     fn take_event(&mut self, now: Time, event: Event) -> Result<(), Error> {
         self.handle_event(now, event)
     }

@@ -122,6 +122,19 @@ impl<R: ResourceManager> Driver<R> {
         driven: &mut D,
         mut before_sending: impl FnMut(&D) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.step_with_mut(now, driven, |driven| before_sending(driven))
+    }
+
+    /// As [`step_with`](Self::step_with), for `Application::save_changes`, which needs `&mut`.
+    ///
+    /// # Errors
+    /// As for `step_with`.
+    pub fn step_with_mut<D: Driven + ?Sized, E>(
+        &mut self,
+        now: Time,
+        driven: &mut D,
+        mut before_sending: impl FnMut(&mut D) -> Result<(), E>,
+    ) -> Result<(), E> {
         let now = self.now.advance(now);
         for _ in 0..MAX_ROUNDS {
             self.receive(now, driven);

@@ -5,14 +5,15 @@
 mod blame;
 #[cfg(feature = "parking_lot")]
 mod callbacks;
+#[cfg(feature = "serde")]
+mod changes;
 mod commands;
 mod driver;
 mod master;
 mod own_policies;
+mod pool;
 mod properties;
 mod provisioner;
-#[cfg(feature = "serde")]
-mod runner;
 mod scenario;
 #[cfg(feature = "serde")]
 mod snapshots;

@@ -373,6 +373,14 @@ impl Ledger {
         std::iter::successors(self.first(state), |&key| self.after(key))
     }
 
+    /// The ended entries whose deadline is not before `deadline`, oldest first.
+    pub(super) fn ended_from(&self, deadline: Time) -> impl Iterator<Item = ContainerKey> {
+        let last = self.by_state[State::Ended as usize].last();
+        let newest_first = std::iter::successors(last, |&key| self[key].by_state.previous());
+        let first = newest_first.take_while(|&key| self[key].deadline >= deadline).last();
+        std::iter::successors(first, |&key| self.after(key))
+    }
+
     pub(super) fn workers(&self) -> impl Iterator<Item = ContainerKey> {
         [State::Pending, State::Starting, State::Running]
             .into_iter()

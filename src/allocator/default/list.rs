@@ -13,6 +13,11 @@ impl<K: Key> Links<K> {
     pub(super) const NONE: Self = Self { previous: None, next: None };
 
     #[inline]
+    pub(super) fn previous(self) -> Option<K> {
+        self.previous
+    }
+
+    #[inline]
     pub(super) fn next(self) -> Option<K> {
         self.next
     }
@@ -35,6 +40,11 @@ impl<K: Key> List<K> {
     #[inline]
     pub(super) fn first(&self) -> Option<K> {
         self.first
+    }
+
+    #[inline]
+    pub(super) fn last(&self) -> Option<K> {
+        self.last
     }
 
     #[inline]

@@ -591,12 +591,15 @@ impl Allocator for DefaultAllocator {
     }
 
     fn save(&self, now: Time) -> Result<AllocatorSnapshot, Error> {
-        let now = now.max(self.books.now());
+        Ok(snapshot::save(&self.books, (now, None), self.views.selected(), self.matching.matcher()))
+    }
+
+    fn save_recent(&self, now: Time, since: Time) -> Result<AllocatorSnapshot, Error> {
         Ok(snapshot::save(
             &self.books,
-            now,
+            (now, Some(since)),
             self.views.selected(),
-            self.matching.matcher().save(now),
+            self.matching.matcher(),
         ))
     }
 }

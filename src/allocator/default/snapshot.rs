@@ -14,19 +14,22 @@ use crate::allocator::snapshot::{
 };
 use crate::allocator::{AllocatorSnapshot, Metrics, Notice};
 use crate::failure::Verdict;
+use crate::locality::LocalityMatcher;
 use crate::model::message::{Details, StopReason, View};
 use crate::model::{
-    Command, Error, Exit, ExitCause, HostId, Locality, Map, PolicyState, Resources, Time, WorkerId,
+    Command, Error, Exit, ExitCause, HostId, Locality, Map, Resources, Set, Time, WorkerId,
 };
 use crate::request::Preferences;
 use crate::support::Notices;
 
+/// With a time `since`, it leaves out what `Allocator::save_recent` may.
 pub(super) fn save(
     books: &Books,
-    now: Time,
+    (now, since): (Time, Option<Time>),
     view: View,
-    locality_matcher: PolicyState,
+    matcher: &dyn LocalityMatcher,
 ) -> AllocatorSnapshot {
+    let now = now.max(books.now());
     let (topology, hosts) = (books.profiles.topology(), &books.hosts);
     let stored_hosts = topology.hosts().map(|(id, name)| StoredHost {
         name: name.clone(),
@@ -39,7 +42,11 @@ pub(super) fn save(
         node: node.clone(),
         nanos_left: until.nanos().saturating_sub(now.nanos()),
     });
-    let containers = State::ALL.into_iter().flat_map(|state| books.ledger().in_state(state));
+    let kept_until = since.map_or(Time::ZERO, |since| since + books.config().remember_ended());
+    let live = State::ALL.into_iter().filter(|&state| state != State::Ended);
+    let containers = live
+        .flat_map(|state| books.ledger().in_state(state))
+        .chain(books.ledger().ended_from(kept_until));
     let Metrics {
         placed: [host_local, rack_local, anywhere],
         returned,
@@ -90,9 +97,12 @@ pub(super) fn save(
             preempted,
         },
         request_builder: books.profiles.builder().save(now),
-        locality_matcher,
+        locality_matcher: matcher.save(now),
         failure_tracker: books.health.tracker().save(now),
-        commands: save_commands(books),
+        commands: match since {
+            None => save_commands(books, books.commands.iter().collect()),
+            Some(_) => save_commands(books, with_pending_workers(books)),
+        },
         bindings: bindings.collect(),
         command_limits: limits.collect(),
         unconstrained: unconstrained.map(|(&worker, _)| worker).collect(),
@@ -112,8 +122,22 @@ pub(super) fn save(
     snapshot
 }
 
-fn save_commands(books: &Books) -> Vec<Vec<StoredCommand>> {
-    let mut all = Vec::from_iter(books.commands.iter());
+/// The commands for which a worker is pending, and the rest of their gangs.
+fn with_pending_workers(books: &Books) -> Vec<&Queued> {
+    let (mut all, mut gangs) = (Vec::new(), Set::default());
+    for queued in
+        books.ledger().in_state(State::Pending).filter_map(|key| books.commands.waiting_in(key))
+    {
+        match queued.gang {
+            Some(gang) if gangs.insert(gang) => all.extend(books.commands.members(gang)),
+            Some(_) => {}
+            None => all.push(queued),
+        }
+    }
+    all
+}
+
+fn save_commands(books: &Books, mut all: Vec<&Queued>) -> Vec<Vec<StoredCommand>> {
     // A member that was crowded out of a gang stands apart from the rest.
     let first_of = |queued: &Queued| {
         queued

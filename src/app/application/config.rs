@@ -3,7 +3,7 @@
 use crate::allocator::{AllocatorConfig, Policies};
 use crate::app::MasterConfig;
 use crate::failure::{DefaultFailureTracker, FailureConfig};
-use crate::model::{Error, Profile};
+use crate::model::{Error, Profile, Set};
 use crate::request::{DefaultRequestBuilder, RequestConfig};
 use crate::task::{ScalingConfig, TaskConfig};
 
@@ -12,11 +12,11 @@ use crate::task::{ScalingConfig, TaskConfig};
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
 pub struct ApplicationConfig {
-    pub(super) workers: Vec<Workers>,
-    pub(super) commands: bool,
-    pub(super) fail_fast: bool,
-    pub(super) master: MasterConfig,
-    pub(super) allocator: AllocatorConfig,
+    pub(in crate::app) workers: Vec<Workers>,
+    pub(in crate::app) commands: bool,
+    pub(in crate::app) fail_fast: bool,
+    pub(in crate::app) master: MasterConfig,
+    pub(in crate::app) allocator: AllocatorConfig,
     requests: RequestConfig,
     failures: FailureConfig,
     tasks: TaskConfig,
@@ -25,9 +25,9 @@ pub struct ApplicationConfig {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
-pub(super) struct Workers {
-    pub(super) profile: Profile,
-    pub(super) scaling: ScalingConfig,
+pub(in crate::app) struct Workers {
+    pub(in crate::app) profile: Profile,
+    pub(in crate::app) scaling: ScalingConfig,
 }
 
 impl ApplicationConfig {
@@ -91,13 +91,26 @@ impl ApplicationConfig {
         Self { tasks, ..self }
     }
 
-    pub(super) fn policies(&self) -> Result<Policies, Error> {
+    /// Each profile with its scaling, or the default ones if none is listed.
+    pub(in crate::app) fn checked_workers(&self) -> Result<Vec<Workers>, Error> {
+        let mut seen = Set::default();
+        if let Some(again) = self.workers.iter().find(|it| !seen.insert(it.profile.id())) {
+            return Err(Error::conflict(
+                "profile",
+                again.profile.id(),
+                "is given twice; set an id on each",
+            ));
+        }
+        Ok(if self.workers.is_empty() { vec![Workers::default()] } else { self.workers.clone() })
+    }
+
+    pub(in crate::app) fn policies(&self) -> Result<Policies, Error> {
         let tracker = DefaultFailureTracker::new(self.failures.clone())?;
         let builder = DefaultRequestBuilder::new(self.requests.clone());
         Ok(Policies::default().with_request_builder(builder).with_failure_tracker(tracker))
     }
 
-    pub(super) fn task_config(&self) -> Result<TaskConfig, Error> {
+    pub(in crate::app) fn task_config(&self) -> Result<TaskConfig, Error> {
         self.tasks.check().map(|()| self.tasks.clone())
     }
 }

@@ -1,5 +1,6 @@
 //! A master, tasks and scaling, wired together.
 
+mod changes;
 mod config;
 mod describe;
 mod goal;
@@ -12,6 +13,8 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use changes::ApplicationChanges;
+use changes::Saved;
 pub use config::ApplicationConfig;
 use describe::describe;
 use goal::Goal;
@@ -21,6 +24,7 @@ pub use snapshot::ApplicationSnapshot;
 
 use super::ApplicationMaster;
 use crate::allocator::{Allocator, AllocatorSnapshot, DefaultAllocator, Input, Notice, Worker};
+use crate::failure::Verdict;
 use crate::model::launch::LaunchSpec;
 use crate::model::message::{Action, Event, FinalReport, FinalStatus};
 use crate::model::{
@@ -91,6 +95,8 @@ pub struct Application {
     now: Time,
     /// The scheduler has had news since its last step.
     undecided: bool,
+    /// There from the first checkpoint on.
+    saved: Option<Box<Saved>>,
 }
 
 impl Application {
@@ -109,21 +115,14 @@ impl Application {
     /// # Errors
     /// A setting or a profile is out of range, or two profiles have one id.
     pub fn with_allocator(
-        mut config: ApplicationConfig,
+        config: ApplicationConfig,
         allocator: impl Allocator + Send + Sync + 'static,
     ) -> Result<Self, Error> {
         let master = ApplicationMaster::new(config.master.clone(), allocator)?;
         let tasks =
             TaskScheduler::with_orders(config.task_config()?, config.allocator.incarnation());
         let mut app = Self::of(&config, master, tasks);
-        if config.workers.is_empty() {
-            config.workers.push(Default::default());
-        }
-        for workers in config.workers {
-            let id = workers.profile.id();
-            if app.profiles.contains_key(&id) {
-                return Err(Error::conflict("profile", id, "is given twice; set an id on each"));
-            }
+        for workers in config.checked_workers()? {
             app.define(Time::ZERO, workers.profile, workers.scaling)?;
         }
         // The host's clock has not been seen yet, so the master's waits must not have begun.
@@ -173,7 +172,40 @@ impl Application {
     /// # Errors
     /// The allocator cannot be saved.
     pub fn save(&self, now: Time) -> Result<ApplicationSnapshot, Error> {
-        snapshot::save(self, now)
+        Ok(snapshot::save(self, self.master.save(now)?, self.tasks.save(now)))
+    }
+
+    /// A [`save`](Self::save) from which [`save_changes`](Self::save_changes) counts. Take a new one
+    /// when the changes have grown to a few times its size, and discard what was saved before.
+    ///
+    /// # Errors
+    /// The allocator cannot be saved.
+    pub fn checkpoint(&mut self, now: Time) -> Result<ApplicationSnapshot, Error> {
+        let now = now.max(self.now);
+        let snapshot = self.save(now)?;
+        self.tasks.track_changes();
+        self.saved = Some(Box::new(Saved::new(now, snapshot.clone())));
+        Ok(snapshot)
+    }
+
+    /// What has changed since the checkpoint or the last call, if anything has. Store each, and give
+    /// them all to [`ApplicationSnapshot::with_changes`]. If one cannot be stored, take a checkpoint.
+    ///
+    /// It takes time in proportion to the workers, hosts and holds, and to the tasks that have
+    /// changed. The failure tracker and the other policies are saved only after a failure, so a
+    /// restore may find a blacklisting or a back-off with more time left than it had.
+    ///
+    /// # Errors
+    /// There has been no checkpoint, or the allocator cannot be saved.
+    pub fn save_changes(&mut self, now: Time) -> Result<Option<ApplicationChanges>, Error> {
+        let no_checkpoint =
+            || Error::new(ErrorKind::Conflict, "changes can be saved only after a checkpoint");
+        let since = self.saved.as_ref().ok_or_else(no_checkpoint)?.latest_at();
+        let now = now.max(self.now).max(since);
+        let master = self.master.save_around(self.master.save_recent(now, since)?);
+        let (tasks, void) = self.tasks.save_changed(now);
+        let recent = snapshot::save(self, master, tasks);
+        Ok(self.saved.as_mut().and_then(|saved| saved.advance(now, recent, void)))
     }
 
     fn of(config: &ApplicationConfig, master: ApplicationMaster, tasks: TaskScheduler) -> Self {
@@ -190,6 +222,7 @@ impl Application {
             notices: Notices::default(),
             now: Time::ZERO,
             undecided: true,
+            saved: None,
         }
     }
 
@@ -716,6 +749,7 @@ impl Application {
                 if failure.kind() == FailureKind::Counted =>
             {
                 self.tell(Input::TaskFailed(host.clone()));
+                self.note_failure();
             }
             // No producer could run again, and nothing is left that would read its data.
             TaskNotice::HoldsLost { .. } if self.wound_up => return,
@@ -735,6 +769,9 @@ impl Application {
         }
         while let Some(notice) = self.master.poll_notice() {
             self.undecided = true;
+            if matches!(&notice, Notice::Ended(.., verdict) if *verdict != Verdict::BLAMELESS) {
+                self.note_failure();
+            }
             match &notice {
                 Notice::Launching(worker) => {
                     self.command_launching(worker);
@@ -823,7 +860,12 @@ impl Application {
         self.tasks.set_doom(worker, deadline);
     }
 
+    fn note_failure(&mut self) {
+        self.saved.iter_mut().for_each(|saved| saved.note_failure());
+    }
+
     fn set_blacklisted(&mut self, host: &HostName, listed: bool) {
+        self.note_failure();
         for worker in self.placements.set_blacklisted(host, listed) {
             self.tasks.set_drain(self.now, worker, DrainReason::Blacklisted, listed);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Application, ApplicationConfig, ApplicationNotice, Goal};
+use super::{Application, ApplicationChanges, ApplicationConfig, ApplicationNotice, Goal, changes};
 use crate::allocator::{Allocator, AllocatorSnapshot, Input, WorkerState};
 use crate::app::{ApplicationMaster, MasterSnapshot};
 use crate::model::launch::LaunchSpec;
@@ -17,12 +17,12 @@ versioned! {
         incarnation: u32,
         finish_when_done: bool,
         first_failure: Option<String>,
-        profiles: Vec<Profile>,
-        excluded: Vec<HostName>,
+        pub(super) profiles: Vec<Profile>,
+        pub(super) excluded: Vec<HostName>,
         /// There with the setting `commands`. Only version 1 lists them here, and not with the tasks.
         commands: Option<Vec<StoredCommand>>,
-        master: MasterSnapshot,
-        tasks: TaskSnapshot,
+        pub(super) master: MasterSnapshot,
+        pub(super) tasks: TaskSnapshot,
     }
 }
 
@@ -40,6 +40,18 @@ impl ApplicationSnapshot {
         self.incarnation.saturating_add(1)
     }
 
+    /// Brings a [checkpoint](Application::checkpoint) up to date with the changes that were saved
+    /// after it, in their order.
+    ///
+    /// # Errors
+    /// Some changes are missing, out of order or damaged.
+    pub fn with_changes(
+        self,
+        changes: impl IntoIterator<Item = ApplicationChanges>,
+    ) -> Result<Self, Error> {
+        changes::apply(self, changes.into_iter().collect())
+    }
+
     /// In version 1 the tasks were all commands or all not, and only the scheduler knew which
     /// container ran which.
     fn upgrade_commands(&mut self) -> Result<(), Error> {
@@ -55,8 +67,12 @@ impl ApplicationSnapshot {
     }
 }
 
-pub(super) fn save(app: &Application, now: Time) -> Result<ApplicationSnapshot, Error> {
-    let (mut master, mut tasks) = (app.master.save(now)?, app.tasks.save(now));
+/// The snapshot around those of an application's parts.
+pub(super) fn save(
+    app: &Application,
+    mut master: MasterSnapshot,
+    mut tasks: TaskSnapshot,
+) -> ApplicationSnapshot {
     master.allocator.add_unread(app.notices.iter().filter_map(|notice| match notice {
         ApplicationNotice::Allocator(notice) => Some(notice),
         _ => None,
@@ -66,7 +82,7 @@ pub(super) fn save(app: &Application, now: Time) -> Result<ApplicationSnapshot, 
         _ => None,
     }));
     let (finish_when_done, first_failure) = app.goal.save();
-    Ok(ApplicationSnapshot {
+    ApplicationSnapshot {
         version: ApplicationSnapshot::VERSION,
         incarnation: app.incarnation,
         finish_when_done,
@@ -76,7 +92,7 @@ pub(super) fn save(app: &Application, now: Time) -> Result<ApplicationSnapshot, 
         commands: app.for_commands.then(Vec::new),
         master,
         tasks,
-    })
+    }
 }
 
 pub(super) fn restore<A: Allocator + Send + Sync + 'static>(

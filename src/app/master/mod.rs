@@ -306,4 +306,10 @@ impl Allocator for ApplicationMaster {
         snapshot.add_unread(self.notices.iter());
         Ok(snapshot)
     }
+
+    fn save_recent(&self, now: Time, since: Time) -> Result<AllocatorSnapshot, Error> {
+        let mut snapshot = self.allocator.save_recent(now, since)?;
+        snapshot.add_unread(self.notices.iter());
+        Ok(snapshot)
+    }
 }

@@ -22,22 +22,33 @@ versioned! {
     }
 }
 
+impl MasterSnapshot {
+    /// The lowest incarnation that its allocator may be restored in.
+    pub fn next_incarnation(&self) -> u32 {
+        self.allocator.incarnation.saturating_add(1)
+    }
+}
+
 impl ApplicationMaster {
     /// The state to [`restore`](Self::restore) after a restart.
     ///
     /// # Errors
     /// The allocator cannot be saved.
     pub fn save(&self, now: Time) -> Result<MasterSnapshot, Error> {
-        Ok(MasterSnapshot {
+        Allocator::save(self, now).map(|allocator| self.save_around(allocator))
+    }
+
+    pub(in crate::app) fn save_around(&self, allocator: AllocatorSnapshot) -> MasterSnapshot {
+        MasterSnapshot {
             version: MasterSnapshot::VERSION,
             progress_millionths: (f64::from(self.progress) * f64::from(MILLION)).round() as u32,
             ready: self.start_up.ready,
             held_targets: self.start_up.held_targets.clone().map(Vec::from_iter),
             finish: self.verdict().cloned(),
-            allocator: Allocator::save(self, now)?,
+            allocator,
             held_limits: self.start_up.held_limits.clone().into_iter().collect(),
             application_id: self.application_id.clone(),
-        })
+        }
     }
 
     /// A master that registers again and goes on from `snapshot`, with the allocator that

@@ -12,6 +12,7 @@ mod queries;
 mod record;
 mod report;
 mod run;
+mod saves;
 mod storm;
 mod subject;
 mod witness;

@@ -10,6 +10,7 @@ use super::journal::Journal;
 use super::plan::Plan;
 use super::programs::FAILURE_PERCENT;
 use super::report::{ChaosFailure, ChaosReport};
+use super::saves::Saves;
 use super::storm::{KINDS, Storm};
 use super::subject::Subject;
 use super::world::{World, neighbours_stay};
@@ -45,6 +46,7 @@ pub(super) struct Run<'a> {
     account: Account,
     crew: Crew,
     idle: IdleWatch,
+    saves: Saves,
     /// The workers that will report themselves ready.
     awaited: Set<WorkerId>,
     crash: Option<CrashBefore>,
@@ -62,7 +64,7 @@ impl<'a> Run<'a> {
         keep_trail: bool,
     ) -> Result<ChaosReport, ChaosFailure> {
         let journal = Journal::new(keep_trail);
-        let played = Self::new(subject, Rng(seed), journal.clone()).and_then(Self::run_to_the_end);
+        let played = Self::new(subject, seed, journal.clone()).and_then(Self::run_to_the_end);
         let (broken, last_steps) = journal.close();
         let rule = match (broken, played) {
             (None, Ok(Some(report))) => return Ok(report),
@@ -73,7 +75,8 @@ impl<'a> Run<'a> {
         Err(ChaosFailure { seed, rule, last_steps })
     }
 
-    fn new(subject: &'a Subject, mut rng: Rng, journal: Journal) -> Result<Self, Error> {
+    fn new(subject: &'a Subject, seed: u64, journal: Journal) -> Result<Self, Error> {
+        let mut rng = Rng(seed);
         let plan = Plan::draw(&mut rng);
         journal.note(format_args!("{plan:?}"));
         let mut agenda = Agenda::default();
@@ -91,6 +94,7 @@ impl<'a> Run<'a> {
             crew: Crew::new(journal.clone()),
             now: Time::ZERO,
             idle: IdleWatch::default(),
+            saves: Saves::new(seed.is_multiple_of(2)),
             awaited: Set::default(),
             crash: None,
             finishing: false,
@@ -240,7 +244,11 @@ impl<'a> Run<'a> {
     }
 
     fn restart(&mut self, with_snapshot: bool) -> Result<(), Error> {
-        let snapshot = with_snapshot.then(|| self.world.app.save(self.now).ok()).flatten();
+        let snapshot = match with_snapshot {
+            true => self.saves.restorable(&mut self.world.app, self.now)?,
+            false => None,
+        };
+        self.saves.start_over();
         let restored = snapshot.is_some();
         self.faults.count(if restored { Fault::MasterRestored } else { Fault::MasterRestarted });
         // The ends of tasks and of holds go unread, and must come again from the snapshot.
@@ -265,6 +273,7 @@ impl<'a> Run<'a> {
 
     /// Reads the notices and carries out the work of one step, and returns whether there were any.
     fn serve_the_application(&mut self) -> bool {
+        self.saves.record(&mut self.world.app, self.now);
         let mut any = false;
         while let Some(notice) = self.world.app.poll_notice() {
             any = true;

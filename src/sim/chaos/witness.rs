@@ -79,4 +79,8 @@ impl Allocator for Witness {
     fn save(&self, now: Time) -> Result<AllocatorSnapshot, Error> {
         self.allocator.save(now)
     }
+
+    fn save_recent(&self, now: Time, since: Time) -> Result<AllocatorSnapshot, Error> {
+        self.allocator.save_recent(now, since)
+    }
 }

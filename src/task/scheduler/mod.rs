@@ -30,6 +30,7 @@ use super::placement::{HostMatcher, Search, Seating, Space};
 use super::pools::{PoolKind, Pools};
 use super::ready::{Claimant, Position, QueueKey, Ready, Turn, Turns, Widening};
 use super::reservation::{Reservation, leading_gang};
+use super::rows;
 use super::scaling::{CopyDemand, Findings, Scaling};
 use super::stragglers::{Peers, Stragglers};
 use super::tasks::{Hosts, Tally, Tasks};
@@ -192,7 +193,20 @@ impl TaskScheduler {
     /// does what speculation has learnt. Holds and groups keep the time that is left to them.
     /// Actions that were not polled are kept, as are unread notices of ended tasks and lost holds.
     pub fn save(&self, now: Time) -> TaskSnapshot {
-        snapshot::save(self, now.max(self.now))
+        snapshot::save(self, now.max(self.now), &snapshot::Extent::whole(self))
+    }
+
+    /// Has [`save_changed`](Self::save_changed) count from now.
+    pub(crate) fn track_changes(&mut self) {
+        self.tasks.take_changed();
+    }
+
+    /// A snapshot that lacks the tasks which have not changed, and the rows that no longer hold.
+    pub(crate) fn save_changed(&mut self, now: Time) -> (TaskSnapshot, Vec<rows::Key>) {
+        let changed = self.tasks.take_changed();
+        let void = changed.iter().filter(|&&(id, is_new)| is_new || self.tasks.find(id).is_none());
+        let void = void.flat_map(|&(id, _)| rows::Key::all_of(id)).collect();
+        (snapshot::save(self, now.max(self.now), &snapshot::Extent::of(self, &changed)), void)
     }
 
     /// Recounts everything, for tests. It takes time in proportion to all tasks and workers.
@@ -561,6 +575,7 @@ impl TaskScheduler {
     }
 
     fn join_line(&mut self, key: TaskKey) {
+        self.tasks.mark(key);
         let task = &self.tasks[key];
         self.pools.touch(task.pool);
         self.ready.push_task(self.now, key, task);
@@ -575,6 +590,7 @@ impl TaskScheduler {
     }
 
     fn enqueue_gang(&mut self, key: GangKey) {
+        self.tasks.mark(self.gangs[key].members[0]);
         self.ready.push_gang(self.now, key, &self.gangs[key], &self.tasks);
         self.touch_gang(key);
         self.dispatch(&self.gangs[key].members.clone());
@@ -713,6 +729,7 @@ impl TaskScheduler {
     }
 
     fn stop_gang(&mut self, key: GangKey, fate: Fate) {
+        self.tasks.mark(self.gangs[key].members[0]);
         self.gangs.set_fate(key, fate);
         for member in self.gangs[key].members.clone() {
             self.stop(member, StopCause::Gang);
@@ -729,6 +746,7 @@ impl TaskScheduler {
     /// Carries out a gang's fate if no member runs. A failure waits for the step, by which news
     /// of its cause may have come.
     fn conclude_gang(&mut self, key: GangKey) {
+        self.tasks.mark(self.gangs[key].members[0]);
         if self.gangs.cause(key).is_some() {
             return;
         }
@@ -947,6 +965,7 @@ impl TaskScheduler {
         at: WorkerRef,
         devices: Option<DeviceClaim>,
     ) -> AttemptKey {
+        self.tasks.mark(task);
         if self.workers[at].attempts.is_empty() {
             self.clear_idle(at);
         }
@@ -1009,6 +1028,7 @@ impl TaskScheduler {
             _ if self.is_command(task) => self.order(Order::StopWorker(self.workers[worker].id)),
             _ => self.actions.push_back(Unpolled::Stop(key, id)),
         }
+        self.tasks.mark(task);
         self.attempts.begin_stop(key, cause, self.now + self.config.stop_timeout());
         self.unwatch(key);
     }
@@ -1028,6 +1048,7 @@ impl TaskScheduler {
     fn vacate(&mut self, key: AttemptKey) {
         self.unwatch(key);
         let Attempt { task, worker, seat, .. } = self.attempts.end(key);
+        self.tasks.mark(task);
         self.groups.count_slots(self.tasks[task].needs.group(), seat.slots, false);
         self.pools.touch_held_back();
         if let Some(gang) = self.tasks[task].gang {
@@ -1123,6 +1144,7 @@ impl TaskScheduler {
     }
 
     fn blame_gang(&mut self, key: GangKey, setback: Setback) {
+        self.tasks.mark(self.gangs[key].members[0]);
         let runs_member = |worker| {
             let attempts =
                 self.workers.find(worker).into_iter().flat_map(|at| &self.workers[at].attempts);
@@ -1555,6 +1577,7 @@ impl TaskScheduler {
         let Some(at) = self.workers.find(worker) else { return };
         let older = self.workers.holds_of(worker).filter(|(_, stamp)| **stamp < before);
         let keys = Vec::from_iter(older.map(|(key, _)| key.to_string()));
+        self.graph.outputs_on(worker).for_each(|task| self.tasks.mark(task));
         let lost = self.graph.lose(worker, before, self.attempts.stamp());
         if self.config.data_loss_actions && !(keys.is_empty() && lost.is_empty()) {
             let outputs = lost.iter().map(|&task| self.tasks[task].id).collect();

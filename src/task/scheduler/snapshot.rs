@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use super::{TaskScheduler, Unpolled, queries, stored_queries};
 use crate::model::launch::LaunchSpec;
-use crate::model::{Bytes, Error, ErrorKind, Map, Profile, ProfileId, Set, Time, check_name};
+use crate::model::{
+    Bytes, Error, ErrorKind, Map, OrderedSet, Profile, ProfileId, Set, Time, check_name,
+};
 use crate::task::attempts::{Phase, SUPERSEDED, StopCause};
 use crate::task::blame::Setback;
 use crate::task::gangs::Fate;
 use crate::task::ids::Stamp;
-use crate::task::keys::{AttemptKey, TaskKey, WorkerRef};
+use crate::task::keys::{AttemptKey, GangKey, StageKey, TaskKey, WorkerRef};
 use crate::task::needs::{Isolation, Site, Wish};
 use crate::task::pools::{Pool, PoolKind};
 use crate::task::stored::{
@@ -23,14 +25,65 @@ use crate::task::{
     DataLoss, Failure, Outcome, Progress, Task, TaskId, TaskNotice, TaskSnapshot, WorkerSpec,
 };
 
-pub(super) fn save(scheduler: &TaskScheduler, now: Time) -> TaskSnapshot {
+/// The tasks that a snapshot has. A gang is among them whole or not at all.
+#[derive(Default)]
+pub(super) struct Extent {
+    tasks: Vec<TaskKey>,
+    gangs: OrderedSet<GangKey>,
+    /// Those whose launch specs it has too.
+    with_specs: Vec<TaskKey>,
+    /// Those that are of stages, in the order in which they were submitted.
+    by_stage: Map<StageKey, Vec<TaskKey>>,
+}
+
+impl Extent {
+    pub(super) fn whole(TaskScheduler { tasks, gangs, graph, groups, .. }: &TaskScheduler) -> Self {
+        let tasks = Vec::from_iter(tasks.iter().map(|(key, _)| key));
+        let stages = groups.iter().flat_map(|(group, _)| graph.stages_of(group));
+        let by_stage = stages.map(|stage| (stage, graph.stage(stage).tasks.clone())).collect();
+        Self {
+            with_specs: tasks.clone(),
+            tasks,
+            gangs: gangs.iter().map(|(key, _)| key).collect(),
+            by_stage,
+        }
+    }
+
+    /// Those of `changed` that are still there. A spec never changes, so only a new task needs its own.
+    pub(super) fn of(
+        TaskScheduler { tasks, gangs, graph, .. }: &TaskScheduler,
+        changed: &[(TaskId, bool)],
+    ) -> Self {
+        let mut extent = Self::default();
+        for (key, is_new) in
+            changed.iter().filter_map(|&(id, is_new)| Some((tasks.find(id)?, is_new)))
+        {
+            match tasks[key].gang {
+                Some(gang) if extent.gangs.insert(gang) => {
+                    extent.tasks.extend(&gangs[gang].members)
+                }
+                Some(_) => {}
+                None => extent.tasks.push(key),
+            }
+            extent.with_specs.extend(is_new.then_some(key));
+            graph
+                .stage_of(key)
+                .into_iter()
+                .for_each(|stage| extent.by_stage.entry(stage).or_default().push(key));
+        }
+        extent
+    }
+}
+
+pub(super) fn save(scheduler: &TaskScheduler, now: Time, extent: &Extent) -> TaskSnapshot {
     let TaskScheduler { tasks, gangs, ready, topology, workers, pools, .. } = scheduler;
-    let singles = tasks.iter().filter(|(_, task)| task.gang.is_none()).map(|(key, task)| {
+    let saved = || extent.tasks.iter().map(|&key| (key, &tasks[key]));
+    let singles = saved().filter(|(_, task)| task.gang.is_none()).map(|(key, task)| {
         let ticket = ready.position(key, task).map(|position| position.ticket());
         (ticket, task.id, StoredWork::Task(Box::new(save_task(scheduler, key))))
     });
     let setbacks =
-        gangs.iter().filter_map(|(key, _)| gangs.cause(key)).map(|cause| StoredSetback {
+        extent.gangs.iter().filter_map(|&key| gangs.cause(key)).map(|cause| StoredSetback {
             attempt: cause.attempt,
             worker: cause.site.worker,
             host: scheduler.host_name(cause.site.host),
@@ -38,7 +91,8 @@ pub(super) fn save(scheduler: &TaskScheduler, now: Time) -> TaskSnapshot {
             message: cause.failure.message().into(),
         });
     let setbacks = setbacks.collect();
-    let gangs = gangs.iter().map(|(key, gang)| {
+    let gangs = extent.gangs.iter().map(|&key| {
+        let gang = &gangs[key];
         let members = gang.members.iter().map(|&member| save_task(scheduler, member)).collect();
         let ticket = ready.gang(key).map(|waiting| waiting.position.ticket());
         (ticket, tasks[gang.members[0]].id, StoredWork::Gang { members, fate: gang.fate.clone() })
@@ -51,14 +105,14 @@ pub(super) fn save(scheduler: &TaskScheduler, now: Time) -> TaskSnapshot {
     });
     let mut racks = Vec::from_iter(racks);
     racks.sort_unstable();
-    let commands = tasks
+    let commands = extent
+        .with_specs
         .iter()
-        .filter_map(|(key, task)| Some((task.id, scheduler.commands.spec(key)?.clone())));
-    let stragglers = tasks
-        .iter()
-        .filter(|&(key, task)| task.gang.is_some() && ready.position(key, task).is_some());
+        .filter_map(|&key| Some((tasks[key].id, scheduler.commands.spec(key)?.clone())));
+    let stragglers =
+        saved().filter(|&(key, task)| task.gang.is_some() && ready.position(key, task).is_some());
     let suspects =
-        tasks.iter().map(|(_, task)| task).filter(|task| task.needs.isolation() != Isolation::None);
+        saved().map(|(_, task)| task).filter(|task| task.needs.isolation() != Isolation::None);
     let drained = workers.iter().filter(|(_, worker)| worker.drains_for(DrainReason::Requested));
     let holds = workers.iter().flat_map(|(_, worker)| workers.holds_of(worker.id));
     let Progress { succeeded, failed, cancelled, .. } = scheduler.progress();
@@ -87,8 +141,8 @@ pub(super) fn save(scheduler: &TaskScheduler, now: Time) -> TaskSnapshot {
         drained: drained.map(|(_, worker)| worker.id).collect(),
         hold_stamps: holds.map(|(_, stamp)| *stamp).collect(),
         queues: stored_queries::save_queues(scheduler),
-        groups: stored_queries::save_groups(scheduler, now),
-        ties: tasks.iter().filter_map(|(key, _)| save_ties(scheduler, key)).collect(),
+        groups: stored_queries::save_groups(scheduler, now, &extent.by_stage),
+        ties: saved().filter_map(|(key, _)| save_ties(scheduler, key)).collect(),
         resized: workers
             .iter()
             .filter(|(_, it)| it.is_resized)

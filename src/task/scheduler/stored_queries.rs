@@ -1,11 +1,11 @@
 //! The part of a snapshot that holds groups and stages.
 
 use super::{TaskScheduler, queries};
-use crate::model::{Error, Resources, Time};
+use crate::model::{Error, Map, Resources, Time};
 use crate::share::{Limit, QueueSpec};
 use crate::task::graph::Output;
 use crate::task::groups::GroupEntry;
-use crate::task::keys::{GroupKey, StageKey};
+use crate::task::keys::{GroupKey, StageKey, TaskKey};
 use crate::task::stored::{Span, StoredGroup, StoredNode, StoredOutput, StoredQueue, StoredStage};
 use crate::task::{Group, Progress};
 
@@ -38,10 +38,20 @@ pub(super) fn load_queues(
     scheduler.groups.set_queues(queues.into_iter().map(queue).collect())
 }
 
-pub(super) fn save_groups(scheduler: &TaskScheduler, now: Time) -> Vec<StoredGroup> {
+/// Of each stage it saves the tasks that are `listed`.
+pub(super) fn save_groups(
+    scheduler: &TaskScheduler,
+    now: Time,
+    listed: &Map<StageKey, Vec<TaskKey>>,
+) -> Vec<StoredGroup> {
     let mut groups = Vec::from_iter(scheduler.groups.iter());
     groups.sort_unstable_by_key(|(_, group)| group.arrival);
-    groups.into_iter().map(|(key, group)| save_group(scheduler, key, group, now)).collect()
+    let stage = |key| save_stage(scheduler, key, listed.get(&key).map_or(&[], Vec::as_slice));
+    let with_stages = |(key, group)| StoredGroup {
+        stages: scheduler.graph.stages_of(key).map(stage).collect(),
+        ..save_group(scheduler, key, group, now)
+    };
+    groups.into_iter().map(with_stages).collect()
 }
 
 fn save_group(
@@ -70,11 +80,15 @@ fn save_group(
         keys: group.keys.iter().cloned().collect(),
         workers: group.workers.iter().copied().collect(),
         frozen: scheduler.graph.is_frozen(key),
-        stages: scheduler.graph.stages_of(key).map(|stage| save_stage(scheduler, stage)).collect(),
+        stages: Vec::new(),
     }
 }
 
-fn save_stage(TaskScheduler { graph, tasks, .. }: &TaskScheduler, key: StageKey) -> StoredStage {
+fn save_stage(
+    TaskScheduler { graph, tasks, .. }: &TaskScheduler,
+    key: StageKey,
+    listed: &[TaskKey],
+) -> StoredStage {
     let stage = graph.stage(key);
     let node = |&task| StoredNode {
         task: tasks[task].id,
@@ -95,7 +109,7 @@ fn save_stage(TaskScheduler { graph, tasks, .. }: &TaskScheduler, key: StageKey)
         id: stage.id,
         inputs,
         has_outputs: stage.has_outputs,
-        tasks: stage.tasks.iter().map(node).collect(),
+        tasks: listed.iter().map(node).collect(),
     }
 }
 

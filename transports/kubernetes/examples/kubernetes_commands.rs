@@ -5,28 +5,21 @@
 //!     cargo run -p wharfinger-kubernetes --example kubernetes_commands -- --name hello --image busybox
 //! ```
 
-#[path = "../../../examples/commands/run.rs"]
-mod run;
-
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use wharfinger::allocator::Allocator;
-use wharfinger::app::{ApplicationConfig, ApplicationNotice};
+use wharfinger::app::{Application, ApplicationConfig, ApplicationNotice};
 use wharfinger::launch::LaunchSpec;
 use wharfinger::message::FinalStatus;
-use wharfinger::task::{ScalingConfig, TaskConfig, TaskNotice};
-use wharfinger::{Bytes, HostName, Profile, ProfileId, Resources};
+use wharfinger::task::{ScalingConfig, Task, TaskConfig, TaskNotice};
+use wharfinger::{Bytes, Profile, ProfileId, Resources, Time};
 use wharfinger_kubernetes::{Kubernetes, KubernetesConfig};
-
-use self::run::{Command, Job, Update};
+use wharfinger_runner::{Handle, Runner, StateFile};
 
 /// Runs each line of a file as a shell command, in a pod of its own.
 #[derive(Parser)]
@@ -60,7 +53,7 @@ struct Options {
     /// The nodes that the commands prefer, such as `node-1,node-2`.
     #[arg(long, value_delimiter = ',')]
     hosts: Vec<String>,
-    /// Where to keep the state, so that the same command line goes on after a crash.
+    /// Where to keep the state, so that the same command line goes on after a crash or an interrupt.
     #[arg(long)]
     state: Option<PathBuf>,
 }
@@ -68,17 +61,18 @@ struct Options {
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let transport = connect(&options)?;
-    let job = job(&options)?;
+    let handle =
+        runner(&options, transport)?.with_ctrl_c()?.on_notice(|_, notice| warn(&notice)).spawn()?;
+    let watched = handle.clone();
+    thread::spawn(move || show(&watched));
 
-    // The first signal deletes the pods. A second one leaves at once.
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, stop.clone())?;
-        signal_hook::flag::register(signal, stop.clone())?;
+    let report = handle.end().wait()?;
+    let is_over =
+        !handle.is_interrupted() && handle.read(|app| app.master().should_clean_staging());
+    if let Some(path) = options.state.as_ref().filter(|_| is_over) {
+        // The result matters more than a file left behind.
+        fs::remove_file(path).ok();
     }
-
-    let mut shown = String::new();
-    let report = run::run(transport, job, &stop, |update| show(&mut shown, update))?;
     println!("{report}");
     Ok(if report.status() == FinalStatus::Succeeded {
         ExitCode::SUCCESS
@@ -102,40 +96,61 @@ fn connect(options: &Options) -> Result<Kubernetes> {
     })
 }
 
-fn job(options: &Options) -> Result<Job> {
+fn runner(options: &Options, transport: Kubernetes) -> Result<Runner> {
     let text = match &options.file {
         Some(path) => read(path)?,
         None => io::read_to_string(io::stdin()).context("cannot read standard input")?,
     };
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let commands = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
-        let hosts = options.hosts.iter().map(HostName::from).collect();
-        Command { spec: LaunchSpec::new("sh").with_args(["-c", line]), hosts }
-    });
+    let commands = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let start = |app: &mut Application| {
+        for (id, line) in (0..).zip(commands) {
+            let spec = LaunchSpec::new("sh").with_args(["-c", line]);
+            app.submit_command(Time::ZERO, Task::new(id).with_hosts(&options.hosts), spec)?;
+        }
+        app.finish_when_done();
+        Ok(())
+    };
     let size = Resources::new().with_cores(options.cores).with_memory(options.memory);
     let scaling = ScalingConfig::default().with_max(options.jobs).with_ramp_up(Duration::ZERO);
     let config = ApplicationConfig::new()
         .with_workers(Profile::new(size).with_overhead(Bytes::ZERO), scaling)
         .with_tasks(TaskConfig::default().with_max_attempts(options.attempts))
-        .with_fail_fast(false);
-    Ok(Job { config, commands: commands.collect(), state_file: options.state.clone() })
+        .with_commands(true);
+    Ok(match options.state.as_ref().map(StateFile::open).transpose()? {
+        Some(mut file) => {
+            Runner::new(file.resume_or_start(config, start)?, transport).with_state_file(file)
+        }
+        None => {
+            let mut app = Application::new(config)?;
+            start(&mut app)?;
+            Runner::new(app, transport)
+        }
+    })
 }
 
 fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn show(shown: &mut String, update: &Update<'_>) {
-    for notice in update.notices {
-        if let ApplicationNotice::Task(TaskNotice::AttemptFailed { attempt, failure, .. }) = notice
-        {
-            eprintln!("command {}: {failure}", attempt.task());
-        }
+fn warn(notice: &ApplicationNotice) {
+    if let ApplicationNotice::Task(TaskNotice::AttemptFailed { attempt, failure, .. }) = notice {
+        eprintln!("command {}: {failure}", attempt.task());
     }
-    let (progress, pods) = (update.app.progress(), update.app.master().explain(ProfileId::DEFAULT));
-    let state = format!("{} succeeded, {} failed; {pods}", progress.succeeded(), progress.failed());
-    if state != *shown {
-        eprintln!("{state}");
-        *shown = state;
+}
+
+/// Prints how things stand whenever that has changed.
+fn show(handle: &Handle) {
+    let mut shown = String::new();
+    loop {
+        let (progress, pods) =
+            handle.read(|app| (app.progress(), app.master().explain(ProfileId::DEFAULT)));
+        let state =
+            format!("{} succeeded, {} failed; {pods}", progress.succeeded(), progress.failed());
+        if state != shown {
+            eprintln!("{state}");
+            shown = state;
+        }
+        thread::sleep(Duration::from_millis(100));
     }
 }

@@ -22,3 +22,12 @@ pub use error::LocalError;
 pub use lease::DeviceLease;
 pub use process::LocalProcess;
 pub use supervisor::Supervisor;
+
+/// Compiles and runs the programs that use this crate in the rest of the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../../docs/runner.md")]
+    mod runner {}
+}

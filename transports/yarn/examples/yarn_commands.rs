@@ -10,23 +10,22 @@
 //!
 //! This one binary is both the client and the master that YARN starts for it.
 
-#[path = "../../../examples/commands/run.rs"]
-mod run;
-
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 use std::{env, io};
 
 use anyhow::{Context, Result};
 use clap::Parser;
 use tracing::Level;
-use wharfinger::app::{ApplicationConfig, MonitorConfig, Submission};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+use wharfinger::app::{Application, ApplicationConfig, MonitorConfig, Submission};
 use wharfinger::launch::{LaunchFile, LaunchSpec};
 use wharfinger::message::{FinalReport, FinalStatus};
-use wharfinger::task::{ScalingConfig, TaskConfig};
-use wharfinger::{Bytes, HostName, Locality, Profile, Resources};
+use wharfinger::task::{ScalingConfig, Task, TaskConfig};
+use wharfinger::{Bytes, Locality, Profile, Resources, Time};
+use wharfinger_runner::{Runner, StateFile};
 #[cfg(feature = "hdfs")]
 use wharfinger_yarn::HdfsDirectory;
 use wharfinger_yarn::{
@@ -123,7 +122,7 @@ impl Store {
         match self {
             Self::Shared(staging) => {
                 let directory = staging.directory(id);
-                tempfile::tempfile_in(&directory).is_ok().then(|| directory.join("state.json"))
+                tempfile::tempfile_in(&directory).is_ok().then(|| directory.join("state"))
             }
             #[cfg(feature = "hdfs")]
             Self::Hdfs(_) => None,
@@ -144,7 +143,9 @@ fn is_on_hdfs(place: &str) -> bool {
 }
 
 fn main() -> Result<ExitCode> {
-    tracing_subscriber::fmt().with_max_level(Level::WARN).with_writer(io::stderr).init();
+    let levels =
+        Targets::new().with_default(Level::WARN).with_target("wharfinger_runner", Level::INFO);
+    tracing_subscriber::fmt().with_writer(io::stderr).finish().with(levels).init();
     let (options, config) = (Options::parse(), YarnConfig::from_env()?);
     let result = match &options.master {
         Some(staging) => {
@@ -241,28 +242,45 @@ fn worker(options: &Options) -> Profile {
 
 fn master(options: &Options, yarn: YarnTransport, store: Store) -> Result<FinalReport> {
     let (id, worker) = (yarn.application(), worker(options));
-    let mut hosts = options.hosts.iter().map(HostName::from).cycle();
-    let commands = (0..options.copies).map(|copy| run::Command {
-        spec: LaunchSpec::clone(worker.launch()).with_env("COPY", copy.to_string()),
-        hosts: Vec::from_iter(hosts.next()),
-    });
     let scaling = ScalingConfig::default()
         .with_max(options.parallel.unwrap_or(options.copies))
         .with_ramp_up(Duration::ZERO);
-    let job = run::Job {
-        commands: commands.collect(),
-        config: ApplicationConfig::new()
-            .with_workers(worker, scaling)
-            .with_tasks(TaskConfig::default().with_max_attempts(options.attempts)),
-        // With it, the next attempt knows which copy runs in each container that it adopts.
-        state_file: store.state_file(id).filter(|_| !options.unmanaged),
+    let config = ApplicationConfig::new()
+        .with_workers(worker.clone(), scaling)
+        .with_tasks(TaskConfig::default().with_max_attempts(options.attempts))
+        .with_commands(true);
+    let start = |app: &mut Application| {
+        let mut hosts = options.hosts.iter().cycle();
+        for copy in 0..options.copies {
+            let spec = LaunchSpec::clone(worker.launch()).with_env("COPY", copy.to_string());
+            app.submit_command(
+                Time::ZERO,
+                Task::new(u64::from(copy)).with_hosts(hosts.next()),
+                spec,
+            )?;
+        }
+        app.finish_when_done();
+        Ok(())
     };
-
-    let mut clean = false;
-    let result = run::run(yarn, job, &AtomicBool::new(false), |update| {
-        update.notices.iter().for_each(|notice| eprintln!("{notice}"));
-        clean = update.app.master().should_clean_staging();
-    })?;
+    // With a state file, the next attempt knows which copy runs in each container that it adopts.
+    let runner = match store
+        .state_file(id)
+        .filter(|_| !options.unmanaged)
+        .map(StateFile::open)
+        .transpose()?
+    {
+        Some(mut file) => {
+            Runner::new(file.resume_or_start(config, start)?, yarn).with_state_file(file)
+        }
+        None => {
+            let mut app = Application::new(config)?;
+            start(&mut app)?;
+            Runner::new(app, yarn)
+        }
+    };
+    let handle = runner.handle();
+    let result = runner.run()?;
+    let clean = handle.read(|app| app.master().should_clean_staging());
     // The client may be long gone.
     if clean && let Err(error) = store.clean(id) {
         eprintln!("the staged files are left to the client: {error}");

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::saves::Saves;
 use super::witness::Witness;
 use crate::model::{Error, Exit, ExitCause, Profile, Time, WorkerId, earliest};
 use crate::sim::chaos::ChaosFailure;
@@ -49,6 +50,7 @@ struct Run {
     stopping: BTreeSet<AttemptId>,
     /// The workers that have been warned, and when each goes.
     doomed: BTreeMap<WorkerId, Time>,
+    saves: Saves,
 }
 
 impl Run {
@@ -74,6 +76,7 @@ impl Run {
         let (witness, (now, incarnation, issued, open, ends, stopping, doomed)) =
             (Witness::new(journal.clone()), Default::default());
         Ok(Self {
+            saves: Saves::new(&mut scheduler, now),
             rng,
             journal,
             witness,
@@ -113,6 +116,7 @@ impl Run {
             self.carry_out();
             self.keep_workers()?;
             self.scheduler.audit()?;
+            self.saves.record(&mut self.scheduler, self.now);
             steps += 1;
             let ends = self.ends.values().map(|it| it.1).chain(self.doomed.values().copied());
             let next = earliest([self.scheduler.poll_timeout(), next_input, ends.min()]);
@@ -202,11 +206,12 @@ impl Run {
             _ => {
                 self.journal.note(format_args!("it is saved and restored"));
                 self.read_notices();
-                let (snapshot, config) =
-                    (self.scheduler.save(self.now), self.scheduler.config().clone());
+                let snapshot = self.saves.merged(&mut self.scheduler, self.now, &self.journal)?;
+                let config = self.scheduler.config().clone();
                 self.incarnation += 1;
                 self.scheduler =
                     TaskScheduler::restore(snapshot, config, self.now, self.incarnation)?;
+                self.saves = Saves::new(&mut self.scheduler, self.now);
             }
         }
         Ok(())

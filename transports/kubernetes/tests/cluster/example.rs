@@ -1,4 +1,4 @@
-//! The application code of the local and YARN examples, on pods.
+//! The README's program and the example `kubernetes_commands`, on pods.
 
 use std::fs;
 use std::process::{Child, Command, Stdio};
@@ -51,7 +51,7 @@ fn ran(site: &Site) -> Vec<String> {
 }
 
 #[test]
-fn the_shared_example_runs_each_command_once_and_retries_a_failure() {
+fn the_example_runs_each_command_once_and_retries_a_failure() {
     let site = Site::new("example", 3);
     let commands = [
         "echo a >>$DIR/ran",
@@ -73,7 +73,7 @@ fn the_shared_example_runs_each_command_once_and_retries_a_failure() {
 }
 
 #[test]
-fn the_shared_example_fails_when_a_command_keeps_failing() {
+fn the_example_fails_when_a_command_keeps_failing() {
     let site = Site::new("example-fails", 1);
     let commands = ["echo a >>$DIR/ran; exit 9", "echo b >>$DIR/ran"];
 
@@ -113,4 +113,11 @@ fn a_killed_example_resumes_and_runs_no_command_again() {
     assert_eq!(code, Some(0), "{printed}");
     assert_eq!(ran(&site), ["a", "b", "c"]);
     assert!(site.pods().is_empty());
+}
+
+#[test]
+fn the_readmes_program_runs_with_only_its_transport_changed() {
+    let site = Site::new("readme", 2);
+    fs::create_dir_all(site.path("dir")).unwrap();
+    crate::readme::check(site.connect(site.config().with_image(PROCESS_IMAGE)), &site.path("dir"));
 }

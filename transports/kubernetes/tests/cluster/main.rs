@@ -8,6 +8,8 @@ mod lease;
 mod nodes;
 mod placement;
 mod pods;
+#[path = "../../../../runner/tests/programs/commands.rs"]
+mod readme;
 mod recovery;
 mod scaling;
 mod starts;

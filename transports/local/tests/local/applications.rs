@@ -1,17 +1,17 @@
 //! Whole applications.
 
 use std::fs;
-use std::sync::atomic::AtomicBool;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use wharfinger::Profile;
-use wharfinger::app::{ApplicationConfig, ApplicationNotice};
+use wharfinger::app::{Application, ApplicationConfig, ApplicationNotice};
 use wharfinger::message::{FinalStatus, View};
 use wharfinger::sim::{Conformance, Rule};
-use wharfinger::task::ScalingConfig;
+use wharfinger::task::{ScalingConfig, Task};
 use wharfinger_local::LocalCluster;
+use wharfinger_runner::Runner;
 
-use crate::run::{Command, Job, run};
 use crate::support::*;
 
 fn conforms(view: View) {
@@ -49,18 +49,20 @@ fn run_all(view: View, scripts: &[String]) -> (FinalStatus, usize, String) {
     let local = config(dir.path()).with_view(view).with_work_dir(dir.path());
     let cluster = LocalCluster::start(local).unwrap();
     let scaling = ScalingConfig::default().with_max(8).with_ramp_up(Duration::ZERO);
-    let job = Job {
-        config: ApplicationConfig::new().with_workers(Profile::default(), scaling),
-        commands: scripts.iter().map(|it| Command { spec: sh(it), hosts: Vec::new() }).collect(),
-        state_file: None,
-    };
-    let (transport, mut launches) = (cluster.connect(), 0);
+    let app = Application::new(ApplicationConfig::new().with_workers(Profile::default(), scaling));
+    let (transport, (launched, launches)) = (cluster.connect(), mpsc::channel());
     let application = transport.application();
-    let report = run(transport, job, &AtomicBool::new(false), |update| {
-        let launched = |notice: &&_| matches!(notice, &&ApplicationNotice::CommandLaunched(_));
-        launches += update.notices.iter().filter(launched).count();
-        assert!(update.app.progress().running() <= 8);
+    let runner = Runner::new(app.unwrap(), transport).on_notice(move |handle, notice| {
+        assert!(handle.read(Application::progress).running() <= 8);
+        if matches!(notice, ApplicationNotice::CommandLaunched(_)) {
+            launched.send(()).unwrap();
+        }
     });
+    for (id, script) in (0..).zip(scripts) {
+        runner.handle().submit_command(Task::new(id), sh(script)).unwrap();
+    }
+    runner.handle().finish_when_done();
+    let (report, launches) = (runner.run(), launches.try_iter().count());
     assert!(cluster.embedded().containers(application).is_empty());
     (report.unwrap().status(), launches, fs::read_to_string(dir.path().join("out")).unwrap())
 }

@@ -1,10 +1,9 @@
 //! The local transport, with real processes.
 
 mod applications;
+mod commands;
 mod devices;
 mod orphans;
-#[path = "../../../../examples/commands/run.rs"]
-mod run;
 mod shortage;
 mod standalone;
 mod supervisor;

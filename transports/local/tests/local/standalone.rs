@@ -16,12 +16,6 @@ const SCRIPT: &str = r#"
     echo "$TASK $TASK_GPU $CUDA_VISIBLE_DEVICES $PART $PPID" >> "$DIR/starts"
     until [ -e "$DIR/gate-$((TASK / 50))" ]; do sleep 0.05; done"#;
 
-fn example() -> PathBuf {
-    let test = std::env::current_exe().unwrap();
-    let found = test.ancestors().map(|dir| dir.join("examples/standalone")).find(|it| it.is_file());
-    found.expect("the example is not built: run `cargo test -p wharfinger-local`")
-}
-
 /// One life of a master, an agent or a driver. All that it starts inherits the witness's pipe.
 struct Part {
     name: &'static str,
@@ -38,7 +32,7 @@ impl Part {
         let file = File::create(&output).unwrap();
         let process = Command::new("sh")
             .args(["-c", r#"exec 9>"$DIR/$PART/pipe"; echo >&9; exec "$@""#, "sh"])
-            .arg(example())
+            .arg(example("standalone"))
             .args(args.first())
             .arg(dir)
             .args(args.iter().skip(1))
@@ -213,7 +207,7 @@ fn with_no_arguments_it_runs_a_whole_cluster() {
     let dir = tempfile::tempdir().unwrap();
     let mut witness = Witness::new(dir.path());
     let mut shell = Command::new("sh");
-    shell.args(["-c", r#"exec "$0" 9>pipe"#]).arg(example()).current_dir(dir.path());
+    shell.args(["-c", r#"exec "$0" 9>pipe"#]).arg(example("standalone")).current_dir(dir.path());
     let output = shell.output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success() && text.contains("driver: succeeded"), "{text}");

@@ -29,6 +29,13 @@ pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> 
     }
 }
 
+/// An example's binary, which `cargo test` builds unless it is given a `--test`.
+pub(crate) fn example(name: &str) -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    let found = test.ancestors().map(|dir| dir.join("examples").join(name)).find(|it| it.is_file());
+    found.expect("the example is not built: run `cargo test -p wharfinger-local`")
+}
+
 pub(crate) fn sh(script: &str) -> LaunchSpec {
     LaunchSpec::new("sh").with_args(["-c", script, "sh"])
 }

@@ -8,7 +8,9 @@ use wharfinger::app::Submission;
 use wharfinger::message::FinalStatus;
 use wharfinger_yarn::Client;
 
-use crate::harness::{Cluster, HOSTS, LARGE_HOST, TestCluster, profile, sleeper, wait_until};
+use crate::harness::{
+    Cluster, HOSTS, LARGE_HOST, PATIENCE, Reaper, TestCluster, profile, sleeper, wait_until,
+};
 use crate::support::master::Master;
 use crate::support::run::{GATED, Run, example};
 
@@ -32,6 +34,16 @@ fn signal(name: &str, pid: &str) {
             .unwrap()
             .success()
     );
+}
+
+#[test]
+fn the_readmes_program_runs_with_only_its_transport_changed() {
+    let cluster = Cluster::take();
+    let yarn =
+        cluster.client().start_unmanaged(&Submission::unmanaged("readme"), PATIENCE).unwrap();
+    let _reaper = Reaper(cluster.client(), yarn.application());
+    fs::create_dir(cluster.scratch("readme")).unwrap();
+    crate::readme::check(yarn, &cluster.scratch("readme"));
 }
 
 #[test]

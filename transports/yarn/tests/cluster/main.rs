@@ -6,6 +6,8 @@ mod fair;
 mod harness;
 mod launching;
 mod protocol;
+#[path = "../../../../runner/tests/programs/commands.rs"]
+mod readme;
 #[path = "../support/mod.rs"]
 mod support;
 mod workers;

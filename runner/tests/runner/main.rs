@@ -1,0 +1,7 @@
+//! The runner on the wall clock, over a simulated cluster.
+
+mod handles;
+mod seeing;
+mod state;
+mod subjects;
+mod support;
