@@ -1,5 +1,9 @@
 //! The bundled tracker.
 
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
 use super::backoff::Backoff;
 use super::blacklist::Blacklist;
 use super::config::check_hosts;
@@ -25,6 +29,8 @@ const LEAST_BUDGET: u32 = 3;
 /// | `LimitExceeded`, `BadLaunchSpec` | yes | no |
 /// | `NodeFault`; `NodeLost`, once for each loss | no | yes |
 /// | `Succeeded`, `Preempted`, `Released`, `Aborted`, `Vanished` | no | no |
+///
+/// [`with_verdict`](Self::with_verdict) changes this table.
 ///
 /// An exit for which [a task is to blame](ExitContext::is_task_to_blame) counts against neither.
 /// A container that vanishes or is aborted early, or succeeds without having started, counts
@@ -60,6 +66,25 @@ pub struct DefaultFailureTracker {
     offenders: Offenders,
     peers: Peers,
     list: Blacklist,
+    rule: Option<Rule>,
+}
+
+type Judge = dyn Fn(&ExitContext<'_>, Verdict) -> Verdict + Send + Sync;
+
+/// The caller's rule for verdicts. It runs before an exit is counted, so a panic in it leaves the
+/// tracker whole.
+struct Rule(AssertUnwindSafe<Arc<Judge>>);
+
+impl Clone for Rule {
+    fn clone(&self) -> Self {
+        Self(AssertUnwindSafe(Arc::clone(&self.0.0)))
+    }
+}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rule").finish_non_exhaustive()
+    }
 }
 
 impl DefaultFailureTracker {
@@ -70,6 +95,35 @@ impl DefaultFailureTracker {
     pub fn new(config: FailureConfig) -> Result<Self, Error> {
         config.check()?;
         Ok(Self { list: Blacklist::new(&config), config, ..Self::default() })
+    }
+
+    /// Has `rule` judge each exit, given the verdict that it would otherwise get. The budget and the
+    /// blacklist follow its answer. It replaces any earlier rule.
+    ///
+    /// A forgiven failure within ten seconds of the start still counts toward the back-off, so that
+    /// a worker cannot restart in a busy loop. A [lost host](FailureTracker::record_host_lost) is no
+    /// exit, and still counts against itself.
+    ///
+    /// Clones share the rule. It is not saved, so give it also to the tracker that restores.
+    ///
+    /// ```
+    /// use wharfinger::failure::{DefaultFailureTracker, ExitContext, FailureTracker, Verdict};
+    /// use wharfinger::{Exit, Time};
+    ///
+    /// let mut tracker = DefaultFailureTracker::default().with_verdict(|context, verdict| {
+    ///     if context.exit().code() == Some(75) { Verdict::BLAMELESS } else { verdict }
+    /// });
+    /// for code in [75, 1] {
+    ///     tracker.record_exit(Time::ZERO, &ExitContext::new(&Exit::from_code(code)));
+    /// }
+    /// assert_eq!(tracker.failures(Time::ZERO), 1);
+    /// ```
+    #[must_use]
+    pub fn with_verdict(
+        self,
+        rule: impl Fn(&ExitContext<'_>, Verdict) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
+        Self { rule: Some(Rule(AssertUnwindSafe(Arc::new(rule)))), ..self }
     }
 
     /// The count of failures at which the budget is spent, unless it is off.
@@ -181,13 +235,15 @@ impl FailureTracker for DefaultFailureTracker {
     fn record_exit(&mut self, now: Time, exit: &ExitContext<'_>) -> Verdict {
         let now = self.advance(now);
         let cause = exit.exit().cause();
-        let verdict = if exit.is_task_to_blame() { Verdict::BLAMELESS } else { verdict_on(cause) };
+        let usual = if exit.is_task_to_blame() { Verdict::BLAMELESS } else { verdict_on(cause) };
+        let verdict = self.rule.as_ref().map_or(usual, |rule| (rule.0.0)(exit, usual));
         if verdict == Verdict::BLAMELESS {
             // Nobody is to blame, but replacing such containers at once would be a busy loop.
             let fizzled = match cause {
                 ExitCause::Succeeded => exit.ran_for().is_none() && !exit.is_task_to_blame(),
                 ExitCause::Aborted | ExitCause::Vanished => exit.ended_early(),
-                _ => false,
+                ExitCause::NodeLost => false,
+                _ => usual != Verdict::BLAMELESS && exit.ended_early(),
             };
             if fizzled && self.config.backoff {
                 self.backoff.failed_start(now, &self.config, exit);
@@ -205,16 +261,14 @@ impl FailureTracker for DefaultFailureTracker {
             if let Some(host) = host.filter(is_news) {
                 self.blame_loss(now, host);
             }
-            return verdict;
-        }
-        if self.config.blacklist && host.is_some_and(|host| self.blame_host(now, host)) {
+        } else if self.config.blacklist && host.is_some_and(|host| self.blame_host(now, host)) {
             return Verdict::NODE;
         }
         if verdict.against_application() {
             let failures = self.failures.add(now, self.config.window);
             self.spent |= self.budget().is_some_and(|budget| failures >= budget);
         }
-        if self.config.backoff && exit.ended_early() {
+        if self.config.backoff && exit.ended_early() && cause != ExitCause::NodeLost {
             self.backoff.failed_start(now, &self.config, exit);
         }
         verdict
@@ -325,7 +379,7 @@ impl FailureTracker for DefaultFailureTracker {
         let now = restored.advance(now);
         state.rows().try_for_each(|row| restored.restore_row(now, &Row::new(row)))?;
         restored.enforce_cap();
-        *self = restored;
+        *self = Self { rule: self.rule.take(), ..restored };
         Ok(())
     }
 }

@@ -99,6 +99,26 @@ fn a_hosts_failure_tracker_decides_when_to_give_up() {
     assert_eq!((run.submit(0..1).finish().status(), run.starts.len()), (FinalStatus::Failed, 1));
 }
 
+#[test]
+fn a_worker_that_stays_up_ends_a_run_of_forgiven_failed_starts() {
+    // Every second worker fails at once, so there are never three such failures in a row.
+    let cluster = cluster(View::Create, 1).with_workload(|launch| {
+        LaunchFate::Exits(
+            secs(if launch.worker().number() % 2 == 0 { 1 } else { 30 }),
+            Exit::from_code(75),
+        )
+    });
+    let tracker = wharfinger::failure::DefaultFailureTracker::default()
+        .with_verdict(|_, _| Verdict::BLAMELESS);
+    let mut run =
+        Scenario::of(cluster, app(1, with(Policies::default().with_failure_tracker(tracker))));
+    run.watch(secs(600), |run| {
+        let wait = run.app.master().explain(ProfileId::DEFAULT).wait();
+        assert!(!matches!(wait, Wait::BackingOff(_)), "at {}", run.now);
+    });
+    assert!(run.app.master().metrics().ended() > 10);
+}
+
 /// Creates one worker whatever the target is, and leaves its end to the finish.
 #[derive(Debug, Default)]
 struct Single {

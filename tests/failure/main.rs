@@ -4,6 +4,7 @@ mod backoff;
 mod blacklist;
 mod budget;
 mod losses;
+mod own_verdicts;
 mod properties;
 mod script;
 mod snapshots;

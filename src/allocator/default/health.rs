@@ -60,7 +60,10 @@ impl Health {
         let fizzled = match exit.exit().cause() {
             ExitCause::Aborted | ExitCause::Vanished => true,
             ExitCause::Succeeded => exit.ran_for().is_none(),
-            _ => verdict.against_application(),
+            ExitCause::NodeLost => verdict.against_application(),
+            ExitCause::Preempted | ExitCause::Released => verdict != Verdict::BLAMELESS,
+            // A tracker may back off for a failure that it forgives, and must hear of the next good start.
+            _ => verdict != Verdict::BLAMELESS || !exit.is_task_to_blame(),
         };
         self.starts_mut(key).failing |= fizzled && exit.ended_early();
         self.follow_backoff(now, key, profiles);
