@@ -21,7 +21,7 @@ pub(crate) use master::wire;
 pub use master::{
     DriverMessage, DriverReply, EndedJob, Executor, ExecutorId, ExecutorSpec, ExecutorState,
     JobAction, JobEnd, JobId, JobMaster, JobMasterConfig, JobMasterMetrics, JobMasterSnapshot,
-    JobPolicies, JobSpec, JobStatus, JobUpdate, NodeMessage,
+    JobNotice, JobPolicies, JobSpec, JobStatus, JobUpdate, NodeMessage,
 };
 pub use node::Node;
 pub use order::NodeOrder;

@@ -10,6 +10,7 @@ mod master_model;
 #[cfg(feature = "serde")]
 mod messages;
 mod node_operations;
+mod notices;
 mod peer_bugs;
 mod peer_victims;
 mod policies;

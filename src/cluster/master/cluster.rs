@@ -14,14 +14,14 @@ use super::timers::Timer;
 use super::wire::Reply;
 use super::{
     DriverReply, EndedJob, Executor, ExecutorId, ExecutorState, JobAction, JobEnd, JobId,
-    JobMasterConfig, JobUpdate,
+    JobMasterConfig, JobNotice, JobUpdate,
 };
 use crate::cluster::books::Books;
 use crate::cluster::scheduler::{Ask, Claims, Lane, Scheduler, TenantKey, Waited};
 use crate::cluster::{ClaimId, ClaimView};
 use crate::failure::ExitContext;
 use crate::model::{Exit, ExitCause, Moment, NodeId, Time, Timers, earliest, grown};
-use crate::support::Key;
+use crate::support::{Key, Notices};
 
 /// All of the master but its jobs, so that one job can be lent to it.
 #[derive(Debug)]
@@ -41,6 +41,7 @@ pub(super) struct Cluster {
     pub(super) run_times: RunTimes,
     pub(super) evictions: u64,
     pub(super) actions: VecDeque<JobAction>,
+    pub(super) notices: Notices<JobNotice>,
     /// The jobs that have executors to be announced. The messages are made as they are polled, so
     /// an executor that ends before then costs none.
     pub(super) announcing: VecDeque<JobId>,
@@ -69,6 +70,7 @@ impl Cluster {
             run_times,
             evictions,
             actions,
+            notices: Notices::default(),
             announcing,
             next_launch,
             owners,
@@ -199,6 +201,9 @@ impl Cluster {
             job.gathered = job.issued;
         }
         self.due.insert(job.id);
+        if job.times.running_since.is_none() {
+            self.notices.push(JobNotice::Started { job: job.id });
+        }
         job.times.start(now);
         job.rescale(now, self.books());
         if self.announcing.back() != Some(&job.id) {
@@ -419,6 +424,7 @@ impl Cluster {
 
     fn count_eviction(&mut self, job: &Job) {
         self.evictions += 1;
+        self.notices.push(JobNotice::Evicted { job: job.id });
         self.scheduler.count_eviction(job.tenant);
     }
 
@@ -462,6 +468,7 @@ impl Cluster {
             return;
         }
         self.tell(job, JobUpdate::Ended(end));
+        self.notices.push(JobNotice::Ended { job: job.id, end });
         job.end = Some(end);
         self.scheduler.withdraw_all(job.tenant);
         self.waiting.remove(&job.id);

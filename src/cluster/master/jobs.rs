@@ -50,6 +50,10 @@ impl Jobs {
         Self { all: Map::default(), driven: BTreeSet::new(), fresh_tracker, own_trackers }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
     pub(super) fn get(&self, id: JobId) -> Option<&Job> {
         self.all.get(&id).map(|job| &**job)
     }

@@ -6,14 +6,19 @@ use super::nodes::Drain;
 use super::roster::Phase;
 use super::timers::Timer;
 use super::wire::Reply;
-use super::{ExecutorId, JobAction, JobUpdate, drivers};
+use super::{ExecutorId, JobAction, JobNotice, JobUpdate, drivers};
 use crate::cluster::Node;
 use crate::cluster::scheduler::Service;
 use crate::model::{Error, Exit, ExitCause, NodeId, Set, Time};
 
 pub(super) fn register(cluster: &mut Cluster, jobs: &mut Jobs, node: Node) -> Result<(), Error> {
     let id = node.id().clone();
-    let Some(slot) = cluster.books().slot(&id) else { return add(cluster, jobs, node, true) };
+    let Some(slot) = cluster.books().slot(&id) else {
+        let host = node.host().clone();
+        add(cluster, jobs, node, true)?;
+        cluster.notices.push(JobNotice::NodeJoined { node: id, host });
+        return Ok(());
+    };
     let known = &cluster.books().live(slot).node;
     if known.host() != node.host() {
         return Err(Error::conflict("node id", id, "is that of a different node"));
@@ -174,6 +179,7 @@ pub(super) fn remove(cluster: &mut Cluster, jobs: &mut Jobs, node: &NodeId) {
     let Some(known) = cluster.scheduler.inventory().node(node).map(|it| it.node().clone()) else {
         return;
     };
+    cluster.notices.push(JobNotice::NodeLost { node: node.clone() });
     // A node that was asked to leave has not failed.
     let is_draining = cluster.nodes.service(node) == Service::Closed;
     let cause = if is_draining { ExitCause::Preempted } else { ExitCause::NodeLost };

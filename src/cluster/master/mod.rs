@@ -11,6 +11,7 @@ mod jobs;
 mod membership;
 mod messages;
 mod nodes;
+mod notice;
 mod orders;
 mod progress;
 mod restore;
@@ -28,6 +29,7 @@ use std::time::Duration;
 pub use config::{JobMasterConfig, JobPolicies};
 pub use ids::{ExecutorId, JobId};
 pub use messages::{EndedJob, Executor, ExecutorState, JobAction, JobEnd, JobUpdate};
+pub use notice::JobNotice;
 pub use snapshot::JobMasterSnapshot;
 pub use spec::{ExecutorSpec, JobSpec};
 pub use status::{JobMasterMetrics, JobStatus};
@@ -167,6 +169,7 @@ impl JobMaster {
     /// The description is malformed, or a node on another host has its id.
     pub fn register_node(&mut self, now: Time, node: Node) -> Result<(), Error> {
         self.cluster.scheduler.advance(now);
+        self.trim_notices();
         membership::register(&mut self.cluster, &mut self.jobs, node)
     }
 
@@ -321,6 +324,9 @@ impl JobMaster {
         let id = JobId(Serial { incarnation: self.cluster.incarnation, number });
         let terms = jobs::tenancy(&self.cluster, id, &spec)?;
         let job = self.jobs.make(&mut self.cluster, id, spec, terms, Default::default())?;
+        self.trim_notices();
+        let (name, queue) = (job.spec.name.clone(), job.spec.queue().into());
+        self.cluster.notices.push(JobNotice::Submitted { job: id, name, queue });
         self.jobs.insert(&mut self.cluster, job);
         self.submitted = number;
         Ok(id)
@@ -476,6 +482,14 @@ impl JobMaster {
         })
     }
 
+    /// The next thing that the caller may want to know. Notices are not saved.
+    ///
+    /// The latest 4,096 unread ones are kept, and two more for each job and one for each node. A
+    /// caller that reads them all after each other call misses none.
+    pub fn poll_notice(&mut self) -> Option<JobNotice> {
+        self.cluster.notices.pop_or(JobNotice::Missed)
+    }
+
     /// When [`poll_action`](Self::poll_action) will next have something to do.
     pub fn poll_timeout(&self) -> Option<Time> {
         let Cluster {
@@ -583,8 +597,15 @@ impl JobMaster {
         }
     }
 
+    /// Every notice follows from a submission, a registration or a step, so trimming at those bounds
+    /// the queue. The extra room lets a large batch of jobs be submitted and started between reads.
+    fn trim_notices(&mut self) {
+        self.cluster.notices.trim(2 * self.jobs.len() + self.cluster.nodes.len());
+    }
+
     /// Acts on timeouts, and then on the scheduler's decisions until it has no more.
     fn step(&mut self) {
+        self.trim_notices();
         let Self { cluster, jobs, .. } = self;
         while let Some(timer) = cluster.timers.pop_due(cluster.now()) {
             match timer {
