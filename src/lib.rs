@@ -95,6 +95,8 @@ mod support;
 pub mod task;
 pub mod transport;
 
+#[cfg(feature = "serde")]
+pub use model::units::duration as serde_duration;
 pub use model::{
     Bytes, ClusterLimits, ContainerId, DeviceAddresses, Error, ErrorKind, Exit, ExitCause, HostId,
     HostName, Locality, MAX_NAME_LEN, NodeId, OfferId, PolicyState, Profile, ProfileId, RackId,

@@ -4,10 +4,19 @@ use super::{Bytes, Resources};
 
 /// The sizes that a manager accepts, and how it rounds them.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub struct ClusterLimits {
     maximum: Resources,
+    #[cfg_attr(feature = "serde", serde(default))]
     memory_step: Bytes,
+    #[cfg_attr(feature = "serde", serde(default = "yes"))]
     counts_cores: bool,
+}
+
+#[cfg(feature = "serde")]
+fn yes() -> bool {
+    true
 }
 
 impl ClusterLimits {

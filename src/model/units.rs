@@ -128,9 +128,21 @@ pub(crate) mod cores {
     }
 }
 
-/// For `#[serde(with)]` on a `Duration`, written as `30s`, `5min` or `never`. It loses nothing.
+/// For `#[serde(with)]` on a `Duration`, so that a transport's or a caller's own settings are
+/// written like this library's: `200ms`, `30s`, `1h30m`, or `never` for `Duration::MAX`.
+///
+/// ```
+/// #[derive(serde::Deserialize)]
+/// struct Settings {
+///     #[serde(with = "wharfinger::serde_duration")]
+///     patience: std::time::Duration,
+/// }
+///
+/// let settings: Settings = toml::from_str(r#"patience = "1min 30s""#).unwrap();
+/// assert_eq!(settings.patience.as_secs(), 90);
+/// ```
 #[cfg(feature = "serde")]
-pub(crate) mod duration {
+pub mod duration {
     use std::time::Duration;
 
     use serde::{Deserializer, Serializer};
@@ -147,7 +159,11 @@ pub(crate) mod duration {
         (1, &["ns"]),
     ];
 
-    pub(crate) fn serialize<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {
+    /// Writes `duration` in the largest unit that divides it, and 584 years or more as `never`.
+    ///
+    /// # Errors
+    /// The serializer fails.
+    pub fn serialize<S: Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {
         let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         if nanos == u64::MAX {
             return to.serialize_str(NEVER);
@@ -157,7 +173,11 @@ pub(crate) mod duration {
         to.collect_str(&format_args!("{}{}", nanos / scale, names[0]))
     }
 
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    /// Reads a duration.
+    ///
+    /// # Errors
+    /// The text is malformed, or a number has no unit.
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
         let scale = |unit: &str| Some(UNITS.iter().find(|(_, names)| names.contains(&unit))?.0);
         crate::model::stored::read_text(from, |text| {
             if text.trim().eq_ignore_ascii_case(NEVER) {

@@ -1,6 +1,7 @@
 //! Configuration as people write it.
 #![cfg(feature = "serde")]
 
+mod embedded;
 mod job_master;
 mod settings;
 mod units;

@@ -6,20 +6,40 @@ use crate::cluster::scheduler::Rules;
 use crate::model::ClusterLimits;
 use crate::model::message::View;
 
+/// With no time between rounds, a declined offer would come back at once, for ever.
+const LEAST_OFFER_INTERVAL: Duration = Duration::from_millis(1);
+
 /// How an [`EmbeddedCluster`](super::EmbeddedCluster) behaves.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
 pub struct EmbeddedConfig {
     pub(super) view: View,
     pub(super) limits: Option<ClusterLimits>,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     pub(super) locality_delay: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     pub(super) grant_expiry: Duration,
+    #[cfg_attr(
+        feature = "serde",
+        serde(serialize_with = "crate::model::units::duration::serialize")
+    )]
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "read_offer_interval"))]
     pub(super) offer_interval: Duration,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::optional_duration"))]
     pub(super) offer_expiry: Option<Duration>,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::optional_duration"))]
     pub(super) session_expiry: Option<Duration>,
     pub(super) max_attempts: Option<u32>,
     pub(super) keep_containers: bool,
     pub(super) history: usize,
+    #[cfg_attr(feature = "serde", serde(with = "crate::model::units::duration"))]
     pub(super) reserve_after: Duration,
+}
+
+#[cfg(feature = "serde")]
+fn read_offer_interval<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    Ok(crate::model::units::duration::deserialize(from)?.max(LEAST_OFFER_INTERVAL))
 }
 
 impl Default for EmbeddedConfig {
@@ -82,7 +102,7 @@ impl EmbeddedConfig {
     /// Offer view: sets the time between rounds of offers, which is at least 1 ms. Default: 100 ms.
     #[must_use]
     pub fn with_offer_interval(self, interval: Duration) -> Self {
-        Self { offer_interval: interval.max(Duration::from_millis(1)), ..self }
+        Self { offer_interval: interval.max(LEAST_OFFER_INTERVAL), ..self }
     }
 
     /// Offer view: rescinds an offer that is held for this long. Default: never, so an application

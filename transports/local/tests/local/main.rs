@@ -5,6 +5,7 @@ mod devices;
 mod orphans;
 #[path = "../../../../examples/commands/run.rs"]
 mod run;
+mod settings;
 mod shortage;
 mod standalone;
 mod supervisor;

@@ -4,6 +4,7 @@ mod addresses;
 mod hand_over;
 mod security;
 mod site;
+mod written;
 
 use std::collections::BTreeMap;
 use std::env;
@@ -24,6 +25,9 @@ use crate::proto::Token;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Where the cluster is, and how to speak to it.
+///
+/// It loads through serde, with the keys that `docs/yarn.md` lists. Loading reads Hadoop's files
+/// unless `properties` alone are given. It is never serialised, since properties may hold passwords.
 ///
 /// ```
 /// use std::time::Duration;
