@@ -54,11 +54,14 @@ pub trait Allocator: fmt::Debug {
     fn metrics(&self) -> Metrics;
 
     /// Every worker that is pending, starting or running, in the order of their ids.
+    ///
+    /// An allocator that saves [a state of its own](AllocatorSnapshot::new) must list them, or an
+    /// application that has workers refuses to be restored with it.
     fn workers(&self) -> Vec<Worker> {
         Vec::new()
     }
 
-    /// The state to restore after a restart.
+    /// The state to restore after a restart: a wrapped allocator's, or [its own](AllocatorSnapshot::new).
     ///
     /// # Errors
     /// This allocator cannot be saved.

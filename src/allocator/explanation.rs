@@ -7,6 +7,8 @@ use crate::model::{Exit, ProfileId, Time};
 
 /// What a profile waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Wait {
     /// Nothing: the target is met.
@@ -33,6 +35,7 @@ pub enum Wait {
 
 /// One profile's state, as a value and, through `Display`, as a sentence.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Explanation {
     profile: ProfileId,
     counts: Counts,

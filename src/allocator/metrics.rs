@@ -4,6 +4,7 @@ use crate::model::Locality;
 
 /// How many workers are in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Counts {
     pub(super) target: u64,
     pub(super) pending: u64,
@@ -52,8 +53,10 @@ impl Counts {
 
 /// The counts over all profiles, and counters that only rise.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Metrics {
     pub(super) counts: Counts,
+    #[cfg_attr(feature = "serde", serde(with = "by_level"))]
     pub(super) placed: [u64; 3],
     pub(super) returned: u64,
     pub(super) ended: u64,
@@ -66,6 +69,43 @@ impl Metrics {
     /// Metrics with these counts, and every counter at zero.
     pub fn new(counts: Counts) -> Self {
         Self { counts, ..Self::default() }
+    }
+
+    /// Sets how many workers were placed at `level`.
+    #[must_use]
+    pub fn with_placed(mut self, level: Locality, placed: u64) -> Self {
+        self.placed[level as usize] = placed;
+        self
+    }
+
+    /// Sets how many containers were given back unused.
+    #[must_use]
+    pub fn with_returned(self, returned: u64) -> Self {
+        Self { returned, ..self }
+    }
+
+    /// Sets how many workers ended, for any reason.
+    #[must_use]
+    pub fn with_ended(self, ended: u64) -> Self {
+        Self { ended, ..self }
+    }
+
+    /// Sets how many ends counted against the application.
+    #[must_use]
+    pub fn with_failed(self, failed: u64) -> Self {
+        Self { failed, ..self }
+    }
+
+    /// Sets how many workers were preempted.
+    #[must_use]
+    pub fn with_preempted(self, preempted: u64) -> Self {
+        Self { preempted, ..self }
+    }
+
+    /// Sets how many hosts are on the blacklist now.
+    #[must_use]
+    pub fn with_blacklisted(self, blacklisted: u64) -> Self {
+        Self { blacklisted, ..self }
     }
 
     /// How many workers are in each state.
@@ -101,5 +141,27 @@ impl Metrics {
     /// How many hosts are on the blacklist now.
     pub fn blacklisted(&self) -> u64 {
         self.blacklisted
+    }
+}
+
+/// Writes the counts of placements under the names of their levels.
+#[cfg(feature = "serde")]
+mod by_level {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Serialize, Deserialize)]
+    struct Placed {
+        host: u64,
+        rack: u64,
+        anywhere: u64,
+    }
+
+    pub(super) fn serialize<S: Serializer>(placed: &[u64; 3], to: S) -> Result<S::Ok, S::Error> {
+        let [host, rack, anywhere] = *placed;
+        Placed { host, rack, anywhere }.serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<[u64; 3], D::Error> {
+        Placed::deserialize(from).map(|Placed { host, rack, anywhere }| [host, rack, anywhere])
     }
 }

@@ -9,6 +9,8 @@ use crate::model::{ContainerId, Exit, HostName, ProfileId, Time, WorkerId};
 
 /// Something that happened. A host may ignore every notice.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Notice {
     /// A worker is running: it was launched, reported ready or adopted.

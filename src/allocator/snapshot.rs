@@ -223,3 +223,105 @@ impl From<StoredWorker> for Worker {
         }
     }
 }
+
+/// The layout is frozen, so the snapshot of a caller's own allocator uses two of the policies'
+/// places: the matcher's has this name, and the request builder's has the state.
+const OWN_ALLOCATOR: &str = "wharfinger.own_allocator";
+
+impl AllocatorSnapshot {
+    /// The snapshot of a caller's own [`Allocator`](super::Allocator): the profiles that were defined
+    /// in it, and whatever else it needs as `state`. A row's key may be any text, such as JSON.
+    ///
+    /// [`DefaultAllocator::restore`](super::DefaultAllocator::restore) refuses it.
+    pub fn new(profiles: impl IntoIterator<Item = Profile>, state: PolicyState) -> Self {
+        let stored = |profile| StoredProfile {
+            profile,
+            target: 0,
+            pending: 0,
+            weights: Vec::new(),
+            tasks: None,
+            replicas: Vec::new(),
+            free_slots: Vec::new(),
+            unplaced: false,
+        };
+        Self {
+            version: Self::VERSION,
+            incarnation: 0,
+            view: View::default(),
+            shut_down: false,
+            cluster_size: 0,
+            hosts: Vec::new(),
+            drains: Vec::new(),
+            profiles: profiles.into_iter().map(stored).collect(),
+            containers: Vec::new(),
+            counters: StoredCounters {
+                host_local: 0,
+                rack_local: 0,
+                anywhere: 0,
+                returned: 0,
+                ended: 0,
+                failed: 0,
+                preempted: 0,
+            },
+            request_builder: state,
+            locality_matcher: PolicyState::new(OWN_ALLOCATOR, 1),
+            failure_tracker: PolicyState::default(),
+            commands: Vec::new(),
+            bindings: Vec::new(),
+            command_limits: Vec::new(),
+            unconstrained: Vec::new(),
+            preempting: Vec::new(),
+            unread: Vec::new(),
+        }
+    }
+
+    /// The state that was given to [`new`](Self::new).
+    ///
+    /// # Errors
+    /// The default allocator saved this snapshot.
+    pub fn state(&self) -> Result<&PolicyState, crate::Error> {
+        let why = "the snapshot is the default allocator's, and has no state of another";
+        let is_own = self.locality_matcher.name() == OWN_ALLOCATOR;
+        is_own
+            .then_some(&self.request_builder)
+            .ok_or_else(|| crate::Error::new(crate::ErrorKind::Stored, why))
+    }
+
+    /// The profiles that were defined.
+    pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.profiles.iter().map(|stored| &stored.profile)
+    }
+
+    /// The notices of ended workers and refused commands that the caller had not read. A master
+    /// adds those that it has taken from its allocator, and the restored allocator gives them again.
+    pub fn unread(&self) -> impl Iterator<Item = Notice> {
+        self.unread.iter().cloned().map(Notice::from)
+    }
+
+    /// The workers that were starting or running in the default allocator, in the order of their ids.
+    pub(crate) fn placed_workers(&self) -> Vec<Worker> {
+        let commands = crate::model::Map::from_iter(self.bindings.iter().copied());
+        let sizes =
+            crate::model::Map::from_iter(self.profiles().map(|it| (it.id(), it.container_size())));
+        let placed = self.containers.iter().filter(|stored| {
+            matches!(stored.state, StoredState::Starting | StoredState::Running { .. })
+        });
+        let mut workers = Vec::from_iter(placed.filter_map(|stored| {
+            let (id, profile) = (stored.worker?, stored.profile?);
+            Some(Worker::from(StoredWorker {
+                id,
+                container: stored.id.clone(),
+                profile,
+                state: stored.state,
+                host: stored.host.clone(),
+                node: stored.node.clone(),
+                locality: stored.locality,
+                resources: stored.resources.as_ref().or(sizes.get(&profile))?.clone(),
+                devices: stored.devices.clone(),
+                command: commands.get(&id).copied(),
+            }))
+        }));
+        workers.sort_by_key(Worker::id);
+        workers
+    }
+}

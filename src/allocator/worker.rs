@@ -9,6 +9,8 @@ use crate::model::{
 
 /// How far a worker has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum WorkerState {
     /// Create view: it has been asked for and has no host yet.
@@ -19,8 +21,12 @@ pub enum WorkerState {
     Running,
 }
 
-/// A worker as it was at one moment.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A worker as it was at one moment. An allocator makes one from its [`Launch`] or its [`Create`].
+///
+/// Its grant's secret is neither serialised nor compared.
+#[derive(Clone, Debug, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(from = "Written", into = "Written"))]
 pub struct Worker {
     pub(super) id: WorkerId,
     pub(super) container: ContainerId,
@@ -38,6 +44,12 @@ impl Worker {
     #[must_use]
     pub fn with_state(self, state: WorkerState) -> Self {
         Self { state, ..self }
+    }
+
+    /// Says which [command](super::Command) it is for.
+    #[must_use]
+    pub fn with_command(self, command: u64) -> Self {
+        Self { command: Some(command), ..self }
     }
 
     /// The id.
@@ -91,6 +103,18 @@ impl Worker {
     }
 }
 
+impl PartialEq for Worker {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { id, container, profile, state, host, locality, resources, details: _, command } =
+            self;
+        (id, container, profile, state)
+            == (&other.id, &other.container, &other.profile, &other.state)
+            && (host, locality, resources) == (&other.host, &other.locality, &other.resources)
+            && (*command, self.node(), self.devices())
+                == (other.command, other.node(), other.devices())
+    }
+}
+
 impl From<&Launch> for Worker {
     /// The starting worker that `launch` orders.
     fn from(launch: &Launch) -> Self {
@@ -122,5 +146,42 @@ impl From<&Create> for Worker {
             details: None,
             command: None,
         }
+    }
+}
+
+/// What the getters show, which leaves out the secret.
+#[cfg(feature = "serde")]
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(rename = "Worker")]
+struct Written {
+    id: WorkerId,
+    container: ContainerId,
+    profile: ProfileId,
+    state: WorkerState,
+    host: Option<HostName>,
+    node: Option<NodeId>,
+    locality: Locality,
+    resources: Resources,
+    devices: Vec<DeviceAddresses>,
+    command: Option<u64>,
+}
+
+#[cfg(feature = "serde")]
+impl From<Worker> for Written {
+    fn from(worker: Worker) -> Self {
+        let (node, devices) = (worker.node().cloned(), worker.devices().to_vec());
+        let Worker { id, container, profile, state, host, locality, resources, command, .. } =
+            worker;
+        Self { id, container, profile, state, host, node, locality, resources, devices, command }
+    }
+}
+
+#[cfg(feature = "serde")]
+impl From<Written> for Worker {
+    fn from(written: Written) -> Self {
+        let Written { id, container, profile, state, host, locality, resources, command, .. } =
+            written;
+        let details = Details::of(written.node, written.devices);
+        Self { id, container, profile, state, host, locality, resources, details, command }
     }
 }

@@ -85,8 +85,11 @@ pub trait FailureTracker: fmt::Debug {
 
 /// The two independent judgements of an exit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Verdict {
+    #[cfg_attr(feature = "serde", serde(rename = "against_application"))]
     application: bool,
+    #[cfg_attr(feature = "serde", serde(rename = "against_node"))]
     node: bool,
 }
 

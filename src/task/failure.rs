@@ -12,8 +12,15 @@ pub(super) fn bounded(message: &str) -> Arc<str> {
     clip(message, MAX_MESSAGE).into()
 }
 
+#[cfg(feature = "serde")]
+fn read_bounded<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Arc<str>, D::Error> {
+    <String as serde::Deserialize>::deserialize(from).map(|message| bounded(&message))
+}
+
 /// What a failed attempt costs its task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum FailureKind {
     /// No retry could help, so the task fails.
@@ -30,8 +37,10 @@ pub enum FailureKind {
 
 /// The report of a failed attempt. The first 4 KiB of its message are kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Failure {
     kind: FailureKind,
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "read_bounded"))]
     message: Arc<str>,
 }
 

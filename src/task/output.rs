@@ -68,6 +68,7 @@ pub(crate) enum Order {
 
 /// One attempt, and the place that it was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Assignment {
     pub(super) attempt: AttemptId,
     pub(super) number: u32,
@@ -136,6 +137,8 @@ pub enum Outcome {
 
 /// Something that happened, which the host may ignore.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum TaskNotice {
     /// A task ended. This comes exactly once a task, also if its output must be made again later.

@@ -7,6 +7,8 @@ use crate::model::{Locality, Time, WorkerId};
 
 /// What a task is doing or waiting for. It prints as a sentence.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum TaskStatus {
     /// An attempt runs.
@@ -112,6 +114,7 @@ impl fmt::Display for TaskStatus {
 
 /// Counts of all the tasks that were ever submitted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Progress {
     pub(super) waiting: u64,
     pub(super) running: u64,
@@ -148,12 +151,12 @@ impl Progress {
 
     /// All tasks.
     pub fn total(&self) -> u64 {
-        self.waiting + self.running + self.ended()
+        self.waiting.saturating_add(self.running).saturating_add(self.ended())
     }
 
     /// Whether every task has ended.
     pub fn is_done(&self) -> bool {
-        self.waiting + self.running == 0
+        self.waiting == 0 && self.running == 0
     }
 
     /// The share of the tasks that have ended, from 0 to 1. With no tasks it is 1, as none is left.
@@ -171,7 +174,7 @@ impl Progress {
     }
 
     fn ended(&self) -> u64 {
-        self.succeeded + self.failed + self.cancelled
+        self.succeeded.saturating_add(self.failed).saturating_add(self.cancelled)
     }
 }
 

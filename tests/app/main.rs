@@ -8,6 +8,8 @@ mod callbacks;
 mod commands;
 mod driver;
 mod master;
+#[cfg(feature = "serde")]
+mod own_allocator;
 mod own_policies;
 mod properties;
 mod provisioner;
@@ -17,4 +19,6 @@ mod scenario;
 #[cfg(feature = "serde")]
 mod snapshots;
 mod tasks;
+#[cfg(feature = "serde")]
+mod values;
 mod waiting;

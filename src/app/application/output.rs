@@ -29,6 +29,8 @@ pub enum Work {
 
 /// Something that happened, which the host may ignore. It prints as a line for a log.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum ApplicationNotice {
     /// News of a worker, a host or a profile.
@@ -57,6 +59,7 @@ impl fmt::Display for ApplicationNotice {
 
 /// What an application is doing and waiting for. It prints as one line, and one more a profile.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct ApplicationStatus {
     pub(super) phase: Phase,
     pub(super) progress: Progress,

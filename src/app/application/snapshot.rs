@@ -102,6 +102,7 @@ pub(super) fn restore<A: Allocator + Send + Sync + 'static>(
     if !snapshot.profiles.iter().all(|profile| snapshot.master.allocator.defines(profile)) {
         return Err(Error::damaged("the allocator lacks a profile, or has another by its id"));
     }
+    let saved_workers = snapshot.master.allocator.placed_workers();
     let master =
         ApplicationMaster::restore(snapshot.master, config.master.clone(), now, restore_allocator)?;
     let tasks = TaskScheduler::with_orders(config.task_config()?, incarnation)
@@ -116,7 +117,7 @@ pub(super) fn restore<A: Allocator + Send + Sync + 'static>(
         app.tasks.set_unservable(now, profile.id(), None);
         app.profiles.insert(profile.id(), profile);
     }
-    match_layers(&mut app, has_old_commands)?;
+    match_layers(&mut app, saved_workers, has_old_commands)?;
     snapshot.excluded.iter().try_for_each(HostName::check).map_err(Error::damaged)?;
     // Version 1 kept a retry off a host by excluding that too.
     if has_old_commands || !snapshot.excluded.is_empty() {
@@ -129,8 +130,24 @@ pub(super) fn restore<A: Allocator + Send + Sync + 'static>(
 }
 
 /// Checks the scheduler against the allocator, and drops what only one of them still has.
-fn match_layers(app: &mut Application, stop_plain_workers: bool) -> Result<(), Error> {
-    let workers = app.master.workers();
+fn match_layers(
+    app: &mut Application,
+    saved_workers: Vec<crate::allocator::Worker>,
+    stop_plain_workers: bool,
+) -> Result<(), Error> {
+    let (mut workers, counts) = (app.master.workers(), app.master.metrics().counts());
+    let placed = counts.starting().saturating_add(counts.running());
+    // `Allocator::workers` lists none by default, which must not be taken to mean that all are gone.
+    if workers.is_empty() && placed > 0 {
+        if saved_workers.len() as u64 != placed {
+            let why = format!(
+                "the restored allocator lists none of its workers, and counts {placed}; \
+                 it must implement `Allocator::workers`"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, why));
+        }
+        workers = saved_workers;
+    }
     let scaled = app.tasks.scaled_profiles();
     if app.profiles.is_empty() || !scaled.iter().eq(app.profiles.keys()) {
         return Err(Error::damaged("a profile is missing"));

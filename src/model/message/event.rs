@@ -84,8 +84,10 @@ pub enum LaunchResult {
 
 /// A warning that containers will be taken back. It may not come true.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Preemption {
     containers: Vec<ContainerId>,
+    #[cfg_attr(feature = "serde", serde(default, with = "crate::model::units::optional_duration"))]
     grace: Option<Duration>,
     alternative: Option<Resources>,
 }

@@ -142,6 +142,13 @@ impl Create {
         }
     }
 
+    /// Takes `share` of one device of the resource `name`, in place of the profile's whole ones.
+    /// Only a session [with shares](super::Session::with_shares) can serve it.
+    #[must_use]
+    pub fn with_share(self, name: &str, share: Share) -> Self {
+        Self { share: Some((name.into(), share)), ..self }
+    }
+
     /// Forbids `hosts`.
     #[must_use]
     pub fn with_avoided(self, hosts: impl IntoIterator<Item = HostName>) -> Self {
