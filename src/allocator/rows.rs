@@ -23,8 +23,7 @@ stored! {
         Profile(Box<StoredProfile>),
         Container { stored: Box<StoredContainer>, command: Option<u64>, unconstrained: bool, preempting: bool },
         Gang(Vec<StoredCommand>),
-        /// Of the request builder, the locality matcher and the failure tracker.
-        Policies(Box<[PolicyState; 3]>),
+        Tracker(PolicyState),
     }
 
     #[derive(Hash)]
@@ -34,7 +33,7 @@ stored! {
         Profile(ProfileId),
         Container(ContainerId),
         Gang(Option<u64>),
-        Policies,
+        Tracker,
     }
 }
 
@@ -48,15 +47,15 @@ impl rows::Row for Row {
             Part::Profile(stored) => Key::Profile(stored.profile.id()),
             Part::Container { stored, .. } => Key::Container(stored.id.clone()),
             Part::Gang(members) => Key::Gang(members.first().map(|first| first.id)),
-            Part::Policies(_) => Key::Policies,
+            Part::Tracker(_) => Key::Tracker,
         }
     }
 
     fn tracking(&self) -> Tracking {
         match &self.0 {
             Part::Container { stored, .. } if has_ended(stored) => Tracking::Lapsing,
-            // Their times cannot be aged, so they would differ at every save.
-            Part::Policies(_) => Tracking::Marked,
+            // Its times cannot be aged, so it would differ at every save.
+            Part::Tracker(_) => Tracking::Marked,
             _ => Tracking::Listed,
         }
     }
@@ -79,8 +78,8 @@ fn has_ended(container: &StoredContainer) -> bool {
 }
 
 impl AllocatorSnapshot {
-    /// Takes out all that grows with the cluster. The policies' state is dropped unless it is wanted.
-    pub(crate) fn take_rows(&mut self, with_policies: bool) -> Vec<Row> {
+    /// Takes out all that grows with the cluster. The failure tracker's state is dropped unless it is wanted.
+    pub(crate) fn take_rows(&mut self, with_tracker: bool) -> Vec<Row> {
         let bindings = Map::from_iter(take(&mut self.bindings));
         let [unconstrained, preempting] =
             [&mut self.unconstrained, &mut self.preempting].map(|it| Set::from_iter(take(it)));
@@ -108,9 +107,7 @@ impl AllocatorSnapshot {
             }))
         };
         let has_worker = |gang: &Vec<StoredCommand>| gang.iter().any(|it| it.worker.is_some());
-        let policies =
-            [&mut self.request_builder, &mut self.locality_matcher, &mut self.failure_tracker]
-                .map(take);
+        let tracker = take(&mut self.failure_tracker);
         let parts = take(&mut self.hosts)
             .into_iter()
             .map(Part::Host)
@@ -118,7 +115,7 @@ impl AllocatorSnapshot {
             .chain(take(&mut self.profiles).into_iter().map(profile))
             .chain(take(&mut self.containers).into_iter().map(container))
             .chain(take(&mut self.commands).into_iter().filter(has_worker).map(Part::Gang))
-            .chain(with_policies.then(|| Part::Policies(Box::new(policies))));
+            .chain(with_tracker.then_some(Part::Tracker(tracker)));
         parts.map(Row).collect()
     }
 
@@ -137,9 +134,7 @@ impl AllocatorSnapshot {
                     self.containers.push(*stored);
                 }
                 Part::Gang(members) => self.commands.push(members),
-                Part::Policies(states) => {
-                    [self.request_builder, self.locality_matcher, self.failure_tracker] = *states
-                }
+                Part::Tracker(state) => self.failure_tracker = state,
             }
         }
     }

@@ -10,6 +10,8 @@ mod changes;
 mod commands;
 mod driver;
 mod master;
+#[cfg(feature = "serde")]
+mod own_allocator;
 mod own_policies;
 mod pool;
 mod properties;
@@ -18,4 +20,6 @@ mod scenario;
 #[cfg(feature = "serde")]
 mod snapshots;
 mod tasks;
+#[cfg(feature = "serde")]
+mod values;
 mod waiting;

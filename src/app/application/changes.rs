@@ -99,10 +99,10 @@ impl rows::Row for Row {
     }
 }
 
-fn split(mut snapshot: ApplicationSnapshot, with_policies: bool) -> Vec<Row> {
+fn split(mut snapshot: ApplicationSnapshot, with_tracker: bool) -> Vec<Row> {
     let mut rows = vec![Row::Excluded(take(&mut snapshot.excluded))];
     rows.extend(take(&mut snapshot.profiles).into_iter().map(|it| Row::Profile(Box::new(it))));
-    rows.extend(snapshot.master.allocator.take_rows(with_policies).into_iter().map(Row::Allocator));
+    rows.extend(snapshot.master.allocator.take_rows(with_tracker).into_iter().map(Row::Allocator));
     rows.extend(snapshot.tasks.take_rows().into_iter().map(Row::Task));
     rows.push(Row::Head(Box::new(snapshot)));
     rows
@@ -165,7 +165,7 @@ impl Saved {
         self.latest_at
     }
 
-    /// Has the next changes hold the state of the policies, which they otherwise leave out.
+    /// Has the next changes hold the failure tracker's state, which they otherwise leave out.
     pub(super) fn note_failure(&mut self) {
         self.has_failures = true;
     }

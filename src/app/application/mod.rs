@@ -192,7 +192,7 @@ impl Application {
     /// them all to [`ApplicationSnapshot::with_changes`]. If one cannot be stored, take a checkpoint.
     ///
     /// It takes time in proportion to the workers, hosts and holds, and to the tasks that have
-    /// changed. The failure tracker and the other policies are saved only after a failure, so a
+    /// changed. The failure tracker is saved only after a failure, so a
     /// restore may find a blacklisting or a back-off with more time left than it had.
     ///
     /// # Errors

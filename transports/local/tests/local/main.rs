@@ -4,6 +4,7 @@ mod applications;
 mod commands;
 mod devices;
 mod orphans;
+mod settings;
 mod shortage;
 mod standalone;
 mod supervisor;

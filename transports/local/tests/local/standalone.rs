@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, test_kill_process};
 
-use crate::support::{Witness, eventually};
+use crate::support::{Witness, eventually, example};
 
 /// Each task notes where it runs, and then waits until the test lets its fifty through.
 const SCRIPT: &str = r#"
