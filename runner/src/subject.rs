@@ -15,12 +15,15 @@ use wharfinger::message::{FinalReport, FinalStatus};
 use wharfinger::task::{GroupId, Outcome, TaskId, TaskNotice};
 use wharfinger::{Error as Refusal, Time};
 
-use self::sealed::{Count, Steps};
+use self::sealed::Steps;
 use crate::Error;
 use crate::timeline::Timeline;
 use crate::waits::Waits;
 
 const INTERRUPTED: &str = "interrupted";
+
+/// A metric's name, its one label, and its value.
+type Count = (&'static str, (&'static str, String), f64);
 
 /// What a [`Runner`](crate::Runner) can run. It cannot be implemented outside this crate.
 ///
@@ -42,9 +45,6 @@ mod sealed {
         pub(crate) tasks: Waits<TaskId>,
         pub(crate) groups: Waits<GroupId>,
     }
-
-    /// A metric's name, its one label, and its value.
-    pub type Count = (&'static str, (&'static str, String), f64);
 
     pub trait Steps: Debug + Send + Sized + 'static {
         type Work: Send;

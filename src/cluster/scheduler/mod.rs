@@ -660,9 +660,8 @@ impl Scheduler {
         let promises = seats.iter().map(|&KeptSeat { ref node, part, units, ref anchor }| {
             let slot =
                 scene.books.slot(node).filter(|slot| scene.paused.contains(slot) && units > 0)?;
-            parts
-                .get_mut(part)
-                .and_then(|part| Some(part.units = part.units.checked_sub(units)?))?;
+            let unseated = &mut parts.get_mut(part)?.units;
+            *unseated = unseated.checked_sub(units)?;
             Some(Promise {
                 seat: Seat { slot, part, units },
                 anchor: anchor.as_ref().and_then(|it| self.tree.find(it).ok()),
