@@ -93,11 +93,6 @@ fn version_1_of_the_changes_opens_with_field_names_and_without() {
     };
     let (log, app) = run(3, 2, Time::from_secs(17), with_a_query);
     let path = format!("{}/tests/fixtures/application_changes_v1", env!("CARGO_MANIFEST_DIR"));
-    if std::env::var("BLESS").is_ok() {
-        std::fs::write(format!("{path}.json"), serde_json::to_string(&log).unwrap() + "\n")
-            .unwrap();
-        std::fs::write(format!("{path}.postcard"), postcard::to_allocvec(&log).unwrap()).unwrap();
-    }
     let read = |ending| std::fs::read(format!("{path}.{ending}")).unwrap();
     let stored: Log = serde_json::from_slice(&read("json")).unwrap();
     assert_eq!(postcard::from_bytes::<Log>(&read("postcard")).unwrap(), stored);

@@ -72,10 +72,6 @@ fn a_file_cut_anywhere_after_its_snapshot_opens_and_other_damage_is_an_error() {
 fn version_1_opens_and_so_does_a_plain_json_snapshot() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("state");
-    if std::env::var("BLESS").is_ok() {
-        interrupted_run(&path);
-        fs::copy(&path, "tests/fixtures/state_v1").unwrap();
-    }
     fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/state_v1"), &path).unwrap();
     assert_eq!(succeeded(&path).unwrap(), 1);
     let error = StateFile::<WorkerPool>::open(&path).unwrap_err().to_string();
