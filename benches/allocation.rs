@@ -44,6 +44,14 @@ fn plan(bencher: &mut Bencher<'_>, load: &Workload, rows: usize) {
     });
 }
 
+fn plan_by_replicas(bencher: &mut Bencher<'_>, load: &Workload) {
+    on_fresh(bencher, load, |app| {
+        let elapsed = timed(|| app.plan_by_replicas());
+        assert_eq!(app.allocator.metrics().counts().pending(), load.containers as u64);
+        elapsed
+    });
+}
+
 fn grant(bencher: &mut Bencher<'_>, load: &Workload) {
     on_fresh(bencher, load, |app| {
         app.plan();
@@ -79,6 +87,9 @@ fn main() {
 
         criterion
             .bench_function(&format!("plan/skew/{size}"), |bencher| plan(bencher, &skew, rows));
+        criterion.bench_function(&format!("plan/replicas/{size}"), |bencher| {
+            plan_by_replicas(bencher, &skew)
+        });
         for (hints, load) in [("skew", &skew), ("none", &none)] {
             criterion
                 .bench_function(&format!("grant/{hints}/{size}"), |bencher| grant(bencher, load));

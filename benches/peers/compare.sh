@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
-# Times Spark's allocator and ours on the same workloads, prints the ratios, and draws cost against
-# size. Needs Java 17 and Python 3. Takes about ten minutes, on a machine that does nothing else.
-# Usage: benches/peers/compare.sh [PLOT.svg]
+# Times the peers and us by turns on the same workloads, and prints each ratio's median and range.
+# Needs Java 17, Maven and Python 3, and a machine that does nothing else. A round takes ten minutes.
+# Usage: [ROUNDS=3] [PARTS='whole_path allocator'] benches/peers/compare.sh [PLOT.svg]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
-target=${CARGO_TARGET_DIR:-$root/target}
-work=$target/compare
+work=${CARGO_TARGET_DIR:-$root/target}/compare
 plot=${1:-$work/performance.svg}
 mkdir -p "$work"
 
@@ -15,21 +14,49 @@ if [ ! -e "$work/venv/installed" ]; then
   touch "$work/venv/installed"
 fi
 SPARK_JARS=$(echo "$work"/venv/lib/python*/site-packages/pyspark/jars)
-export SPARK_JARS SPARK_BENCH_CLASSES=$work/classes CRITERION_HOME=$work/criterion
-
-rm -rf "$CRITERION_HOME"
-cargo bench --manifest-path "$root/Cargo.toml" --bench allocation --bench master -- \
-  --warm-up-time 1 --measurement-time 3 --sample-size 20 >&2
-
+export SPARK_JARS SPARK_BENCH_CLASSES=$work/spark YARN_BENCH_CLASSES=$work/yarn
 spark=$root/benches/peers/spark/bench.sh
-for size in 1000 10000; do
-  for hints in skew none; do
-    "$spark" YarnBench cycle $size $hints
-    "$spark" YarnBench churn $size $hints
-  done
-  for mode in spread pack; do
-    "$spark" StandaloneBench $size $mode
-  done
-done | tee "$work/spark.tsv" >&2
+yarn=$root/benches/peers/yarn/bench.sh
 
-"$work/venv/bin/python" "$root/benches/peers/report.py" "$work/spark.tsv" "$CRITERION_HOME" "$plot"
+ours() {
+  local filter=$1
+  shift
+  cargo bench --manifest-path "$root/Cargo.toml" "${@/#/--bench=}" -- \
+    --warm-up-time 0.5 --measurement-time 1 --sample-size 10 --noplot "$filter"
+}
+
+whole_path() {
+  ours '^(application|sharing)/.*/(5000|10000)$' whole_path
+  for case in bind turnover; do
+    BENCH_FLAGS=-Dbench.warm=15 "$spark" TaskBench $case 10000
+  done | tee -a "$round/spark.tsv"
+  { "$yarn" fair allocate 10 2 5; "$yarn" capacity reclaim 10 2 5; } | tee "$round/yarn.jsonl"
+}
+
+allocator() {
+  ours '/10000$' allocation master
+  {
+    for hints in skew none; do
+      "$spark" YarnBench cycle 10000 $hints
+      "$spark" YarnBench churn 10000 $hints
+    done
+    for mode in spread pack; do
+      "$spark" StandaloneBench 10000 $mode
+    done
+  } | tee -a "$round/spark.tsv"
+}
+
+rm -rf "$work"/round-*
+for number in $(seq "${ROUNDS:-3}"); do
+  round=$work/round-$number
+  mkdir "$round"
+  export CRITERION_HOME=$round/criterion
+  for part in ${PARTS:-whole_path allocator}; do
+    case $part in
+      whole_path) whole_path ;;
+      allocator) allocator ;;
+      *) echo "PARTS has '$part', but takes only whole_path and allocator" && exit 2 ;;
+    esac
+  done >&2
+done
+"$work/venv/bin/python" "$root/benches/peers/report.py" "$plot" "$work"/round-*

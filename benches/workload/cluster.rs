@@ -120,6 +120,17 @@ impl<'a> App<'a> {
         self.carry_out();
     }
 
+    /// The same from each task's replicas, which is what an `Application` sends.
+    #[allow(dead_code, reason = "not every benchmark sends replicas")]
+    pub(crate) fn plan_by_replicas(&mut self) {
+        let load = self.load;
+        let tasks =
+            load.replicas.chunks(REPLICAS).map(|task| task.iter().map(|&host| &load.hosts[host]));
+        self.allocator.set_preferences(NOW, PROFILE, Preferences::replicas(tasks)).unwrap();
+        self.allocator.set_target(NOW, PROFILE, load.containers as u32).unwrap();
+        self.carry_out();
+    }
+
     pub(crate) fn next_grants(&mut self, count: usize) -> Vec<Grant> {
         let grant = |_| {
             self.last_container += 1;
