@@ -97,6 +97,18 @@ impl Needs {
         Self::new(self.slots, self.devices.clone())
     }
 
+    /// For a plain retry, the needs of the queue in which it can be parked with all others of its size.
+    #[inline]
+    pub(super) fn parked(&self) -> Option<Self> {
+        let is_plain_retry =
+            self.failed_on.is_some() && self.wish.is_none() && self.isolation == Isolation::None;
+        is_plain_retry.then(|| Self { failed_on: Some(Arc::default()), ..self.clone() })
+    }
+
+    pub(super) fn is_parked(&self) -> bool {
+        self.failed_on.as_ref().is_some_and(|sites| sites.is_empty())
+    }
+
     pub(super) fn slots(&self) -> u32 {
         self.slots
     }

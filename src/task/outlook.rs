@@ -54,6 +54,11 @@ impl Supply<'_> {
         self.unservable.is_none() && self.scaling.is_some_and(|scaling| fleet.len() < scaling.max())
     }
 
+    /// Whether work that the present workers cannot hold may wait for more without any deadline.
+    pub(super) fn is_patient(self, fleet: &Fleet, config: &TaskConfig) -> bool {
+        self.may_grow(fleet) && config.no_worker_timeout() == Duration::MAX
+    }
+
     /// What keeps commands with `needs` from running.
     pub(super) fn for_commands(self, needs: &Needs, fleet: &Fleet) -> Option<UnplaceableReason> {
         match self.container.is_some_and(|size| needs.fits_container(size)) {
@@ -68,7 +73,7 @@ impl Supply<'_> {
     pub(super) fn worth_exchanging(self, needs: &Needs, fleet: &Fleet) -> Option<WorkerKey> {
         let usable = fleet.usable(Scope::Everywhere);
         self.scaling.filter(|it| self.unservable.is_none() && usable.len() > it.min() as usize)?;
-        usable.iter().copied().find(|&key| {
+        usable.iter().find(|&key| {
             fleet[key].is_idle()
                 && !fleet[key].proven
                 && needs.avoids(fleet[key].site(), Avoid::Workers)
@@ -85,8 +90,8 @@ pub(super) struct Outlook {
     avoid_until: Option<Time>,
     /// Whether the tasks have failed on every worker that fits them, and another can be had.
     wants_new_worker: bool,
-    /// The most members of a gang that the workers could have held during this wait.
-    most_seated: usize,
+    /// The nearest that the workers have come to holding a gang during this wait.
+    best_progress: u64,
 }
 
 impl Outlook {
@@ -138,11 +143,11 @@ impl Outlook {
         std::mem::replace(&mut self.avoid, avoid) != avoid
     }
 
-    /// Records that the workers of `epoch` could hold `seated` members of a gang.
-    pub(super) fn review_gang(&mut self, epoch: u64, seated: usize, obstacle: Option<Obstacle>) {
-        if seated > self.most_seated {
+    /// Records how near the workers of `epoch` are to holding a gang.
+    pub(super) fn review_gang(&mut self, epoch: u64, progress: u64, obstacle: Option<Obstacle>) {
+        if progress > self.best_progress {
             // Workers are still coming, so the wait for them starts afresh.
-            (self.most_seated, self.obstacle) = (seated, None);
+            (self.best_progress, self.obstacle) = (progress, None);
         }
         self.update(epoch, obstacle);
     }
@@ -217,14 +222,14 @@ fn assess(needs: &Needs, fleet: &Fleet, supply: Supply<'_>) -> (Avoid, Option<Un
     let serves = |avoid| {
         usable
             .iter()
-            .any(|&key| fleet[key].could_run(needs) && !needs.avoids(fleet[key].site(), avoid))
+            .any(|key| fleet[key].could_run(needs) && !needs.avoids(fleet[key].site(), avoid))
     };
     if serves(Avoid::Hosts) {
         return (Avoid::Hosts, None);
     }
     let has_failed = !needs.failed_on().is_empty();
     let grows = supply.scaling.is_some() && supply.unservable.is_none();
-    let replaced = || grows && fleet.draining().iter().any(|&key| fleet[key].could_run(needs));
+    let replaced = || grows && fleet.draining().iter().any(|key| fleet[key].could_run(needs));
     // Tasks that never failed keep their default, which spares a pass over their lines.
     let avoid = if has_failed { Avoid::Workers } else { Avoid::Hosts };
     let reason = match has_failed {
@@ -233,7 +238,7 @@ fn assess(needs: &Needs, fleet: &Fleet, supply: Supply<'_>) -> (Avoid, Option<Un
         _ if replaced() => None,
         // A worker that is large enough may be back from its drain.
         _ if usable.is_empty()
-            || fleet.draining().iter().any(|&key| fleet[key].could_run(needs)) =>
+            || fleet.draining().iter().any(|key| fleet[key].could_run(needs)) =>
         {
             Some(UnplaceableReason::NoWorkers)
         }

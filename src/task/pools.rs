@@ -10,7 +10,7 @@ use super::keys::PoolKey;
 use super::outlook::Supply;
 use super::reservation::Reservation;
 use super::scaling::Scaling;
-use crate::model::{Map, ProfileId, Time, earliest};
+use crate::model::{Map, ProfileId, Time, Timers};
 use crate::support::Key;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,7 +26,8 @@ pub(super) struct Pool {
     profile: ProfileId,
     kind: PoolKind,
     dirty: bool,
-    wake: Option<Time>,
+    /// Whether its scaling may have news that has not been polled.
+    has_news: bool,
     pub(super) scaling: Option<Scaling>,
     pub(super) reservation: Option<Reservation>,
     /// Why the caller said that the profile can get no new workers.
@@ -64,6 +65,9 @@ pub(super) struct Pools {
     pools: Vec<Pool>,
     by_profile: Map<(ProfileId, PoolKind), PoolKey>,
     dirty: Vec<PoolKey>,
+    wake_ups: Timers<PoolKey>,
+    /// Those that have news.
+    to_poll: Vec<PoolKey>,
     /// Those with work that a limit keeps from their room.
     held_back: Vec<PoolKey>,
 }
@@ -86,6 +90,9 @@ impl Pools {
         if !mem::replace(&mut pool.dirty, true) {
             self.dirty.push(key);
         }
+        if !mem::replace(&mut pool.has_news, true) {
+            self.to_poll.push(key);
+        }
         pool
     }
 
@@ -104,16 +111,35 @@ impl Pools {
     }
 
     pub(super) fn touch_due(&mut self, now: Time) {
-        for key in self.keys() {
-            if self[key].wake.is_some_and(|wake| wake <= now) {
-                self.touch(key);
+        while let Some(key) = self.wake_ups.pop_due(now) {
+            self.touch(key);
+        }
+    }
+
+    /// The first pool whose scaling may have news. One that awaits a step stays on the list.
+    pub(super) fn find_news<T>(
+        &mut self,
+        mut poll: impl FnMut(PoolKey, &mut Pool) -> Option<T>,
+    ) -> Option<(PoolKey, T)> {
+        self.to_poll.sort_unstable_by(|a, b| b.cmp(a));
+        for at in (0..self.to_poll.len()).rev() {
+            let key = self.to_poll[at];
+            let pool = &mut self.pools[key.index()];
+            let news = poll(key, pool);
+            if !pool.dirty {
+                pool.has_news = false;
+                self.to_poll.remove(at);
+            }
+            if let Some(news) = news {
+                return Some((key, news));
             }
         }
+        None
     }
 
     /// Sets when a pool that has settled must be looked at again. With a wait of zero that is now.
     pub(super) fn set_wake(&mut self, key: PoolKey, wake: Option<Time>, now: Time) {
-        self[key].wake = wake;
+        self.wake_ups.set(key, wake);
         if wake.is_some_and(|wake| wake <= now) {
             self.touch(key);
         }
@@ -129,7 +155,7 @@ impl Pools {
     }
 
     pub(super) fn poll_timeout(&self) -> Option<Time> {
-        earliest(self.pools.iter().map(|pool| pool.wake))
+        self.wake_ups.next()
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = PoolKey> + use<> {

@@ -31,7 +31,10 @@ impl Reservation {
         pool: PoolKey,
         collects: bool,
     ) -> Option<(Time, Self)> {
-        if ready[pool].queues().len() + ready[pool].gangs().len() < 2 {
+        let (queues, gangs_waiting) = (ready[pool].queues(), ready[pool].gangs().len());
+        if queues.len() + gangs_waiting < 2
+            || (gangs_waiting == 0 && !queues.keys().any(Needs::is_large))
+        {
             return None;
         }
         let heads = Vec::from_iter(ready[pool].queue_keys().filter_map(|key| {
@@ -135,7 +138,10 @@ impl Reservation {
 /// The gang for which a pool's room may be kept: the first that its workers could hold. Where each
 /// task uses up a worker, a gang only ever gets enough if it `collects` the new ones as they come.
 pub(super) fn leading_gang(ready: &Ready, pool: PoolKey, collects: bool) -> Option<&WaitingGang> {
-    ready.gangs_of(pool).find(|gang| collects || gang.outlook.obstacle().is_none())
+    match collects {
+        true => ready.gangs_of(pool).next(),
+        false => ready.other_gangs_of(pool).find(|gang| gang.outlook.obstacle().is_none()),
+    }
 }
 
 #[cfg(test)]

@@ -235,15 +235,9 @@ impl Scaling {
         let over = usable.len().saturating_sub(self.scaler.config().max() as usize);
         if over == 0 {
             let spare = if self.exclusive { self.scaler.spare() as usize } else { 0 };
-            return usable
-                .iter()
-                .rev()
-                .filter(|&&key| fleet[key].is_idle())
-                .take(spare)
-                .copied()
-                .collect();
+            return usable.iter().rev().filter(|&key| fleet[key].is_idle()).take(spare).collect();
         }
-        let mut keys = Vec::from_iter(usable.iter().rev().copied());
+        let mut keys = Vec::from_iter(usable.iter().rev());
         keys.sort_by_key(|&key| (fleet[key].holds_data, fleet[key].attempts.len()));
         keys.truncate(over);
         keys
@@ -254,8 +248,7 @@ impl Scaling {
     fn hoarded(&mut self, now: Time, fleet: &Fleet, gang_is_short: bool) -> Vec<WorkerKey> {
         let usable = fleet.usable(Scope::Everywhere);
         let above_min = usable.len().saturating_sub(self.scaler.config().min() as usize);
-        let idle =
-            || usable.iter().copied().filter(|&key| fleet[key].is_idle()).take(above_min).collect();
+        let idle = || usable.iter().filter(|&key| fleet[key].is_idle()).take(above_min).collect();
         if self.resting_until.is_some() {
             return idle();
         } else if !gang_is_short || above_min == 0 || fleet.busy() > 0 {

@@ -46,6 +46,21 @@ fn a_slow_copy_gets_one_more_and_no_two_share_a_host() {
 }
 
 #[test]
+fn copies_that_crash_beside_other_work_leave_the_original_its_seat() {
+    let mut app = speculating(Speculation::new().with_threshold(secs(10)));
+    app.add([worker(1).with_slots(2)]).submit(tasks([1, 2]));
+    for number in [2, 3] {
+        app.add([worker(number).with_slots(2)]).wait(20);
+        assert!(app.copied().contains(&(1, number)) && app.copied().contains(&(2, number)));
+        app.loses(number, wharfinger::ExitCause::Failed);
+    }
+    let snapshot = app.scheduler.save(app.now);
+    let restored =
+        wharfinger::task::TaskScheduler::restore(snapshot, TaskConfig::new(), app.now, 2).unwrap();
+    assert_eq!(restored.progress().running(), 2);
+}
+
+#[test]
 fn a_lone_task_gets_a_copy_only_past_a_threshold() {
     for (threshold, copies) in [(Duration::MAX, 0), (secs(10), 1)] {
         let mut app = speculating(Speculation::new().with_threshold(threshold));

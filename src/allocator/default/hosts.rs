@@ -225,6 +225,12 @@ impl Hosts {
         state.blacklisted || state.shut_out || state.steered_off
     }
 
+    /// Whether a host has no worker, and nothing keeps one off it.
+    pub(super) fn is_plain(&self, host: HostId) -> bool {
+        let state = self.get(host);
+        state.held == 0 && state.drains == 0 && !self.is_barred(host)
+    }
+
     pub(super) fn is_named_by_manager(&self, host: HostId) -> bool {
         self.get(host).named_by_manager
     }

@@ -3,11 +3,10 @@
 //! Invariant: the proposal is a maximum matching, in which earlier tasks win. Its cost follows the
 //! room that there is, and not the length of the queue.
 
-use std::ops::Bound;
-
 use super::space::{Search, Space};
 use crate::locality::ReplicaMatching;
 use crate::model::{HostId, Map, Set};
+use crate::support::Key;
 use crate::task::keys::{TaskKey, WorkerKey};
 use crate::task::ready::{Lines, Queue, Rank};
 use crate::task::tasks::Tasks;
@@ -40,17 +39,15 @@ impl HostMatcher {
         favour_heavy_hosts(&mut pairs, room, tasks);
 
         // Tasks fill one worker of a host before the next, so most need no search.
-        let mut filling = Map::<HostId, (Bound<WorkerKey>, Option<(WorkerKey, u32)>)>::default();
+        let mut filling = Map::<HostId, (WorkerKey, Option<(WorkerKey, u32)>)>::default();
         let on_worker = |(task, host)| {
-            let (after, current) = filling.entry(host).or_insert((Bound::Unbounded, None));
+            let (after, current) = filling.entry(host).or_insert((WorkerKey::new(0), None));
             if current.is_none_or(|(_, room)| room == 0) {
-                *current = space.first_fit(
-                    space.fleet.open(Scope::Host(host)).range((*after, Bound::Unbounded)),
-                    search,
-                );
+                *current =
+                    space.first_fit(space.fleet.open(Scope::Host(host)).iter_from(*after), search);
             }
             let (worker, room) = current.as_mut()?;
-            (*after, *room) = (Bound::Excluded(*worker), *room - 1);
+            (*after, *room) = (WorkerKey::new(worker.index() + 1), *room - 1);
             Some((task, *worker))
         };
         pairs.into_iter().filter_map(on_worker).collect()
@@ -120,7 +117,7 @@ impl HostMatcher {
 fn room_on(hosts: &[Scope], most: u64, space: Space<'_>, search: Search<'_>) -> Map<Scope, u32> {
     let room = |&host: &Scope| {
         let mut slots = 0;
-        for &worker in space.fleet.open(host) {
+        for worker in space.fleet.open(host).iter() {
             slots = most.min(slots + u64::from(space.room(worker, search)));
             if slots == most {
                 break;

@@ -122,8 +122,9 @@ impl Plan<'_> {
             {
                 unseated.retain(|&member| {
                     let scopes = tasks[member].wanted_hosts().filter_map(scope_of);
-                    let found = scopes.flat_map(|scope| fleet.open(scope)).find(|&&key| take(key));
-                    seats.extend(found.map(|&key| (member, key)));
+                    let found =
+                        scopes.flat_map(|scope| fleet.open(scope).iter()).find(|&key| take(key));
+                    seats.extend(found.map(|key| (member, key)));
                     found.is_none()
                 });
             }
@@ -179,7 +180,7 @@ impl Plan<'_> {
         let present =
             if whole { fleet.usable(Scope::Everywhere) } else { fleet.open(Scope::Everywhere) };
         let replaced = (whole && self.space.scaled).then(|| fleet.departing());
-        present.iter().copied().chain(replaced.into_iter().flatten())
+        present.iter().chain(replaced.into_iter().flatten())
     }
 
     fn room(&self, key: WorkerKey) -> Room {

@@ -1,5 +1,6 @@
 //! How much room a pool's workers have for some work.
 
+use crate::task::gangs::Part;
 use crate::task::keys::{GangKey, WorkerKey};
 use crate::task::needs::{Avoid, Isolation, Needs, Room};
 use crate::task::reservation::Reservation;
@@ -57,13 +58,28 @@ impl Space<'_> {
         room.times(needs, kept).min(most)
     }
 
+    /// The most that the workers could hold if they ran nothing else: in slots, or in workers where
+    /// each task has its own.
+    pub(in crate::task) fn supply(self) -> u64 {
+        if self.exclusive {
+            (self.fleet.len() + self.fleet.keepers()).into()
+        } else {
+            self.fleet.slots()
+        }
+    }
+
+    /// How much of that `part` of a gang needs.
+    pub(in crate::task) fn need(self, part: &Part) -> u64 {
+        if self.exclusive { part.sizes.values().sum() } else { part.slots }
+    }
+
     /// The first of `workers` that has room, and for how many.
-    pub(in crate::task) fn first_fit<'a>(
+    pub(in crate::task) fn first_fit(
         self,
-        workers: impl IntoIterator<Item = &'a WorkerKey>,
+        workers: impl IntoIterator<Item = WorkerKey>,
         search: Search<'_>,
     ) -> Option<(WorkerKey, u32)> {
-        workers.into_iter().map(|&key| (key, self.room(key, search))).find(|&(_, room)| room > 0)
+        workers.into_iter().map(|key| (key, self.room(key, search))).find(|&(_, room)| room > 0)
     }
 }
 

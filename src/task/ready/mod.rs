@@ -5,13 +5,15 @@
 
 mod line;
 mod locality;
+mod parking;
 mod position;
 mod queue;
 mod turns;
 
 use std::collections::BTreeSet;
-use std::ops::{Index, IndexMut};
+use std::ops::{Bound, Index, IndexMut};
 
+use self::parking::Parking;
 use line::Line;
 use locality::LocalityWaits;
 pub(super) use locality::{Reach, Widening};
@@ -21,11 +23,11 @@ pub(super) use queue::Queue;
 pub(super) use turns::{Claimant, QueueKey, Turn, Turns};
 
 use super::gangs::Gang;
-use super::keys::{GangKey, PoolKey, TaskKey, WorkerKey};
+use super::keys::{GangKey, PoolKey, TaskKey};
 use super::needs::Needs;
 use super::outlook::Outlook;
 use super::tasks::{TaskEntry, Tasks};
-use super::workers::{Fleet, Scope};
+use super::workers::{Fleet, Scope, WorkerSet};
 use crate::model::{Locality, Map, OrderedMap, Time, Topology};
 use crate::support::Key;
 
@@ -36,12 +38,24 @@ pub(super) struct Waiting {
     queues: OrderedMap<Needs, Queue>,
     /// Tasks with preferred hosts whose locality clock has not started.
     unclocked: Line<Position<TaskKey>>,
+    parking: Parking,
     gangs: BTreeSet<Position<GangKey>>,
+    short_gangs: Option<ShortGangs>,
     /// How many members of those gangs there are of each size.
     members: OrderedMap<Needs, u64>,
     with_preference: u64,
     /// How many tasks have ever joined or left.
     turnover: u64,
+}
+
+/// The first gangs of a pool, all of which need more than its workers have and can wait for ever. A
+/// new worker changes nothing for them until the least is met, so the steps pass them by.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ShortGangs {
+    pub(super) last: Position<GangKey>,
+    pub(super) least_need: u64,
+    /// It decides the reason that they give for their wait.
+    pub(super) has_workers: bool,
 }
 
 #[derive(Debug)]
@@ -70,21 +84,43 @@ impl Ready {
         let position = self.tickets.give(key, task.priority, task.tally.starts > 0);
         let (waiting, prefers) = (&mut self.pools[task.pool.index()], task.has_preference());
         self.locality.begin(key, now, if prefers { Locality::Host } else { Locality::Anywhere });
-        let queue = waiting.queues.entry(task.needs.clone()).or_default();
-        queue.join(position, &self.tickets);
-        task.wanted_hosts().for_each(|host| queue.file(Scope::Host(host), position, &self.tickets));
-        match prefers {
-            true => waiting.unclocked.push(position, self.tickets.live()),
-            false => queue.file(Scope::Everywhere, position, &self.tickets),
-        }
         waiting.count(task, 1);
+        match task.needs.parked().filter(|size| waiting.parking.admit(size, position)) {
+            Some(size) => waiting.queues.entry(size).or_default().join(position, &self.tickets),
+            None => waiting.file(position, task, &self.tickets),
+        }
+    }
+
+    /// Gives parked retries their own queues, as far as they may now be next.
+    #[inline]
+    pub(super) fn unpark(&mut self, pool: PoolKey, free_slots: u64, tasks: &Tasks) {
+        let waiting = &mut self.pools[pool.index()];
+        if waiting.parking.is_empty() {
+            return;
+        }
+        for size in Vec::from_iter(waiting.queues.keys().filter(|it| it.is_parked()).cloned()) {
+            while waiting.parking.has_room(&size, free_slots)
+                && let Some(position) = waiting.queues[&size].pop(&self.tickets)
+            {
+                waiting.parking.unpark(&size, position);
+                waiting.file(position, &tasks[position.who()], &self.tickets);
+            }
+        }
     }
 
     /// Takes a task that is in line out of it.
     pub(super) fn remove_task(&mut self, key: TaskKey, task: &TaskEntry) {
         self.tickets.revoke(key);
-        self[task.pool].queues[&task.needs].leave();
-        self[task.pool].count(task, -1);
+        let waiting = &mut self[task.pool];
+        let parked = task.needs.parked().filter(|size| waiting.parking.remove(size, key));
+        waiting.queues[parked.as_ref().unwrap_or(&task.needs)].leave();
+        waiting.count(task, -1);
+    }
+
+    /// The queue of a task that is in line by itself.
+    pub(super) fn queue_of(&self, key: TaskKey, task: &TaskEntry) -> Option<&Queue> {
+        let parked = task.needs.parked().filter(|_| self[task.pool].parking.is_parked(key));
+        self[task.pool].queues.get(parked.as_ref().unwrap_or(&task.needs))
     }
 
     /// Puts a gang in line, at its members' highest priority.
@@ -99,6 +135,7 @@ impl Ready {
         );
         for (&pool, part) in &gang.parts {
             self[pool].gangs.insert(position);
+            self[pool].short_gangs.take_if(|short| position < short.last);
             for (size, count) in &part.sizes {
                 *self[pool].members.entry(size.clone()).or_default() += count;
             }
@@ -157,10 +194,11 @@ impl Ready {
         &mut self,
         pool: PoolKey,
         fleet: &Fleet,
-        freed: &BTreeSet<WorkerKey>,
+        freed: &WorkerSet,
         turns: &mut Turns,
     ) {
-        for (index, queue) in self.pools[pool.index()].queues.values_mut().enumerate() {
+        let queues = self.pools[pool.index()].queues.iter_mut().enumerate();
+        for (index, (_, queue)) in queues.filter(|(_, (needs, _))| !needs.is_parked()) {
             let Some(head) = queue.first(Queue::ALL, &self.tickets) else { continue };
             turns.add(queue.take_dirty(fleet, freed).into_iter().filter_map(|scope| {
                 let turn = Turn::new(
@@ -233,6 +271,15 @@ impl Ready {
         self[pool].gangs.iter().map(|position| &self.gangs[&position.who()])
     }
 
+    /// The same, without the first ones that are known to be [short](ShortGangs).
+    pub(super) fn other_gangs_of(&self, pool: PoolKey) -> impl Iterator<Item = &WaitingGang> {
+        let start = self[pool].short_gangs.map_or(Bound::Unbounded, |it| Bound::Excluded(it.last));
+        self[pool]
+            .gangs
+            .range((start, Bound::Unbounded))
+            .map(|position| &self.gangs[&position.who()])
+    }
+
     pub(super) fn drop_lapsed_deadlines(&mut self) {
         self.locality.drop_lapsed(&self.tickets);
     }
@@ -243,6 +290,21 @@ impl Ready {
 }
 
 impl Waiting {
+    /// Puts a task in the queue of its needs, and in the lines that are within its first reach.
+    fn file(&mut self, position: Position<TaskKey>, task: &TaskEntry, tickets: &Tickets) {
+        let queue = self.queues.entry(task.needs.clone()).or_default();
+        queue.join(position, tickets);
+        task.wanted_hosts().for_each(|host| queue.file(Scope::Host(host), position, tickets));
+        match task.has_preference() {
+            true => self.unclocked.push(position, tickets.live()),
+            false => queue.file(Scope::Everywhere, position, tickets),
+        }
+    }
+
+    pub(super) fn short_gangs_mut(&mut self) -> &mut Option<ShortGangs> {
+        &mut self.short_gangs
+    }
+
     fn count(&mut self, task: &TaskEntry, by: i64) {
         self.with_preference =
             self.with_preference.wrapping_add_signed(by * i64::from(task.has_preference()));

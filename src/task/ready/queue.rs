@@ -3,15 +3,14 @@
 //! Invariant: a task can start only in a dirty scope, which is one that has gained a task or some
 //! room since the last binding.
 
-use std::collections::BTreeSet;
 use std::mem;
 
 use super::line::Line;
 use super::position::{Position, Rank, Tickets};
 use crate::model::Map;
-use crate::task::keys::{TaskKey, WorkerKey};
+use crate::task::keys::TaskKey;
 use crate::task::outlook::Outlook;
-use crate::task::workers::{Fleet, Scope};
+use crate::task::workers::{Fleet, Scope, WorkerSet};
 
 #[derive(Debug, Default)]
 struct ScopeLine {
@@ -62,6 +61,13 @@ impl Queue {
         first
     }
 
+    /// Takes the first task out of the queue, although it keeps its ticket.
+    pub(super) fn pop(&mut self, tickets: &Tickets) -> Option<Position<TaskKey>> {
+        let first = self.lines.get_mut(&Self::ALL)?.line.pop_if(tickets.live(), |_| true)?;
+        self.leave();
+        Some(first)
+    }
+
     /// Appends the first `count` tasks of a line to `out`, down to the rank `last` if one is given.
     pub(super) fn copy_first(
         &mut self,
@@ -109,11 +115,11 @@ impl Queue {
     }
 
     /// Takes the scopes in which a task might start now, given the workers that were `freed`.
-    pub(super) fn take_dirty(&mut self, fleet: &Fleet, freed: &BTreeSet<WorkerKey>) -> Vec<Scope> {
+    pub(super) fn take_dirty(&mut self, fleet: &Fleet, freed: &WorkerSet) -> Vec<Scope> {
         if freed.len() > self.lines.len() {
             self.try_everywhere();
         } else {
-            for scope in freed.iter().flat_map(|&worker| fleet[worker].scopes()) {
+            for scope in freed.iter().flat_map(|worker| fleet[worker].scopes()) {
                 if self.lines.get_mut(&scope).is_some_and(|it| !mem::replace(&mut it.dirty, true)) {
                     self.dirty.push(scope);
                 }

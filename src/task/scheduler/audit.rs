@@ -5,6 +5,7 @@ use crate::device::Share;
 use crate::model::{Error, agree};
 use crate::task::attempts::Phase;
 use crate::task::keys::{PoolKey, WorkerRef};
+use crate::task::needs::Needs;
 use crate::task::workers::{Duty, Scope};
 
 pub(super) fn audit(scheduler: &TaskScheduler) -> Result<(), Error> {
@@ -84,7 +85,8 @@ fn audit_pool(
     let with_preference = in_line.filter(|(_, task)| task.has_preference()).count();
     agree("tasks with preferences", ready[pool].with_preference(), with_preference as u64)?;
     for (needs, queue) in ready[pool].queues() {
-        let lined = ready.tasks_in(queue).into_iter().filter(|&key| tasks[key].needs == *needs);
+        let belongs = |own: &Needs| own == needs || own.parked().as_ref() == Some(needs);
+        let lined = ready.tasks_in(queue).into_iter().filter(|&key| belongs(&tasks[key].needs));
         agree("a queue's length", queue.len(), lined.count() as u64)?;
     }
 
@@ -99,7 +101,7 @@ fn audit_pool(
     let keepers = fleet
         .draining()
         .iter()
-        .filter(|&&key| fleet[key].holds_data && fleet[key].attempts.is_empty());
+        .filter(|&key| fleet[key].holds_data && fleet[key].attempts.is_empty());
     agree("workers that only hold data", fleet.keepers() as usize, keepers.count())?;
     agree("free slots", fleet.free_slots(), usable().map(|it| u64::from(it.room.slots)).sum())
 }
@@ -109,7 +111,7 @@ fn audit_worker(
     at: WorkerRef,
 ) -> Result<(), Error> {
     let (fleet, worker) = (&workers[at.pool], &workers[at]);
-    agree("draining workers", fleet.draining().contains(&at.key), worker.duty == Duty::Draining)?;
+    agree("draining workers", fleet.draining().contains(at.key), worker.duty == Duty::Draining)?;
     agree(
         "a worker's holds",
         worker.holds_data,
@@ -118,12 +120,8 @@ fn audit_worker(
     agree("a released worker's work", false, worker.duty == Duty::Releasing && !worker.is_idle())?;
     for scope in worker.scopes() {
         let serves = worker.duty == Duty::Usable;
-        agree("usable workers", fleet.usable(scope).contains(&at.key), serves)?;
-        agree(
-            "open workers",
-            fleet.open(scope).contains(&at.key),
-            serves && worker.room.slots > 0,
-        )?;
+        agree("usable workers", fleet.usable(scope).contains(at.key), serves)?;
+        agree("open workers", fleet.open(scope).contains(at.key), serves && worker.room.slots > 0)?;
     }
     let (mut slots, mut parts) =
         (u64::from(worker.room.slots), Vec::from_iter(worker.room.devices.free_parts()));

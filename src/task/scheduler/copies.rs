@@ -95,8 +95,8 @@ fn hosts_for_copy(scheduler: &TaskScheduler, task: TaskKey) -> Hosts {
 fn room_for_copy(scheduler: &TaskScheduler, task: TaskKey) -> Option<WorkerKey> {
     let (taken, task) = (sites(scheduler, task), &scheduler.tasks[task]);
     let space = space(&scheduler.workers, &scheduler.pools, &scheduler.config, task.pool);
-    let is_elsewhere = |key: &&WorkerKey| {
-        let site = space.fleet[**key].site();
+    let is_elsewhere = |key: &WorkerKey| {
+        let site = space.fleet[*key].site();
         taken
             .iter()
             .all(|it| site.worker != it.worker && (site.host.is_none() || site.host != it.host))
@@ -104,6 +104,6 @@ fn room_for_copy(scheduler: &TaskScheduler, task: TaskKey) -> Option<WorkerKey> 
     let needs = task.needs.without_wish();
     let scopes =
         task.wanted_hosts().map(|host: HostId| Scope::Host(host)).chain([Scope::Everywhere]);
-    let workers = scopes.flat_map(|scope| space.fleet.open(scope)).filter(is_elsewhere);
+    let workers = scopes.flat_map(|scope| space.fleet.open(scope).iter()).filter(is_elsewhere);
     space.first_fit(workers, Search::single(&needs, Avoid::Hosts)).map(|(worker, _)| worker)
 }

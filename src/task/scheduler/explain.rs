@@ -36,7 +36,7 @@ pub(super) fn status(scheduler: &TaskScheduler, key: TaskKey) -> Option<TaskStat
     {
         Some(None) => return Some(TaskStatus::WaitingForGang),
         Some(Some(gang)) => &gang.outlook,
-        None => &ready[task.pool].queues().get(&task.needs)?.outlook,
+        None => &ready.queue_of(key, task)?.outlook,
     };
     match outlook.obstacle().cloned() {
         Some((reason, until)) if until < Time::MAX => {

@@ -15,6 +15,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::attempts::{Attempt, Attempts, Phase, SUPERSEDED, StopCause};
 use super::blame::{Ending, Setback, is_crash};
 use super::commands::Commands;
@@ -28,13 +30,13 @@ use super::needs::{Avoid, Isolation, Needs, Site};
 use super::outlook::Outlook;
 use super::placement::{HostMatcher, Search, Seating, Space};
 use super::pools::{PoolKind, Pools};
-use super::ready::{Claimant, Position, QueueKey, Ready, Turn, Turns, Widening};
+use super::ready::{Claimant, Position, QueueKey, Ready, ShortGangs, Turn, Turns, Widening};
 use super::reservation::{Reservation, leading_gang};
 use super::rows;
 use super::scaling::{CopyDemand, Findings, Scaling};
 use super::stragglers::{Peers, Stragglers};
 use super::tasks::{Hosts, Tally, Tasks};
-use super::workers::{DrainReason, Duty, Scope, Worker, Workers};
+use super::workers::{DrainReason, Duty, Scope, Worker, WorkerSet, Workers};
 use super::{
     Assignment, AttemptEnd, AttemptId, DataLoss, Failure, FailureKind, Group, GroupId, Order,
     Outcome, Progress, ScalingConfig, ScalingUpdate, Stage, Task, TaskAction, TaskConfig,
@@ -43,8 +45,8 @@ use super::{
 use crate::device::{DeviceClaim, DevicePool};
 use crate::model::launch::LaunchSpec;
 use crate::model::{
-    Error, Exit, ExitCause, HostId, HostName, Map, OrderedMap, Profile, ProfileId, RackName, Set,
-    Time, Timers, Topology, WorkerId, check_name, earliest,
+    Error, Exit, ExitCause, HostId, HostName, OrderedMap, Profile, ProfileId, RackName, Set, Time,
+    Timers, Topology, WorkerId, check_name, earliest,
 };
 use crate::request::Preferences;
 use crate::share::QueueSpec;
@@ -1299,7 +1301,7 @@ impl TaskScheduler {
         self.topology.set_rack(host, rack)?;
         self.now.advance(now);
         for pool in self.pools.keys() {
-            for key in self.workers[pool].usable(Scope::Host(host)).clone() {
+            for key in self.workers[pool].usable(Scope::Host(host)).clone().iter() {
                 self.relocate(WorkerRef { pool, key }, host);
             }
         }
@@ -1410,6 +1412,8 @@ impl TaskScheduler {
         for task in tasks.into_iter().filter(|_| is_crash(exit) && !worker.has_notice()) {
             match self.tasks[task].needs.isolation() {
                 _ if self.tasks[task].gang.is_some() => {}
+                // Its attempt elsewhere has lived through the same work, and keeps the seat that it has.
+                _ if self.attempts.of(task).any(|key| self.attempts[key].worker != at) => {}
                 Isolation::None => self.tasks.isolate(task, Isolation::Apart),
                 Isolation::Apart if shared => self.tasks.isolate(task, Isolation::Alone),
                 _ => {}
@@ -1667,6 +1671,7 @@ impl TaskScheduler {
 
     /// Before each binding: what can run nowhere, whose locality clock starts, and who reserves.
     fn review(&mut self, pool: PoolKey) {
+        self.ready.unpark(pool, self.workers[pool].free_slots(), &self.tasks);
         self.ready[pool].drop_empty_queues();
         for queue in self.ready[pool].queue_keys() {
             self.review_queue(pool, queue);
@@ -1730,7 +1735,9 @@ impl TaskScheduler {
     /// The first gang in a pool's line that its workers could hold. Those before it are given
     /// deadlines, or failed at them.
     fn next_gang(&mut self, pool: PoolKey) -> Option<Position<GangKey>> {
-        let mut after = Bound::Unbounded;
+        self.ready[pool].gangs().first()?;
+        let mut after = self.check_short_gangs(pool).map_or(Bound::Unbounded, Bound::Excluded);
+        let mut all_are_short = true;
         loop {
             let &position = self.ready[pool].gangs().range((after, Bound::Unbounded)).next()?;
             let key = position.who();
@@ -1741,18 +1748,49 @@ impl TaskScheduler {
                 let task = self.tasks[self.gangs[key].members[0]].id;
                 self.end_gang(key, Outcome::Failed(TaskError::Unplaceable { task, reason }));
             }
+            all_are_short =
+                all_are_short && deadline == Time::MAX && self.note_short_gang(pool, position);
             after = Bound::Excluded(position);
         }
+    }
+
+    /// The last of a pool's first gangs that are known to be short, if that still holds.
+    fn check_short_gangs(&mut self, pool: PoolKey) -> Option<Position<GangKey>> {
+        let space = space(&self.workers, &self.pools, &self.config, pool);
+        let (have, has_workers) = (space.supply(), space.fleet.len() > 0);
+        let is_patient = self.pools[pool].supply().is_patient(space.fleet, &self.config);
+        let short = self.ready[pool].short_gangs_mut();
+        short.take_if(|it| !is_patient || have >= it.least_need || has_workers != it.has_workers);
+        short.map(|it| it.last)
+    }
+
+    /// Adds the next gang to a pool's short ones, and says whether it is one.
+    fn note_short_gang(&mut self, pool: PoolKey, last: Position<GangKey>) -> bool {
+        let (space, parts) =
+            (space(&self.workers, &self.pools, &self.config, pool), &self.gangs[last.who()].parts);
+        let (need, has_workers) = (space.need(&parts[&pool]), space.fleet.len() > 0);
+        // A gang of several pools must be looked at when any of them changes.
+        let is_short =
+            parts.len() == 1 && space.supply() < need && !self.pools[pool].has_commands();
+        let short = self.ready[pool].short_gangs_mut();
+        if is_short {
+            *short = Some(ShortGangs {
+                last,
+                least_need: short.map_or(need, |it| it.least_need.min(need)),
+                has_workers,
+            });
+        }
+        is_short
     }
 
     fn review_gang(&mut self, key: GangKey) -> Option<&Outlook> {
         let pools = || self.gangs[key].parts.keys().copied();
         let epoch = pools().map(|pool| self.workers[pool].epoch()).sum();
         if !self.ready.gang(key)?.outlook.is_as_of(epoch) {
-            let (seated, obstacle) = review::gang_obstacle(self, key);
+            let (progress, obstacle) = review::gang_obstacle(self, key);
             let outlook = &mut self.ready.gang_mut(key)?.outlook;
             let before = outlook.deadline();
-            outlook.review_gang(epoch, seated, obstacle);
+            outlook.review_gang(epoch, progress, obstacle);
             if outlook.deadline() != before {
                 self.touch_gang(key);
             }
@@ -1774,7 +1812,7 @@ impl TaskScheduler {
 
     /// Starts all that can start in `pools`.
     fn bind(&mut self, pools: &[PoolKey]) {
-        let (mut turns, mut freed) = (Turns::default(), Map::default());
+        let (mut turns, mut freed) = (Turns::default(), SmallVec::<[_; 2]>::new());
         for &pool in pools {
             let workers = self.workers[pool].take_freed();
             if self.workers[pool].free_slots() > 0 {
@@ -1783,16 +1821,18 @@ impl TaskScheduler {
             }
             match self.groups.are_in_use() {
                 true => sharing::bind(self, pool, std::mem::take(&mut turns), &workers),
-                false => _ = freed.insert(pool, workers),
+                false => freed.push((pool, workers)),
             }
         }
+        freed.sort_unstable_by_key(|(pool, _)| *pool);
         while let Some(turn) = turns.pop() {
-            self.serve(turn, usize::MAX, &mut turns, &freed[&turn.pool]);
+            let (_, freed) = &freed[freed.partition_point(|(pool, _)| *pool < turn.pool)];
+            self.serve(turn, usize::MAX, &mut turns, freed);
         }
     }
 
     /// Starts a gang or up to `most` tasks in one turn, and adds the turns that follow from it.
-    fn serve(&mut self, turn: Turn, most: usize, turns: &mut Turns, freed: &BTreeSet<WorkerKey>) {
+    fn serve(&mut self, turn: Turn, most: usize, turns: &mut Turns, freed: &WorkerSet) {
         match turn.claimant {
             Claimant::Tasks(queue, Scope::Host(_)) => self.serve_hosts(turn, queue, most, turns),
             Claimant::Tasks(queue, scope) => turns.add(self.serve_line(turn, queue, scope, freed)),
@@ -1804,7 +1844,10 @@ impl TaskScheduler {
     fn has_room_for(&self, pool: PoolKey, needs: &Needs) -> bool {
         let space = space(&self.workers, &self.pools, &self.config, pool);
         space
-            .first_fit(space.fleet.open(Scope::Everywhere), Search::single(needs, Avoid::Nothing))
+            .first_fit(
+                space.fleet.open(Scope::Everywhere).iter(),
+                Search::single(needs, Avoid::Nothing),
+            )
             .is_some()
     }
 
@@ -1840,7 +1883,7 @@ impl TaskScheduler {
         turn: Turn,
         queue: QueueKey,
         scope: Scope,
-        freed: &BTreeSet<WorkerKey>,
+        freed: &WorkerSet,
     ) -> Option<Turn> {
         let mut lines = self.ready.lines(turn.pool, queue);
         let first = lines.first(scope)?;
@@ -1861,10 +1904,10 @@ impl TaskScheduler {
         }
         let found = match scope == Scope::Everywhere && lines.queue.is_exhausted() {
             true => space.first_fit(
-                freed.range(turn.from_worker..).filter(|key| open.contains(key)),
+                freed.iter_from(turn.from_worker).filter(|&key| open.contains(key)),
                 search,
             ),
-            false => space.first_fit(open.range(turn.from_worker..), search),
+            false => space.first_fit(open.iter_from(turn.from_worker), search),
         };
         if found.is_none() && scope == Scope::Everywhere {
             lines.queue.exhaust();
@@ -1914,7 +1957,7 @@ impl TaskScheduler {
 
     /// After binding: which workers to give up, how many to want, and where.
     fn scale(&mut self, pool: PoolKey, copies: CopyDemand) {
-        for key in self.workers[pool].take_emptied() {
+        for key in self.workers[pool].take_emptied().iter() {
             let worker = &self.workers[pool][key];
             match (worker.duty, &mut self.pools[pool].scaling) {
                 _ if !worker.is_idle() => {}
@@ -1962,7 +2005,7 @@ impl TaskScheduler {
                 && queue.outlook.avoids_without_limit()
                 && space
                     .first_fit(
-                        space.fleet.open(Scope::Everywhere),
+                        space.fleet.open(Scope::Everywhere).iter(),
                         Search::single(needs, Avoid::Nothing),
                     )
                     .is_some()
@@ -1976,7 +2019,7 @@ impl TaskScheduler {
             }
             wake = earliest([wake, queue.outlook.deadline(), queue.outlook.avoid_until()]);
         }
-        let gangs = self.ready.gangs_of(pool).map_while(|gang| gang.outlook.deadline()).min();
+        let gangs = self.ready.other_gangs_of(pool).map_while(|gang| gang.outlook.deadline()).min();
         let scaling =
             self.pools[pool].scaling.as_ref().and_then(|scaling| scaling.poll_timeout(now));
         self.pools.set_wake(pool, earliest([wake, gangs, scaling]), now);
@@ -2033,32 +2076,22 @@ impl TaskScheduler {
     /// The next scaled profile whose target or preferences have changed. Carry out the
     /// [actions](Self::poll_action) first, since the target no longer counts released workers.
     pub fn poll_scaling(&mut self) -> Option<ScalingUpdate> {
-        self.pools.keys().find_map(|pool| {
-            let (target, count) = self.pools[pool].scaling.as_mut()?.poll(
-                self.now,
-                &self.workers[pool],
-                &self.ready[pool],
-            )?;
-            let preferences = count.map(|count| {
-                let first = self.ready.first_tasks(
-                    pool,
-                    count,
-                    |gang| &self.gangs[gang].members,
-                    &self.tasks,
-                );
-                let copies = self.pools[pool].scaling.iter().flat_map(|it| it.copy_hosts());
-                let wishes = first
-                    .into_iter()
-                    .map(|task| self.tasks[task].wanted_hosts().collect::<Hosts>())
-                    .chain(copies.cloned());
-                let hosts =
-                    wishes.map(|hosts| hosts.into_iter().map(|host| self.topology.name(host)));
-                Preferences::replicas(hosts).unplaced()
-            });
-            let (profile, of_commands) =
-                (self.pools[pool].profile(), self.pools[pool].has_commands());
-            Some(ScalingUpdate { profile, target, preferences, of_commands })
-        })
+        let (pool, (target, count)) = self.pools.find_news(|key, pool| {
+            pool.scaling.as_mut()?.poll(self.now, &self.workers[key], &self.ready[key])
+        })?;
+        let preferences = count.map(|count| {
+            let first =
+                self.ready.first_tasks(pool, count, |gang| &self.gangs[gang].members, &self.tasks);
+            let copies = self.pools[pool].scaling.iter().flat_map(|it| it.copy_hosts());
+            let wishes = first
+                .into_iter()
+                .map(|task| self.tasks[task].wanted_hosts().collect::<Hosts>())
+                .chain(copies.cloned());
+            let hosts = wishes.map(|hosts| hosts.into_iter().map(|host| self.topology.name(host)));
+            Preferences::replicas(hosts).unplaced()
+        });
+        let (profile, of_commands) = (self.pools[pool].profile(), self.pools[pool].has_commands());
+        Some(ScalingUpdate { profile, target, preferences, of_commands })
     }
 
     /// The next notice. A caller that drains them after each step misses none. Otherwise the oldest
@@ -2193,7 +2226,7 @@ fn chosen_worker(
     search: Search<'_>,
 ) -> Option<Option<WorkerKey>> {
     let open = space.fleet.open(scope);
-    let wished = wished.filter(|key| open.contains(key) && space.room(*key, search) > 0);
+    let wished = wished.filter(|key| open.contains(*key) && space.room(*key, search) > 0);
     if search
         .needs
         .wish()
@@ -2201,7 +2234,7 @@ fn chosen_worker(
     {
         return Some(wished);
     }
-    let roomiest = space.fleet.roomiest()?.filter(|key| open.contains(key));
+    let roomiest = space.fleet.roomiest()?.filter(|&key| open.contains(key));
     Some(space.first_fit(roomiest, search).map(|(worker, _)| worker))
 }
 

@@ -11,9 +11,10 @@ use crate::task::ready::Ready;
 use crate::task::scaling::Findings;
 use crate::task::workers::Fleet;
 
-/// How many members of a gang the workers could hold, and what is in the way if that is not all.
-pub(super) fn gang_obstacle(scheduler: &TaskScheduler, key: GangKey) -> (usize, Option<Obstacle>) {
-    let (mut all_seated, mut obstacles) = (0, Vec::new());
+/// What keeps the workers from holding a gang, if anything does, and a number that rises as they come
+/// nearer to it.
+pub(super) fn gang_obstacle(scheduler: &TaskScheduler, key: GangKey) -> (u64, Option<Obstacle>) {
+    let (mut progress, mut obstacles) = (0, Vec::new());
     for (&pool, part) in &scheduler.gangs[key].parts {
         let (supply, fleet) = (scheduler.pools[pool].supply(), &scheduler.workers[pool]);
         let mut meet = |reason, for_good| {
@@ -25,11 +26,21 @@ pub(super) fn gang_obstacle(scheduler: &TaskScheduler, key: GangKey) -> (usize, 
             }
             continue;
         }
-        let Capacity::Short { seated, proven } = scheduler.seating(key).capacity(pool) else {
-            all_seated += part.sizes.values().sum::<u64>() as usize;
+        // Counting spares a seating at each arrival, until there are enough workers to try.
+        let seating = scheduler.seating(key);
+        let space = (seating.space_of)(pool);
+        let (have, need) = (space.supply(), space.need(part));
+        progress += have.min(need);
+        let capacity = if have < need {
+            Capacity::Short { seated: 0, proven: true }
+        } else {
+            seating.capacity(pool)
+        };
+        let Capacity::Short { seated, proven } = capacity else {
+            progress += part.sizes.values().sum::<u64>();
             continue;
         };
-        all_seated += seated;
+        progress += seated as u64;
         // A worker that is drained may be resumed, and one that is missing may come.
         let is_complete = fleet.draining().is_empty() && !supply.may_grow(fleet);
         match fleet.len() {
@@ -37,7 +48,7 @@ pub(super) fn gang_obstacle(scheduler: &TaskScheduler, key: GangKey) -> (usize, 
             _ => meet(UnplaceableReason::GangTooLarge, proven && is_complete),
         }
     }
-    (all_seated, obstacles.into_iter().min_by_key(|(_, deadline)| *deadline))
+    (progress, obstacles.into_iter().min_by_key(|(_, deadline)| *deadline))
 }
 
 pub(super) fn findings<'a>(

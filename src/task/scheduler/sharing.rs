@@ -1,19 +1,18 @@
 //! One binding when there are groups: the free slots are shared out, and each group fills its share.
 
-use std::collections::BTreeSet;
-
 use super::TaskScheduler;
 use crate::model::OrderedMap;
 use crate::task::groups::Sharer;
-use crate::task::keys::{PoolKey, WorkerKey};
+use crate::task::keys::PoolKey;
 use crate::task::ready::{Claimant, Turn, Turns};
+use crate::task::workers::WorkerSet;
 
 /// Serves `turns`, which are those of one pool, whose `freed` workers have gained room.
 pub(super) fn bind(
     scheduler: &mut TaskScheduler,
     pool: PoolKey,
     mut turns: Turns,
-    freed: &BTreeSet<WorkerKey>,
+    freed: &WorkerSet,
 ) {
     let mut by_sharer = OrderedMap::<Sharer, Turns>::default();
     while let Some(turn) = turns.pop() {
@@ -56,7 +55,7 @@ fn fill(
     (pool, sharer): (PoolKey, Sharer),
     share: u64,
     turns: &mut Turns,
-    freed: &BTreeSet<WorkerKey>,
+    freed: &WorkerSet,
     others: &mut OrderedMap<Sharer, Turns>,
 ) {
     let free = scheduler.workers[pool].free_slots();

@@ -10,6 +10,7 @@ use std::ops::Index;
 
 use smallvec::SmallVec;
 
+use super::WorkerSet;
 use crate::device::{DeviceClaim, DevicePool};
 use crate::model::{HostId, Locality, Map, RackId, WorkerId};
 use crate::support::Slab;
@@ -163,26 +164,68 @@ impl Worker {
 
 #[derive(Debug, Default)]
 struct Area {
-    usable: BTreeSet<WorkerKey>,
-    open: BTreeSet<WorkerKey>,
+    usable: WorkerSet,
+    open: WorkerSet,
 }
 
-static NONE: BTreeSet<WorkerKey> = BTreeSet::new();
+static NONE: WorkerSet = WorkerSet::new();
+
+/// The area of each scope that has a usable worker.
+#[derive(Debug, Default)]
+struct Areas {
+    /// Maps and not tables by id, since one of many pools has workers on few of the hosts.
+    hosts: Map<HostId, Area>,
+    racks: Map<RackId, Area>,
+    everywhere: Area,
+    eager: Area,
+}
+
+impl Areas {
+    #[inline]
+    fn get(&self, scope: Scope) -> Option<&Area> {
+        match scope {
+            Scope::Host(host) => self.hosts.get(&host),
+            Scope::Rack(rack) => self.racks.get(&rack),
+            Scope::Everywhere => Some(&self.everywhere),
+            Scope::Eager => Some(&self.eager),
+        }
+    }
+
+    #[inline]
+    fn entry(&mut self, scope: Scope) -> &mut Area {
+        match scope {
+            Scope::Host(host) => self.hosts.entry(host).or_default(),
+            Scope::Rack(rack) => self.racks.entry(rack).or_default(),
+            Scope::Everywhere => &mut self.everywhere,
+            Scope::Eager => &mut self.eager,
+        }
+    }
+
+    fn forget(&mut self, scope: Scope) {
+        match scope {
+            Scope::Host(host) => drop(self.hosts.remove(&host)),
+            Scope::Rack(rack) => drop(self.racks.remove(&rack)),
+            Scope::Everywhere | Scope::Eager => {}
+        }
+    }
+}
 
 #[derive(Debug, Default)]
 pub(in crate::task) struct Fleet {
     workers: Slab<WorkerKey, Worker>,
-    areas: Map<Scope, Area>,
-    draining: BTreeSet<WorkerKey>,
+    areas: Areas,
+    draining: WorkerSet,
     /// If tasks are spread: the usable workers, the one with the most free slots first.
     by_room: Option<BTreeSet<(Reverse<u32>, WorkerKey)>>,
     /// Usable workers that gained room since the last binding.
-    freed: BTreeSet<WorkerKey>,
+    freed: WorkerSet,
     /// Workers that may have become idle since the last scaling.
-    emptied: BTreeSet<WorkerKey>,
+    emptied: WorkerSet,
     /// Usable workers that run something, and the free slots of all usable ones.
     busy: u32,
     free_slots: u64,
+    /// All slots of the usable and the draining workers.
+    slots: u64,
     /// Draining workers that run nothing and hold data.
     keepers: u32,
     epoch: u64,
@@ -260,13 +303,13 @@ impl Fleet {
     }
 
     /// If tasks are spread, the workers that have a free slot, the one with the most first.
-    pub(in crate::task) fn roomiest(&self) -> Option<impl Iterator<Item = &WorkerKey>> {
+    pub(in crate::task) fn roomiest(&self) -> Option<impl Iterator<Item = WorkerKey>> {
         Some(
             self.by_room
                 .as_ref()?
                 .iter()
                 .take_while(|(Reverse(free), _)| *free > 0)
-                .map(|(_, key)| key),
+                .map(|&(_, key)| key),
         )
     }
 
@@ -276,7 +319,7 @@ impl Fleet {
         match worker.duty {
             Duty::Usable => {
                 for scope in worker.scopes() {
-                    let area = self.areas.entry(scope).or_default();
+                    let area = self.areas.entry(scope);
                     area.usable.insert(key);
                     area.open.extend((worker.room.slots > 0).then_some(key));
                 }
@@ -284,9 +327,10 @@ impl Fleet {
                 self.busy += u32::from(!worker.attempts.is_empty());
                 self.free_slots += u64::from(worker.room.slots);
             }
-            Duty::Draining => self.draining.extend([key]),
+            Duty::Draining => self.draining.insert(key),
             Duty::Releasing => return,
         }
+        self.slots += u64::from(worker.slots);
         self.keepers += u32::from(worker.is_keeper());
         self.emptied.insert(key);
         self.epoch += 1;
@@ -297,19 +341,22 @@ impl Fleet {
         let worker = &self.workers[key];
         if worker.duty == Duty::Usable {
             for scope in worker.scopes() {
-                let area = self.areas.entry(scope).or_default();
-                area.usable.remove(&key);
-                area.open.remove(&key);
+                let area = self.areas.entry(scope);
+                area.usable.remove(key);
+                area.open.remove(key);
                 if area.usable.is_empty() {
-                    self.areas.remove(&scope);
+                    self.areas.forget(scope);
                 }
             }
             self.busy -= u32::from(!worker.attempts.is_empty());
             self.free_slots -= u64::from(worker.room.slots);
         }
+        if worker.duty != Duty::Releasing {
+            self.slots -= u64::from(worker.slots);
+        }
         self.keepers -= u32::from(worker.is_keeper());
         for set in [&mut self.draining, &mut self.freed, &mut self.emptied] {
-            set.remove(&key);
+            set.remove(key);
         }
         self.epoch += 1;
     }
@@ -338,7 +385,7 @@ impl Fleet {
         worker.used = true;
         if worker.room.slots == 0 {
             for scope in worker.scopes() {
-                self.areas.entry(scope).or_default().open.remove(&key);
+                self.areas.entry(scope).open.remove(key);
             }
         }
         let position = worker.attempts.len() as u32 - 1;
@@ -359,7 +406,7 @@ impl Fleet {
         if worker.duty == Duty::Usable {
             if worker.room.slots == 0 && gained > 0 {
                 for scope in worker.scopes() {
-                    self.areas.entry(scope).or_default().open.insert(key);
+                    self.areas.entry(scope).open.insert(key);
                 }
             }
             self.freed.insert(key);
@@ -402,14 +449,12 @@ impl Fleet {
 
     /// Has the next binding look at every worker that has room.
     pub(in crate::task) fn offer_again(&mut self) {
-        self.freed
-            .extend(self.areas.get(&Scope::Everywhere).into_iter().flat_map(|area| &area.open));
+        self.freed.extend(self.areas.everywhere.open.iter());
     }
 
     /// Has the next scaling look at every usable worker.
     pub(in crate::task) fn recheck_idle(&mut self) {
-        self.emptied
-            .extend(self.areas.get(&Scope::Everywhere).into_iter().flat_map(|area| &area.usable));
+        self.emptied.extend(self.areas.everywhere.usable.iter());
     }
 
     /// Makes every judgement of what the workers could run out of date.
@@ -417,30 +462,30 @@ impl Fleet {
         self.epoch += 1;
     }
 
-    pub(in crate::task) fn take_freed(&mut self) -> BTreeSet<WorkerKey> {
+    pub(in crate::task) fn take_freed(&mut self) -> WorkerSet {
         mem::take(&mut self.freed)
     }
 
-    pub(in crate::task) fn take_emptied(&mut self) -> BTreeSet<WorkerKey> {
+    pub(in crate::task) fn take_emptied(&mut self) -> WorkerSet {
         mem::take(&mut self.emptied)
     }
 
-    pub(in crate::task) fn usable(&self, scope: Scope) -> &BTreeSet<WorkerKey> {
-        self.areas.get(&scope).map_or(&NONE, |area| &area.usable)
+    pub(in crate::task) fn usable(&self, scope: Scope) -> &WorkerSet {
+        self.areas.get(scope).map_or(&NONE, |area| &area.usable)
     }
 
     /// The usable workers that have a free slot.
-    pub(in crate::task) fn open(&self, scope: Scope) -> &BTreeSet<WorkerKey> {
-        self.areas.get(&scope).map_or(&NONE, |area| &area.open)
+    pub(in crate::task) fn open(&self, scope: Scope) -> &WorkerSet {
+        self.areas.get(scope).map_or(&NONE, |area| &area.open)
     }
 
-    pub(in crate::task) fn draining(&self) -> &BTreeSet<WorkerKey> {
+    pub(in crate::task) fn draining(&self) -> &WorkerSet {
         &self.draining
     }
 
     /// Draining workers whose places others will take when their tasks end.
     pub(in crate::task) fn departing(&self) -> impl Iterator<Item = WorkerKey> {
-        self.draining.iter().copied().filter(|&key| !self[key].is_keeper())
+        self.draining.iter().filter(|&key| !self[key].is_keeper())
     }
 
     pub(in crate::task) fn iter(&self) -> impl Iterator<Item = (WorkerKey, &Worker)> {
@@ -459,6 +504,10 @@ impl Fleet {
 
     pub(in crate::task) fn busy(&self) -> u32 {
         self.busy
+    }
+
+    pub(in crate::task) fn slots(&self) -> u64 {
+        self.slots
     }
 
     pub(in crate::task) fn free_slots(&self) -> u64 {

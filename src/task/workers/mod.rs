@@ -5,10 +5,12 @@
 
 mod fleet;
 mod holds;
+mod set;
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+pub(super) use self::set::WorkerSet;
 pub(crate) use fleet::DrainReason;
 pub(super) use fleet::{Duty, Fleet, Scope, Seat, Worker};
 use holds::Holds;

@@ -31,8 +31,12 @@ impl AvoidList {
         for profile in books.profiles.keys() {
             self.allow(profile, freed.saturating_mul(books.config().max_per_host().unwrap_or(0)));
         }
-        (self.all, self.barred) =
-            (all, sorted(books, avoided().filter(|&host| books.hosts.is_barred(host)), &[]));
+        let barred = sorted(books, avoided().filter(|&host| books.hosts.is_barred(host)), &[]);
+        // Pending workers share the list, so that they can tell by its address that it is the same.
+        if barred != self.barred {
+            self.barred = barred;
+        }
+        self.all = all;
     }
 
     pub(super) fn allow(&mut self, profile: ProfileKey, count: u32) {
@@ -59,9 +63,10 @@ impl AvoidList {
         let (all, barred) = self.with(books, own);
         let allowance = grown(&mut self.allowance, profile.index());
         let takes_room = *allowance > 0
+            && !Arc::ptr_eq(&order.create.avoid, &all)
             && order.create.avoid.iter().any(|host| all.binary_search(host).is_err());
         *allowance -= u32::from(takes_room);
-        takes_room || order.barred != barred
+        takes_room || (!Arc::ptr_eq(&order.barred, &barred) && order.barred != barred)
     }
 }
 
