@@ -1,5 +1,5 @@
-//! A host's own transport on tokio. Each worker is a tokio task with a channel, where a real host
-//! would have a process and a connection.
+//! A caller's own transport on tokio. Each worker is a tokio task with a channel, where a real
+//! caller would have a process and a connection.
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -1,8 +1,9 @@
 //! Runs wharfinger on the wall clock.
 //!
-//! The core library reads no clock and does no I/O. A [`Runner`] supplies both: it steps an
-//! application, a worker pool, a master or a job master whenever there is news or a deadline, on a
-//! thread or (with the feature `tokio`) in a task. Other threads reach it through a [`Handle`].
+//! The core library reads no clock and does no I/O. A [`Runner`] supplies both: it steps its
+//! [`Subject`] (an application, a worker pool, a master or a job master) whenever an event arrives
+//! or a deadline passes, on a thread or (with the feature `tokio`) in a task. Other threads reach
+//! it through a [`Handle`].
 //!
 //! ```
 //! use wharfinger::app::{Application, ApplicationConfig, Work};

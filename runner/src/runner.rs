@@ -25,7 +25,7 @@ const TICK: Duration = Duration::from_secs(1);
 type Callback<S, T> = Box<dyn FnMut(&Handle<S>, T) + Send>;
 type Save<'a, S> = &'a mut dyn FnMut(&mut S) -> Result<(), Error>;
 
-/// A driver, whatever its transport.
+/// A [`Driver`] with the type of its transport erased.
 trait Pump<S>: Send {
     fn set_waker(&mut self, waker: Waker);
 
@@ -83,7 +83,7 @@ impl<S: Subject + Driven> Runner<S> {
         Self::with_driver(subject, Driver::new(transport))
     }
 
-    /// As [`new`](Self::new), for a driver that has a node manager of its own.
+    /// As [`new`](Self::new), for a [`Driver`] that has a node manager of its own.
     pub fn with_driver(subject: S, driver: Driver<impl ResourceManager + Send + 'static>) -> Self {
         Self::of(subject, Some(Box::new(driver)))
     }
@@ -91,7 +91,7 @@ impl<S: Subject + Driven> Runner<S> {
 
 impl Runner<JobMaster> {
     /// A runner of a job master. Its messages come [as work](Self::on_work), and those of nodes and
-    /// drivers go in through [`Handle::update`]. It runs until it is interrupted.
+    /// of jobs' driver processes go in through [`Handle::update`]. It runs until it is interrupted.
     pub fn of_job_master(master: JobMaster) -> Self {
         Self::of(master, None)
     }
@@ -276,7 +276,8 @@ impl<S: Subject> Runner<S> {
         next
     }
 
-    /// Takes the work and the notices, and sees to it that what they tell of is on disk.
+    /// Takes the work and the notices, and makes sure that the state behind them is on disk before
+    /// they are handed out.
     #[expect(clippy::type_complexity, reason = "it is a pair of lists")]
     fn collect(
         &mut self,
@@ -296,7 +297,8 @@ impl<S: Subject> Runner<S> {
         Ok((work, notices))
     }
 
-    /// The file does not learn of the finish that an interrupt brings about.
+    /// Saves nothing after an interrupt, so that a later run resumes the work and does not find it
+    /// killed.
     fn save(&mut self, now: Time, subject: &mut S) -> Result<(), Error> {
         self.has_saved = true;
         let file = self.state_file.as_mut().filter(|_| !self.is_interrupting);

@@ -62,7 +62,8 @@ mod sealed {
 
         fn next_notice(&mut self) -> Option<Self::Notice>;
 
-        /// When it has work of its own accord. A transport's driver knows the rest.
+        /// When it next has work without any input. Subjects that have a transport leave this to
+        /// their `Driver`.
         fn next_work_at(&self) -> Option<Time> {
             None
         }
@@ -80,7 +81,7 @@ mod sealed {
             Ok(snapshot)
         }
 
-        /// Sees to it that the stopping of its workers costs their work nothing after a restore.
+        /// Drains its workers, so that stopping them costs their tasks no attempt after a restore.
         fn excuse_workers(&mut self, _now: Time) {}
 
         /// Begins to end it. Returns the report if that is all there is to do.
@@ -92,7 +93,8 @@ mod sealed {
 
         fn note_end(_notice: &Self::Notice, _ends: &mut Ends) {}
 
-        /// Answers the waits that no notice will. With an `error` the run is over, so none will.
+        /// Answers the waits for tasks and groups that will send no notice. With an `error` the run
+        /// is over, so that is all of them.
         fn check_waits(&self, _ends: &mut Ends, _error: Option<Error>) {}
 
         fn draw_work(_work: &Self::Work, _now: Time, _timeline: &mut Timeline) {}

@@ -1,6 +1,7 @@
 //! Writes when each worker and each attempt ran, in the Trace Event Format.
 //!
-//! A host is a process, and each bar takes the first of that host's tracks that is free.
+//! Each host appears as a process of the trace, and each bar takes the first of that host's tracks
+//! that is free.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;

@@ -81,8 +81,8 @@ impl<Id: Copy + Eq + Hash> Waits<Id> {
         self.unchecked.extend(self.waiting.keys());
     }
 
-    /// Answers the new waits for what is not live, from memory or else by `otherwise`. Call it when
-    /// all ends so far have been heard.
+    /// Answers the new waits whose task or group is not live: with its remembered outcome, or else
+    /// with `otherwise`. Call it only after all ends so far have been recorded.
     pub(crate) fn check(
         &mut self,
         is_live: impl Fn(Id) -> bool,

@@ -73,22 +73,23 @@ impl AllocatorConfig {
         Self { view, ..self }
     }
 
-    /// Sets which life of the host this is. Give each restart a higher number, so that no worker
-    /// id is used twice. A session with a higher attempt number raises it. Default: 1.
+    /// Sets the incarnation, which numbers the runs of the caller's process. Give each restart a
+    /// higher number, so that no worker id is used twice. A session with a higher attempt number
+    /// raises it. Default: 1.
     #[must_use]
     pub fn with_incarnation(self, incarnation: u32) -> Self {
         Self { incarnation, ..self }
     }
 
-    /// Makes a worker count as starting until the host reports it alive, and not only until its
+    /// Makes a worker count as starting until the caller reports it alive, and not only until its
     /// launch is accepted. Commands are exempt. Default: off.
     #[must_use]
     pub fn with_await_ready(self, await_ready: bool) -> Self {
         Self { await_ready, ..self }
     }
 
-    /// Gives a running worker up when the host has not reported it alive for this long. Leave room
-    /// for pauses, since a worker that is given up is stopped. A command is exempt until it is
+    /// Gives a running worker up when the caller has not reported it alive for this long. Leave
+    /// room for pauses, since a worker that is given up is stopped. A command is exempt until it is
     /// first reported. Default: never.
     #[must_use]
     pub fn with_heartbeat_timeout(self, heartbeat_timeout: Duration) -> Self {
@@ -117,7 +118,8 @@ impl AllocatorConfig {
     }
 
     /// Sets how long to wait for the exit of a container that was given up. The release is sent ten
-    /// times within it, and time out of touch with the manager does not count. Default: 5 min.
+    /// times within it. Time during which the manager cannot be reached does not count. Default: 5
+    /// min.
     #[must_use]
     pub fn with_release_timeout(self, release_timeout: Duration) -> Self {
         Self { release_timeout, ..self }
@@ -137,8 +139,9 @@ impl AllocatorConfig {
         Self { reconcile_interval, ..self }
     }
 
-    /// Sets how long an ended container is remembered, so that late reports of it are known for
-    /// what they are. At most 8,192 are, or as many as were ever live at once. Default: 10 min.
+    /// Sets how long an ended container is remembered, so that a late report is not mistaken for a
+    /// new container. The limit is 8,192 containers, or the most that were ever live at once if
+    /// that is more. Default: 10 min.
     #[must_use]
     pub fn with_remember_ended(self, remember_ended: Duration) -> Self {
         Self { remember_ended, ..self }
@@ -181,12 +184,12 @@ impl AllocatorConfig {
         self.view
     }
 
-    /// Which life of the host this is.
+    /// The incarnation: which run of the caller's process this is.
     pub(crate) fn incarnation(&self) -> u32 {
         self.incarnation
     }
 
-    /// Whether a worker is starting until the host reports it alive.
+    /// Whether a worker is starting until the caller reports it alive.
     pub(crate) fn await_ready(&self) -> bool {
         self.await_ready
     }

@@ -1,4 +1,4 @@
-//! The trait.
+//! The [`Allocator`] trait.
 
 use std::fmt;
 
@@ -11,6 +11,52 @@ use crate::request::Preferences;
 ///
 /// Report any number of inputs, then poll for actions until there are none. Decisions are made
 /// when you poll, so a batch of grants is matched as a whole.
+///
+/// # Implementing it
+///
+/// Most implementations wrap a [`DefaultAllocator`](super::DefaultAllocator), and pass on every
+/// [`Input`] that they do not change. To change only what is asked for, which grants are used or
+/// how exits are judged, replace one of the [`Policies`](super::Policies) instead.
+///
+/// ```
+/// use wharfinger::allocator::{
+///     Allocator, AllocatorSnapshot, DefaultAllocator, Explanation, Input, Metrics, Notice, Worker,
+/// };
+/// use wharfinger::app::{ApplicationMaster, MasterConfig};
+/// use wharfinger::message::Action;
+/// use wharfinger::{Error, Profile, ProfileId, Time};
+///
+/// /// Allows no profile more than ten workers.
+/// #[derive(Debug, Default)]
+/// struct Capped(DefaultAllocator);
+///
+/// impl Allocator for Capped {
+///     fn handle(&mut self, now: Time, input: Input) -> Result<(), Error> {
+///         let input = match input {
+///             Input::SetTarget(profile, target) => Input::SetTarget(profile, target.min(10)),
+///             other => other,
+///         };
+///         self.0.handle(now, input)
+///     }
+///     fn poll_action(&mut self, now: Time) -> Option<Action> { self.0.poll_action(now) }
+///     fn poll_notice(&mut self) -> Option<Notice> { self.0.poll_notice() }
+///     fn poll_timeout(&self) -> Option<Time> { self.0.poll_timeout() }
+///     fn explain(&self, profile: ProfileId) -> Explanation { self.0.explain(profile) }
+///     fn metrics(&self) -> Metrics { self.0.metrics() }
+///
+///     // These two have defaults, but an application needs them to survive a restart.
+///     fn workers(&self) -> Vec<Worker> { self.0.workers() }
+///     fn save(&self, now: Time) -> Result<AllocatorSnapshot, Error> { self.0.save(now) }
+/// }
+///
+/// let mut master = ApplicationMaster::new(MasterConfig::new(), Capped::default())?;
+/// master.define(Time::ZERO, Profile::default())?;
+/// master.set_target(Time::ZERO, ProfileId::DEFAULT, 500)?;
+/// assert_eq!(master.metrics().counts().target(), 10);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Using one
 ///
 /// ```
 /// use wharfinger::allocator::{Allocator, DefaultAllocator};
@@ -30,18 +76,18 @@ use crate::request::Preferences;
 /// # Ok::<(), wharfinger::Error>(())
 /// ```
 pub trait Allocator: fmt::Debug {
-    /// Takes in one wish or report. The named methods below all lead here.
+    /// Takes one instruction from the caller, or one report. The named methods below all call it.
     ///
     /// # Errors
     /// The input is malformed or names a profile that is not defined. Nothing has changed then.
     /// A repeated or late report, or one about an unknown worker, is no error.
     fn handle(&mut self, now: Time, input: Input) -> Result<(), Error>;
 
-    /// The next thing that the host must carry out.
+    /// The next thing that the caller must carry out.
     fn poll_action(&mut self, now: Time) -> Option<Action>;
 
-    /// The next thing that the host may want to know. Unread notices are bounded, but a host that
-    /// reads them all after each other call misses none.
+    /// The next [`Notice`]. The oldest unread ones are dropped when thousands pile up. To miss
+    /// none, read them all after every other call that you make.
     fn poll_notice(&mut self) -> Option<Notice>;
 
     /// When to call [`poll_action`](Self::poll_action) again if nothing else happens.

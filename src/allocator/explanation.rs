@@ -19,7 +19,7 @@ pub enum Wait {
     Busy,
     /// Starts keep failing, so nothing more is asked for until this time.
     BackingOff(Time),
-    /// Only the preferred hosts will do, until this time or, with `None`, for good.
+    /// The asks accept only the preferred hosts, until this time or, with `None`, for good.
     Locality(Option<Time>),
     /// Every host that would do is blacklisted.
     Blacklisted,

@@ -1,4 +1,4 @@
-//! Numbers for a host's dashboards.
+//! Numbers for the caller's dashboards.
 
 use crate::model::Locality;
 

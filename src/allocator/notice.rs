@@ -1,4 +1,4 @@
-//! What a host may want to know.
+//! What an allocator reports to the caller.
 
 use std::fmt;
 
@@ -7,7 +7,12 @@ use crate::failure::Verdict;
 use crate::model::message::{Preemption, StopReason};
 use crate::model::{ContainerId, Exit, HostName, ProfileId, Time, WorkerId};
 
-/// Something that happened. A host may ignore every notice.
+/// Something that happened to a worker, a host or a profile.
+///
+/// The allocator works whether or not notices are read. A caller that places its own tasks must
+/// read [`Started`](Self::Started), [`Draining`](Self::Draining) and [`Ended`](Self::Ended) to
+/// learn which workers it can use. With no master above the allocator, read
+/// [`BudgetSpent`](Self::BudgetSpent) too. Unread notices are dropped when thousands pile up.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
@@ -15,16 +20,17 @@ use crate::model::{ContainerId, Exit, HostName, ProfileId, Time, WorkerId};
 pub enum Notice {
     /// A worker is running: it was launched, reported ready or adopted.
     Started(Worker),
-    /// A worker no longer counts. It comes once for each worker, started or not, with the state
-    /// that the worker had until then. After a [`Draining`](Self::Draining), any end but a success or
-    /// a release has the cause [`Preempted`](crate::ExitCause::Preempted), with its own code.
+    /// A worker has ended, and no longer counts toward the target. It comes once for each worker,
+    /// started or not, with the state that the worker had until then. After a
+    /// [`Draining`](Self::Draining), any end but a success or a release has the cause
+    /// [`Preempted`](crate::ExitCause::Preempted), with its own code.
     Ended(Worker, Exit, Verdict),
     /// A container was given back without being used.
     Returned(ContainerId, StopReason),
     /// A worker will be taken away, by the given time if that is known, because its node drains or
     /// it is to be preempted. It counts until it ends, so finish its work and stop it.
     Draining(WorkerId, Option<Time>),
-    /// The manager's own warning, for a host that wants to give up other workers instead.
+    /// The manager's own warning, for a caller that wants to give up other workers instead.
     Preemption(Preemption),
     /// A host joined the blacklist. Its workers keep running.
     Blacklisted(HostName),
@@ -38,7 +44,7 @@ pub enum Notice {
     BudgetSpent(String),
     /// A policy gave an answer that was corrected.
     PolicyFault(String),
-    /// So many notices were dropped because nobody read them.
+    /// This many notices were dropped because nobody read them.
     Missed(u64),
     /// A [command](Worker::command) has left the queue for this worker, whose end is its result.
     Launching(Worker),

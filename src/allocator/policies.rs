@@ -37,7 +37,8 @@ impl Policies {
         Self { builder: Box::new(builder), ..self }
     }
 
-    /// Replaces the policy that decides which grants and offers to use.
+    /// Replaces the policy that decides which grants and offers to use. It is not called in the
+    /// [create view](crate::message::View::Create), which has neither to choose from.
     #[must_use]
     pub fn with_locality_matcher(
         self,

@@ -1,7 +1,7 @@
 //! An allocator's snapshot as [rows](crate::support::rows).
 //!
 //! They leave out the preferences, and the commands that have no container yet. An application
-//! says both again after a restore.
+//! supplies both again after a restore.
 
 use std::mem::take;
 use std::time::Duration;
@@ -54,7 +54,8 @@ impl rows::Row for Row {
     fn tracking(&self) -> Tracking {
         match &self.0 {
             Part::Container { stored, .. } if has_ended(stored) => Tracking::Lapsing,
-            // Its times cannot be aged, so it would differ at every save.
+            // The times in the tracker's opaque state cannot be aged, so a comparison would find a
+            // change at every save.
             Part::Tracker(_) => Tracking::Marked,
             _ => Tracking::Listed,
         }
@@ -84,7 +85,8 @@ impl AllocatorSnapshot {
         let [unconstrained, preempting] =
             [&mut self.unconstrained, &mut self.preempting].map(|it| Set::from_iter(take(it)));
         let container = |mut stored: StoredContainer| {
-            // A restore starts a running worker's silence anew, so its heartbeats are no change.
+            // A restore restarts a running worker's heartbeat timeout. Zeroing it here keeps each
+            // heartbeat from looking like a change.
             if matches!(stored.state, StoredState::Running { .. }) {
                 stored.nanos_left = 0;
             }

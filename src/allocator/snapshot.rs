@@ -224,8 +224,8 @@ impl From<StoredWorker> for Worker {
     }
 }
 
-/// The layout is frozen, so the snapshot of a caller's own allocator uses two of the policies'
-/// places: the matcher's has this name, and the request builder's has the state.
+/// Marks the snapshot of a caller's own allocator. The layout is frozen and has no field for one,
+/// so this name goes in the matcher's field, and the state in the request builder's.
 const OWN_ALLOCATOR: &str = "wharfinger.own_allocator";
 
 impl AllocatorSnapshot {

@@ -10,7 +10,8 @@ use crate::model::{DeviceAddresses, Error, Locality, NodeId, Resources};
 
 /// Keeps count of what each node has free, and finds room for requests.
 ///
-/// It needs no clock and nothing else of this library. No claim scans the nodes.
+/// It needs no clock and nothing else of this library. Claims use indexes, and do not scan the
+/// nodes.
 ///
 /// ```
 /// use wharfinger::Resources;

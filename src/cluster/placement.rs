@@ -41,7 +41,7 @@ pub trait Placement: fmt::Debug {
         PolicyState::default()
     }
 
-    /// Takes up what [`save`](Self::save) returned.
+    /// Restores what [`save`](Self::save) returned.
     ///
     /// # Errors
     /// The state is damaged, or is another policy's.
@@ -93,7 +93,7 @@ impl PlacementKind {
     }
 }
 
-/// Gives each node one unit a lap, so that losing a node costs a request little.
+/// Places one unit on each node in turn, so that losing a node costs a request little.
 #[derive(Clone, Debug, Default)]
 pub struct Spread {
     order: NodeOrder,
@@ -106,7 +106,8 @@ impl Spread {
         Self::default()
     }
 
-    /// Sets the order of a lap, which is fixed when the request arrives. Default: most free cores.
+    /// Sets the order in which nodes take turns, which is fixed when the request arrives. Default:
+    /// most free cores.
     #[must_use]
     pub fn with_order(self, order: NodeOrder) -> Self {
         Self { order, ..self }

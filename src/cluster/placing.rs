@@ -17,7 +17,7 @@ fn key(&(_, slot): &(u128, u32)) -> NodeKey {
 
 /// Keeps part of some nodes for others.
 pub(super) trait Fences {
-    /// What is left open on a node, or `None` if nothing is kept there.
+    /// The room on a node that is not kept for other work, or `None` if none of it is kept.
     fn open(&self, slot: u32, live: &LiveNode) -> Option<Vacancy>;
 }
 
@@ -113,7 +113,8 @@ impl<'a> Placing<'a> {
         self.rules.scope = self.books.scope(self.rules.request, level);
     }
 
-    /// Gives merged claims the units that the policy left, since its queries look for a whole unit.
+    /// Adds the units that the policy left unplaced to the merged claims. A further unit there
+    /// needs only cores, but the policy's queries find only nodes with room for a whole unit.
     #[inline]
     pub(super) fn top_up(&mut self) {
         for at in (0..self.claims.len()).take(self.rules.merged.len()) {

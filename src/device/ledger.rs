@@ -43,7 +43,7 @@ impl fmt::Display for LedgerOwner {
 
 /// Keeps the addresses of several processes on one host disjoint.
 ///
-/// It is a plain value. Its host reads it under a lock, changes it and writes it back. The stored
+/// It is a plain value. The caller reads it under a lock, changes it and writes it back. The stored
 /// form has a version, and reading a damaged or newer one fails.
 ///
 /// ```

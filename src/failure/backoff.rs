@@ -26,7 +26,8 @@ impl Backoff {
     pub(super) fn failed_start(&mut self, now: Time, config: &FailureConfig, exit: &ExitContext) {
         let streak = self.streaks.entry(exit.profile()).or_default();
         streak.failures = streak.failures.saturating_add(1);
-        // A container that began before the last pause ended is of the wave that caused the pause.
+        // A container that began before the last pause ended belongs to the wave of failures that
+        // caused that pause, so it must not cause another.
         let ran_for = exit.ran_for().unwrap_or_default();
         let same_wave = streak.until.is_some_and(|until| now < until + ran_for);
         if streak.failures >= FAILED_STARTS && !same_wave {

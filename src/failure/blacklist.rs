@@ -10,10 +10,11 @@ use crate::model::{HostName, Map, PolicyState, Set, Time, Timers};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Blacklist {
-    /// The static and host-supplied entries. One of these hides a stay for failures.
+    /// The hosts that the settings or the caller exclude. Such an entry takes precedence over a
+    /// [`Stay`] of the same host.
     manual: Map<HostName, BlacklistReason>,
     stays: Map<HostName, Stay>,
-    /// The stays that are not hidden, oldest first. These are what the cap counts.
+    /// The stays of hosts that are not in `manual`, oldest first. Only these count toward the cap.
     by_age: BTreeMap<u64, HostName>,
     expiries: Timers<HostName>,
     next_serial: u64,

@@ -72,8 +72,8 @@ impl FailureConfig {
         Self::default()
     }
 
-    /// Gives up at the failure that makes `max_failures` within the window. Default: the larger of
-    /// 3 and twice the highest target so far.
+    /// Gives up once there have been `max_failures` failures within the window. Default: the larger
+    /// of 3 and twice the highest target so far.
     #[must_use]
     pub fn with_budget(self, max_failures: u32) -> Self {
         Self { budget: true, max_failures: Some(max_failures), ..self }
@@ -85,8 +85,8 @@ impl FailureConfig {
         Self { budget: false, ..self }
     }
 
-    /// Sets how long a failure counts against the budget. Default: an hour. With `Duration::MAX`
-    /// it counts for ever, so that any long enough run ends by it.
+    /// Sets how long a failure counts against the budget. Default: an hour. With `Duration::MAX` it
+    /// counts for ever, so any run that lasts long enough will spend the budget.
     #[must_use]
     pub fn with_window(self, window: Duration) -> Self {
         Self { window, ..self }
@@ -105,14 +105,15 @@ impl FailureConfig {
         Self { backoff: false, ..self }
     }
 
-    /// Blacklists a host at the failure that makes `host_failures` within the host window.
+    /// Blacklists a host once it has had `host_failures` failures within the host window.
     /// Default: 2. With 1, any crash of the application's own making costs a host.
     #[must_use]
     pub fn with_blacklist(self, host_failures: u32) -> Self {
         Self { blacklist: true, host_failures, ..self }
     }
 
-    /// Blacklists no host for its failures. The static and host-supplied lists still apply.
+    /// Blacklists no host for its failures. The static list and the hosts that the caller excludes
+    /// still apply.
     #[must_use]
     pub fn without_blacklist(self) -> Self {
         Self { blacklist: false, ..self }

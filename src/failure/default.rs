@@ -36,8 +36,8 @@ const LEAST_BUDGET: u32 = 3;
 /// A container that vanishes or is aborted early, or succeeds without having started, counts
 /// toward the back-off alone.
 ///
-/// Once a host is blacklisted for its failures, those of the containers that it still has count
-/// against it alone.
+/// Once a host is blacklisted for its failures, further failures of the containers that were
+/// already there count against the host alone, and not against the budget.
 ///
 /// ```
 /// use wharfinger::failure::{BlacklistChange, DefaultFailureTracker, ExitContext, FailureTracker};
@@ -97,8 +97,8 @@ impl DefaultFailureTracker {
         Ok(Self { list: Blacklist::new(&config), config, ..Self::default() })
     }
 
-    /// Has `rule` judge each exit, given the verdict that it would otherwise get. The budget and the
-    /// blacklist follow its answer. It replaces any earlier rule.
+    /// Lets `rule` judge each exit, given the verdict that it would otherwise get. The budget and
+    /// the blacklist follow its answer. It replaces any earlier rule.
     ///
     /// A forgiven failure within ten seconds of the start still counts toward the back-off, so that
     /// a worker cannot restart in a busy loop. A [lost host](FailureTracker::record_host_lost) is no
@@ -145,7 +145,8 @@ impl DefaultFailureTracker {
         now
     }
 
-    /// Counts a failure against `host`, and returns whether the application is let off for it.
+    /// Counts a failure against `host`. Returns true if the host is already blacklisted and the
+    /// failure should not count against the application.
     #[inline]
     fn blame_host(&mut self, now: Time, host: &HostName) -> bool {
         let record = self.offenders.open(now, host);
@@ -162,15 +163,17 @@ impl DefaultFailureTracker {
     fn blame_loss(&mut self, now: Time, host: &HostName) {
         let record = self.offenders.open(now, host);
         record.lose(now);
-        // Unlike a container's failure, this is news even about a host that is on the list.
+        // A loss can lengthen the stay of a host that is already blacklisted, which a container's
+        // failure cannot.
         if record.strike(now, &self.config) {
             self.sentence(now, host);
         }
     }
 
     fn sentence(&mut self, now: Time, host: &HostName) {
-        // No host holds more than the target. Without this bound, a manager that ignores the
-        // blacklist could fail containers for ever at no cost.
+        // Excuse at most as many later failures there as the target, since the host cannot hold
+        // more containers than that. Without this bound, a manager that ignores the blacklist could
+        // fail containers for ever at no cost.
         let pardons = self.scale.target();
         let until = self.offenders.open(now, host).sentence(now, &self.config, pardons);
         self.list.begin_stay(host, until);

@@ -1,4 +1,4 @@
-//! What is held against each host.
+//! Each host's record of failures, losses and stays on the blacklist.
 
 use std::time::Duration;
 
@@ -9,7 +9,8 @@ use crate::model::{Error, HostName, Map, PolicyState, Time, doubled};
 
 /// How long a lost host is waited for. One that comes back later has a clean record.
 const LOSS_MEMORY: Duration = Duration::from_secs(30 * 24 * 3600);
-/// How late the end of a container that never started may trail the loss that caused it.
+/// How long after a host's loss the end of a container that never started is still put down to that
+/// loss.
 const LOSS_ECHO: Duration = Duration::from_secs(60);
 const FIRST_SWEEP: usize = 1024;
 
@@ -23,11 +24,12 @@ pub(super) struct Offenders {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Record {
     strikes: Window<16>,
-    /// Stays on the blacklist, each of which began before the one before it was forgiven.
+    /// How often the host has been blacklisted since its record was last clean.
     offences: u32,
     /// When the strikes have lapsed and the offences are forgiven.
     clean_at: Time,
-    /// Containers that may have been on the host when it was listed, and have yet to fail.
+    /// How many more failures here are excused, since those containers may have been on the host
+    /// before it was blacklisted.
     pardons: u64,
     loss: Option<Loss>,
 }
@@ -67,7 +69,7 @@ impl Record {
         self.strikes.count(now)
     }
 
-    /// Counts an offence, and returns the end of the stay that it earns.
+    /// Counts a blacklisting, and returns when it ends. Each repeat doubles the length.
     pub(super) fn sentence(&mut self, now: Time, config: &FailureConfig, pardons: u64) -> Time {
         self.forgive(now);
         let stay = doubled(config.first_expiry, self.offences, config.max_expiry);
@@ -80,7 +82,7 @@ impl Record {
         now + stay
     }
 
-    /// Takes back the latest offence, whose stay was cut short.
+    /// Stops counting the latest blacklisting, because it was lifted early.
     pub(super) fn reprieve(&mut self) {
         self.offences = self.offences.saturating_sub(1);
     }
@@ -108,8 +110,8 @@ impl Record {
         self.loss = Some(Loss { forget_at, is_back: false, stay: Duration::ZERO });
     }
 
-    /// Counts the loss from now, since a host proves nothing while it is down. Returns the new end
-    /// of the stay that the loss earned.
+    /// Records that a lost host is back. Its loss counts from now, since time spent down does not
+    /// show that it is healthy. If the loss blacklisted it, returns the new end of that stay.
     pub(super) fn come_back(&mut self, now: Time, config: &FailureConfig) -> Option<Time> {
         let was_down = self.is_down(now);
         let loss = self.loss.as_mut().filter(|_| was_down)?;

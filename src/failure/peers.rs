@@ -16,12 +16,14 @@ use crate::model::{Error, HostName, Map, PolicyState, Time};
 const ONE: u64 = 1 << 10;
 /// The odds at which a host is blamed, and so roughly the number of tasks between false alarms.
 const PROOF: u64 = 100_000 * ONE;
-/// How many hosts stand for the cluster. Each has one voice, however fast it fails.
+/// How many hosts are sampled to stand for the cluster. Each has equal weight, however many tasks
+/// it reports.
 const PANEL: usize = 32;
 /// Peers are never taken to be better than this, so that it takes five failures to blame a host.
 const LEAST_RATE: u64 = ONE / 32;
 const NEARLY_ALL: u64 = ONE - ONE / 16;
-/// How long the peers have to show that the first hosts to fail were only the first.
+/// For this long after a host is blamed, it is cleared if its peers start to fail too. It may only
+/// have been the first to meet a bad job.
 const APPEAL_TIME: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, Default)]
@@ -33,7 +35,8 @@ pub(super) struct Peers {
     appeals: VecDeque<Appeal>,
 }
 
-/// A blamed host is acquitted if its peers come to fail at `rate`: a jump too large to be chance.
+/// A blamed host that is cleared if its peers' failure rate reaches `rate`, a rise too large to be
+/// chance.
 #[derive(Clone, Debug)]
 struct Appeal {
     host: HostName,
@@ -77,7 +80,7 @@ impl Peers {
         true
     }
 
-    /// A host that was blamed a moment ago for what its peers now do too.
+    /// The next recently blamed host that is cleared, because its peers now fail too.
     pub(super) fn poll_acquitted(&mut self, now: Time) -> Option<HostName> {
         self.appeals.retain(|appeal| appeal.until > now);
         let upheld = |appeal: &Appeal| self.rate_without(&appeal.host) >= Some(appeal.rate);
@@ -86,7 +89,8 @@ impl Peers {
     }
 
     fn hear(&mut self, host: &HostName, outcome: u64) {
-        // A rate rises faster than it falls, so that a peer's lucky run convicts nobody.
+        // A rate rises faster than it falls, so that a peer's lucky run does not get another host
+        // blamed.
         let memory = if outcome == 0 { 8 } else { 4 };
         match self.panel.iter_mut().find(|(member, _)| member == host) {
             Some((_, rate)) => *rate = (*rate * (memory - 1) + outcome) / memory,

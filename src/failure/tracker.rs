@@ -1,4 +1,4 @@
-//! The trait, and the values that pass through it.
+//! The [`FailureTracker`] trait, and the values that pass through it.
 
 use std::fmt;
 use std::time::Duration;
@@ -7,13 +7,59 @@ use crate::model::{Error, Exit, HostName, PolicyState, ProfileId, Time};
 
 /// Judges exits, and keeps the failure budget, the back-off and the blacklist.
 ///
-/// Only the first three methods are required: a tracker without the rest never backs off and
-/// never blacklists.
+/// Only the first three methods are required: a tracker without the rest never backs off and never
+/// blacklists. To change some verdicts and keep the rest of the default behaviour, use
+/// [`DefaultFailureTracker::with_verdict`](super::DefaultFailureTracker::with_verdict) instead.
+///
+/// ```
+/// use wharfinger::allocator::{AllocatorConfig, DefaultAllocator, Policies};
+/// use wharfinger::failure::{ExitContext, FailureTracker, Verdict};
+/// use wharfinger::{Exit, ExitCause, Time};
+///
+/// /// Gives up at the first worker that crashes or passes its memory limit.
+/// #[derive(Debug, Default)]
+/// struct Strict {
+///     failures: u32,
+/// }
+///
+/// impl FailureTracker for Strict {
+///     fn record_exit(&mut self, _now: Time, context: &ExitContext<'_>) -> Verdict {
+///         match context.exit().cause() {
+///             ExitCause::Failed | ExitCause::LimitExceeded if !context.is_task_to_blame() => {
+///                 self.failures += 1;
+///                 Verdict::APPLICATION
+///             }
+///             _ => Verdict::BLAMELESS,
+///         }
+///     }
+///
+///     fn is_budget_spent(&self) -> bool {
+///         self.failures > 0
+///     }
+///
+///     fn failures(&self, _now: Time) -> u32 {
+///         self.failures
+///     }
+/// }
+///
+/// // Test it alone.
+/// let mut tracker = Strict::default();
+/// tracker.record_exit(Time::ZERO, &ExitContext::new(&Exit::new(ExitCause::Preempted)));
+/// assert!(!tracker.is_budget_spent());
+/// tracker.record_exit(Time::ZERO, &ExitContext::new(&Exit::from_code(1)));
+/// assert!(tracker.is_budget_spent());
+///
+/// // Give it to an allocator.
+/// let policies = Policies::new().with_failure_tracker(Strict::default());
+/// let allocator = DefaultAllocator::with_policies(AllocatorConfig::default(), policies)?;
+/// # Ok::<(), wharfinger::Error>(())
+/// ```
 pub trait FailureTracker: fmt::Debug {
-    /// Judges and records one container's end. It is called once a container.
+    /// Judges and records one container's end. It is called once for each container.
     fn record_exit(&mut self, now: Time, exit: &ExitContext<'_>) -> Verdict;
 
-    /// Whether so many containers failed that the application should give up. It stays true.
+    /// Whether so many containers failed that the application should give up. Once true, it must
+    /// stay true.
     fn is_budget_spent(&self) -> bool;
 
     /// How many failures count against the budget at `now`.
@@ -35,7 +81,7 @@ pub trait FailureTracker: fmt::Debug {
     /// Takes note of the application's and the cluster's size.
     fn set_scale(&mut self, _now: Time, _scale: &Scale) {}
 
-    /// Replaces the host-supplied part of the blacklist.
+    /// Replaces the hosts that the caller excludes, which are part of the blacklist.
     ///
     /// # Errors
     /// A name is malformed, or the tracker keeps no blacklist.
@@ -74,7 +120,7 @@ pub trait FailureTracker: fmt::Debug {
         PolicyState::default()
     }
 
-    /// Takes up what [`save`](Self::save) returned.
+    /// Restores what [`save`](Self::save) returned.
     ///
     /// # Errors
     /// The state is damaged, or is another policy's.
@@ -150,8 +196,8 @@ impl<'a> ExitContext<'a> {
         Self { ran_for: Some(ran_for), ..self }
     }
 
-    /// Says that the exit is the doing of one task, which pays for it with an attempt: the container
-    /// ran a command, or a task under which a worker has died before.
+    /// Says that one task caused the exit, and pays for it with an attempt. That is so if the
+    /// container ran a command, or a task that was on an earlier worker when that crashed too.
     #[must_use]
     pub fn with_task_to_blame(self, task_to_blame: bool) -> Self {
         Self { task_to_blame, ..self }
@@ -274,7 +320,7 @@ impl Scale {
 pub enum BlacklistReason {
     /// It failed too often, and stays on the list until the given time.
     Failures(Time),
-    /// The host application excluded it.
+    /// The caller excluded it.
     Excluded,
     /// It is on the configured list.
     Static,

@@ -1,10 +1,59 @@
-//! The trait, and the values that pass through it.
+//! The [`LocalityMatcher`] trait, and the values that pass through it.
 
 use std::fmt;
 
 use crate::model::{Error, HostId, Locality, PolicyState, ProfileId, RackId, Time, Topology};
 
-/// Chooses which of a batch of containers to use, at which level and in which order.
+/// Chooses which of a batch of containers to use, at which level of locality and in which order.
+///
+/// It is called for grants in the ask view, and for offers in the offer view. **It is not called in
+/// the [create view](crate::message::View::Create)**, as on Kubernetes or with a `Provisioner`,
+/// since there are no spare containers to choose from. To steer workers there, set preferences or
+/// replace the [`RequestBuilder`](crate::request::RequestBuilder).
+///
+/// # Implementing it
+///
+/// ```
+/// use wharfinger::allocator::{Allocator, AllocatorConfig, DefaultAllocator, Policies};
+/// use wharfinger::locality::{LocalityMatcher, MatchContext, Matches};
+/// use wharfinger::message::{Action, Event, Grant};
+/// use wharfinger::{Locality, Profile, ProfileId, Time};
+///
+/// /// Uses the containers on hosts named `ssd-*` first, wherever the data is.
+/// #[derive(Debug)]
+/// struct FastDisksFirst;
+///
+/// impl LocalityMatcher for FastDisksFirst {
+///     fn assign(&mut self, _now: Time, context: &MatchContext<'_>, matches: &mut Matches) {
+///         let mut candidates = Vec::from_iter(context.candidates().iter().enumerate());
+///         candidates.sort_by_key(|(_, candidate)| {
+///             let name = context.topology().host_name(candidate.host());
+///             !name.is_some_and(|name| name.as_str().starts_with("ssd-"))
+///         });
+///         for (index, _) in candidates.into_iter().take(context.wanted() as usize) {
+///             // This suits profiles that may run anywhere, as they do by default.
+///             matches.accept(index, Locality::Anywhere);
+///         }
+///     }
+/// }
+///
+/// let policies = Policies::new().with_locality_matcher(FastDisksFirst);
+/// let mut allocator = DefaultAllocator::with_policies(AllocatorConfig::default(), policies)?;
+/// let (now, profile) = (Time::ZERO, ProfileId::DEFAULT);
+/// allocator.define(now, Profile::default())?;
+/// allocator.set_target(now, profile, 1)?;
+/// allocator.handle_event(now, Event::Granted(Grant::new("c1", profile, "hdd-1")))?;
+/// allocator.handle_event(now, Event::Granted(Grant::new("c2", profile, "ssd-1")))?;
+///
+/// let launch = std::iter::from_fn(|| allocator.poll_action(now)).find_map(|action| match action {
+///     Action::Launch(launch) => Some(launch),
+///     _ => None,
+/// });
+/// assert_eq!(launch.unwrap().host().as_str(), "ssd-1");
+/// # Ok::<(), wharfinger::Error>(())
+/// ```
+///
+/// # Calling one without an allocator
 ///
 /// ```
 /// use wharfinger::locality::{
@@ -25,7 +74,8 @@ use crate::model::{Error, HostId, Locality, PolicyState, ProfileId, RackId, Time
 /// ```
 pub trait LocalityMatcher: fmt::Debug {
     /// Accepts candidates of one profile in the order in which they should launch. The others are
-    /// given back. The allocator ignores what passes the context's limits.
+    /// given back. The allocator ignores any choice that breaks the context's limits, and reports
+    /// it in a `Notice::PolicyFault`.
     fn assign(&mut self, now: Time, context: &MatchContext<'_>, matches: &mut Matches);
 
     /// The state to keep across a restart. By default there is none.
@@ -33,7 +83,7 @@ pub trait LocalityMatcher: fmt::Debug {
         PolicyState::default()
     }
 
-    /// Takes up what [`save`](Self::save) returned.
+    /// Restores what [`save`](Self::save) returned.
     ///
     /// # Errors
     /// The state is damaged, or is another policy's.
@@ -52,7 +102,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// A container on a host that nobody wished for.
+    /// A container on a host that was not asked for.
     pub fn new(host: HostId) -> Self {
         Self { host, host_wishes: 0, rack_wishes: 0, held: 0 }
     }

@@ -74,7 +74,8 @@ impl Command {
         Self { hosts: bounded(hosts), ..self }
     }
 
-    /// Keeps off these hosts, until it has passed over room there for `patience`.
+    /// Avoids these hosts. The command accepts them after all once it has turned down room there
+    /// for `patience`.
     #[must_use]
     pub fn with_avoided(
         self,
@@ -147,7 +148,7 @@ impl Command {
     }
 }
 
-/// Takes one too many at most, which the check then refuses.
+/// Keeps at most one host more than the limit, which is enough for the check to refuse the list.
 fn bounded(hosts: impl IntoIterator<Item = impl Into<HostName>>) -> Vec<HostName> {
     hosts.into_iter().take(Command::MAX_HOSTS + 1).map(Into::into).collect()
 }

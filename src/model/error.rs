@@ -28,7 +28,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// An error for a host's own policy or allocator to return.
+    /// An error for a caller's own policy or allocator to return.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new((kind, message.into())))
     }

@@ -17,6 +17,8 @@ pub enum ExitCause {
     /// The process ended with success.
     Succeeded,
     /// The process failed or was killed by a signal, or the code is not a known one.
+    ///
+    /// If the worker was running a single task, this costs that task an attempt.
     Failed,
     /// The container passed its limit of memory, disk or logs.
     LimitExceeded,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Error, check_name};
 use crate::support::scatter;
 
-/// Names a [`Profile`](super::Profile). The host picks the number, so that it means the same
+/// Names a [`Profile`](super::Profile). The caller picks the number, so that it means the same
 /// after a restart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -43,12 +43,12 @@ pub struct WorkerId {
 }
 
 impl WorkerId {
-    /// The `number`th worker that was issued in one life of the host.
+    /// The `number`th worker that was issued in one incarnation, or run, of the caller.
     pub const fn new(incarnation: u32, number: u64) -> Self {
         Self { incarnation, number }
     }
 
-    /// Which life of the host issued the id.
+    /// Which run of the caller issued the id.
     pub const fn incarnation(self) -> u32 {
         self.incarnation
     }

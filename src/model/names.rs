@@ -22,7 +22,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
     }
 }
 
-/// Hosts and racks share one namespace with the wildcard on the wire.
+/// `*` is refused as a host or rack name, since managers use it to mean "anywhere".
 #[inline]
 fn check_place(what: &str, name: &str) -> Result<(), Error> {
     if name == "*" {

@@ -7,6 +7,27 @@ use super::{Bytes, Error, Locality, ProfileId, Resources, check_name};
 
 /// One kind of worker: its size, where it may run and what it runs.
 ///
+/// Two defaults are easy to miss:
+///
+/// - A worker has **one slot**, so it runs one task at a time even if it has 8 cores. Set
+///   [`with_slots`](Self::with_slots) to run more.
+/// - Its container is **larger than the memory that you give**, by an overhead of 10% and at least
+///   384 MiB. So 1 GiB is asked for as 1,408 MiB, which the manager may round up further.
+///   [`with_overhead`](Self::with_overhead) changes that.
+///
+/// ```
+/// use wharfinger::{Bytes, Profile, Resources};
+///
+/// let profile = Profile::new(Resources::new().with_cores(8).with_memory(Bytes::gib(1)));
+/// assert_eq!(profile.slots(), 1);
+/// assert_eq!(profile.container_size().memory(), Bytes::mib(1408));
+///
+/// let exact = profile.with_slots(8).with_overhead(Bytes::ZERO);
+/// assert_eq!(exact.container_size().memory(), Bytes::gib(1));
+/// ```
+///
+/// From 3,840 MiB up, the percentage decides:
+///
 /// ```
 /// use wharfinger::{Bytes, Profile, Resources};
 ///
@@ -32,7 +53,7 @@ pub struct Profile {
 }
 
 impl Default for Profile {
-    /// One core and 1 GiB.
+    /// One core, one slot and 1 GiB. With its overhead, the container is 1,408 MiB.
     fn default() -> Self {
         Self::new(Resources::new().with_cores(1).with_memory(Bytes::gib(1)))
     }
@@ -41,7 +62,8 @@ impl Default for Profile {
 impl Profile {
     const MIN_OVERHEAD: Bytes = Bytes::mib(384);
 
-    /// Workers that use `resources`, before overhead.
+    /// Workers that use `resources`. Each has one [slot](Self::with_slots) whatever its cores, and
+    /// its container adds a memory [overhead](Self::overhead) of at least 384 MiB by default.
     pub fn new(resources: Resources) -> Self {
         Self {
             id: ProfileId::DEFAULT,
@@ -70,13 +92,14 @@ impl Profile {
         Self { overhead: Some(overhead), ..self }
     }
 
-    /// Sets the overhead as a share of the memory, but at least 384 MiB. Default: 10.
+    /// Sets the overhead as a percentage of the memory. It is still at least 384 MiB, even with 0;
+    /// use [`with_overhead`](Self::with_overhead) for less. Default: 10.
     #[must_use]
     pub fn with_overhead_percent(self, overhead_percent: u32) -> Self {
         Self { overhead_percent, ..self }
     }
 
-    /// Adds memory that the container needs and that bears no overhead. Default: none.
+    /// Adds memory to the container on which no overhead is charged. Default: none.
     #[must_use]
     pub fn with_off_heap(self, off_heap: Bytes) -> Self {
         Self { off_heap, ..self }
@@ -95,14 +118,15 @@ impl Profile {
         Self { label: Some(label.into()), ..self }
     }
 
-    /// Sets how many tasks one worker runs at a time. Default: 1.
+    /// Sets how many tasks one worker runs at a time. Default: 1, however many cores it has.
     #[must_use]
     pub fn with_slots(self, slots: u32) -> Self {
         Self { slots, ..self }
     }
 
-    /// Sets how far from the preferred hosts a worker may land. Default: anywhere. A tighter limit
-    /// waits for as long as those hosts are full. It has no effect while there are no preferences.
+    /// Sets how far from the preferred hosts a worker may land. Default: anywhere. With a tighter
+    /// limit, a worker waits for as long as those hosts or racks are full. It has no effect while
+    /// there are no preferences.
     #[must_use]
     pub fn with_relax(self, relax: Locality) -> Self {
         Self { relax, ..self }

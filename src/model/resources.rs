@@ -95,7 +95,7 @@ impl Resources {
                 || self.all_named().all(|(name, count)| count <= room.named(name)))
     }
 
-    /// How many of this fit within `room`. Nothing fits `u64::MAX` times.
+    /// How many of this fit within `room`. An empty amount fits `u64::MAX` times.
     pub fn times_within(&self, room: &Self) -> u64 {
         let named = self.all_named().map(|(name, count)| (count, room.named(name)));
         [(self.millicores, room.millicores), (self.memory.get(), room.memory.get())]
@@ -164,7 +164,7 @@ struct Written {
     named: BTreeMap<String, u64>,
 }
 
-/// Reads resources in which what is left out is that of the default profile.
+/// Deserializes resources, and takes any that are left out from the default profile.
 #[cfg(feature = "serde")]
 pub(super) fn or_a_workers<'de, D: serde::Deserializer<'de>>(
     from: D,

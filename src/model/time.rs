@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
-/// A moment on the host's clock, as the distance from an origin that the host chooses.
+/// A moment on the caller's clock, as the time since an origin that the caller chooses.
 ///
 /// Arithmetic saturates, so a huge timeout means "never".
 ///

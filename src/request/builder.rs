@@ -1,4 +1,4 @@
-//! The trait.
+//! The [`RequestBuilder`] trait.
 
 use std::fmt;
 
@@ -8,7 +8,41 @@ use crate::model::{Error, PolicyState, Time};
 /// Turns targets, preferences and what is held into asks.
 ///
 /// A builder says how many containers it wants and on which hosts. The [`AskTable`] derives the
-/// rack rows, holds the counts to what is missing, and works out what has to be sent.
+/// rack rows, caps the counts at what is missing, and works out what has to be sent.
+///
+/// # Implementing it
+///
+/// ```
+/// use wharfinger::allocator::{Allocator, AllocatorConfig, DefaultAllocator, Policies};
+/// use wharfinger::message::{Action, Request};
+/// use wharfinger::request::{AskTable, Demand, RequestBuilder};
+/// use wharfinger::{Locality, Profile, ProfileId, Time};
+///
+/// /// Asks for at most two containers of a profile at a time, on any host.
+/// #[derive(Debug)]
+/// struct TwoAtATime;
+///
+/// impl RequestBuilder for TwoAtATime {
+///     fn plan(&mut self, _now: Time, demand: &Demand, table: &mut AskTable) {
+///         for changed in demand.changed() {
+///             let rows = table.rows_mut(changed.profile().id(), Locality::Anywhere);
+///             rows.set_total(changed.shortfall().min(2));
+///         }
+///     }
+/// }
+///
+/// let policies = Policies::new().with_request_builder(TwoAtATime);
+/// let mut allocator = DefaultAllocator::with_policies(AllocatorConfig::default(), policies)?;
+/// allocator.define(Time::ZERO, Profile::default())?;
+/// allocator.set_target(Time::ZERO, ProfileId::DEFAULT, 100)?;
+///
+/// let action = allocator.poll_action(Time::ZERO);
+/// let Some(Action::Request(Request::Update(batch))) = action else { panic!() };
+/// assert_eq!(batch.asks()[0].count(), 2);
+/// # Ok::<(), wharfinger::Error>(())
+/// ```
+///
+/// # Calling one without an allocator
 ///
 /// ```
 /// use wharfinger::message::Location;
@@ -44,7 +78,7 @@ pub trait RequestBuilder: fmt::Debug {
         PolicyState::default()
     }
 
-    /// Takes up what [`save`](Self::save) returned.
+    /// Restores what [`save`](Self::save) returned.
     ///
     /// # Errors
     /// The state is damaged, or is another policy's.

@@ -11,7 +11,7 @@ use crate::model::{
 
 /// The targets, preferences and holdings of every profile, and what changed since the last plan.
 ///
-/// The allocator keeps one. A host that uses a [`RequestBuilder`](super::RequestBuilder) alone
+/// The allocator keeps one. A caller that uses a [`RequestBuilder`](super::RequestBuilder) alone
 /// keeps its own.
 #[derive(Clone, Debug, Default)]
 pub struct Demand {
@@ -42,7 +42,8 @@ pub struct ProfileDemand {
 struct OnHost {
     held: u32,
     running: u32,
-    /// Workers that had work when unplaced preferences came, and so do not serve them.
+    /// Workers that were already busy when [unplaced](Preferences::unplaced) preferences were set,
+    /// and so do not count toward them.
     taken: u32,
     preferred: bool,
 }
@@ -127,7 +128,8 @@ impl Demand {
     }
 
     pub(crate) fn set_wishes(&mut self, index: usize, wishes: Wishes<HostId>) {
-        // Unplaced work is measured against the workers that run now, which may be others.
+        // Unplaced preferences discount the workers that are running now. Those may have changed,
+        // so even equal preferences are applied again.
         if wishes != self.at(index).wishes || (wishes.unplaced && !wishes.is_empty()) {
             self.change(index).prefer(wishes);
         }
@@ -227,14 +229,14 @@ impl Demand {
         &self.profiles[index]
     }
 
-    /// Holds the shortfall of a profile to `limit`.
+    /// Caps the shortfall of a profile at `limit`.
     pub(crate) fn set_limit(&mut self, index: usize, limit: u32) {
         if self.at(index).limit != limit {
             self.change(index).limit = limit;
         }
     }
 
-    /// Has a profile planned again, though its numbers are the same.
+    /// Marks a profile to be planned again, although its numbers have not changed.
     #[inline]
     pub(crate) fn touch(&mut self, index: usize) {
         self.change(index);

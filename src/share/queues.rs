@@ -102,8 +102,9 @@ impl Queues {
 
     /// Whether `taker`, to get `ask`, may evict work of `giver` that holds `held`.
     ///
-    /// It may if it would then be within its guarantee, and the giver is now beyond its own. Both
-    /// are judged where their paths part in the tree. Release each victim before asking about the next.
+    /// It may if `taker` would then be within its guarantee, and `giver` is now above its own. In a
+    /// tree, the guarantees that count are those below the two queues' nearest common ancestor.
+    /// Release each victim before asking about the next.
     ///
     /// # Errors
     /// A queue is unknown, or has children.

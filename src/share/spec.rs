@@ -119,8 +119,8 @@ pub enum Order {
     /// First come, first served.
     #[default]
     Arrival,
-    /// The least expected work first: run time by size. It shortens the mean wait, and lengthens
-    /// that of large jobs.
+    /// The least expected work first: run time multiplied by size. It shortens the mean wait, and
+    /// lengthens that of large jobs.
     Shortest,
 }
 

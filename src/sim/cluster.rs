@@ -103,7 +103,7 @@ impl SimCluster {
         lock(&self.behaviour).faults.remove(&host.into());
     }
 
-    /// Jumps to the first of the host's `wake_ups` and the cluster's own deadlines, and returns
+    /// Jumps to the first of the caller's `wake_ups` and the cluster's own deadlines, and returns
     /// that time. `None` means that nothing will ever happen again.
     pub fn advance(&self, wake_ups: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
         let next = earliest(wake_ups.into_iter().chain([self.poll_timeout()]));

@@ -19,10 +19,10 @@ const MAX_DELAY: u32 = 8;
 const LOST: &str = "the message was lost";
 
 /// Wraps a transport, and drops, repeats, delays and reorders its messages in both directions.
-/// Clones share it, so that a test can keep one after giving one to a driver.
+/// Clones share it, so that a test can keep one after giving one to a `Driver`.
 ///
-/// A lost call is reported as of unknown fate half of the time, and is otherwise lost in silence.
-/// A lost register or finish is always reported.
+/// A lost call is reported as having an unknown result half of the time, and is otherwise lost in
+/// silence. A lost register or finish is always reported.
 ///
 /// ```
 /// use wharfinger::message::View;

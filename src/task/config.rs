@@ -71,6 +71,9 @@ impl TaskConfig {
     }
 
     /// Sets how many counted failures end a task. Zero acts as one. Default: 3.
+    ///
+    /// A worker that crashes or passes its memory limit while it runs only this task costs an
+    /// attempt too. A worker that is merely [lost](Self::with_max_losses) does not.
     #[must_use]
     pub fn with_max_attempts(self, max_attempts: u32) -> Self {
         Self { max_attempts, ..self }
@@ -90,14 +93,15 @@ impl TaskConfig {
         Self { spread, ..self }
     }
 
-    /// Has the [groups](super::Group) of a queue share its slots by their weights. Default: off, so
-    /// the group that was opened first is served first, after the tasks that have no group.
+    /// Makes the [groups](super::Group) of a queue share its slots by their weights. Default: off,
+    /// so tasks with no group are served first, and then the groups in the order in which they were
+    /// opened.
     #[must_use]
     pub fn with_fair_groups(self, fair_groups: bool) -> Self {
         Self { fair_groups, ..self }
     }
 
-    /// Has each loss of data come as a [`TaskAction::DataLost`](super::TaskAction::DataLost), which
+    /// Reports each loss of data as a [`TaskAction::DataLost`](super::TaskAction::DataLost), which
     /// is never dropped and outlasts a restore. Default: off, so it is only a notice.
     #[must_use]
     pub fn with_data_loss_actions(self, data_loss_actions: bool) -> Self {
@@ -112,6 +116,10 @@ impl TaskConfig {
 
     /// Sets how often a task may lose its worker, its input or its output before it fails. Losses cost no
     /// attempt, so this is all that stops a task that kills its node. Default: 8.
+    ///
+    /// A worker is lost if its node goes, or if it vanishes or stops responding. A crash is a loss
+    /// only if the worker was running several tasks; otherwise it costs an
+    /// [attempt](Self::with_max_attempts).
     #[must_use]
     pub fn with_max_losses(self, max_losses: u32) -> Self {
         Self { max_losses, ..self }
@@ -145,16 +153,16 @@ impl TaskConfig {
         Self { misplaced_timeout: Some(misplaced_timeout), ..self }
     }
 
-    /// Sets how long a retry passes over free slots where it failed, while the workers elsewhere
-    /// are busy. Shorter retries sooner, and may spend attempts on a bad host. Default: 30 s.
+    /// Sets how long a retry waits for a slot elsewhere, when the only free slots are where it
+    /// failed. A shorter wait retries sooner, and may spend attempts on a bad host. Default: 30 s.
     #[must_use]
     pub fn with_shun_wait(self, shun_wait: Duration) -> Self {
         Self { shun_wait, ..self }
     }
 
     /// Sets how long smaller tasks may overtake the gang or large task that is first in line,
-    /// before slots are kept free for it. Shorter starts it sooner and idles more slots. Default: 5
-    /// s.
+    /// before slots are kept free for it. A shorter time starts it sooner, and leaves more slots
+    /// idle. Default: 5 s.
     #[must_use]
     pub fn with_reserve_after(self, reserve_after: Duration) -> Self {
         Self { reserve_after, ..self }
@@ -167,15 +175,17 @@ impl TaskConfig {
         Self { unplaceable_timeout, ..self }
     }
 
-    /// Fails tasks when their profile has had no worker at all for this long, or their gang has got
-    /// no more of those that it needs. Default: never, so they wait as long as it takes.
+    /// Fails tasks whose profile has had no worker at all for this long. It also fails a gang that
+    /// lacks workers and has gained none for this long. Default: never, so they wait as long as it
+    /// takes.
     #[must_use]
     pub fn with_no_worker_timeout(self, no_worker_timeout: Duration) -> Self {
         Self { no_worker_timeout, ..self }
     }
 
-    /// Sets the least time from a task's second failed or lost attempt's start to the next start.
-    /// It doubles with each further one, up to a minute. Zero retries at once. Default: 1 s.
+    /// Sets the back-off for a task that keeps failing or being lost. The first retry is immediate.
+    /// The second starts at least this long after the previous attempt started, and the time
+    /// doubles for each later one, up to a minute. Zero always retries at once. Default: 1 s.
     #[must_use]
     pub fn with_retry_backoff(self, retry_backoff: Duration) -> Self {
         Self { retry_backoff, ..self }
@@ -243,7 +253,7 @@ impl TaskConfig {
         self.stop_timeout
     }
 
-    /// The least time between the starts of a task that has had so many failures and losses.
+    /// The least time between the starts of a task that has had this many failures and losses.
     pub(crate) fn backoff_after(&self, setbacks: u32) -> Duration {
         let longest = LONGEST_BACKOFF.max(self.retry_backoff);
         setbacks.checked_sub(2).map_or(Duration::ZERO, |n| doubled(self.retry_backoff, n, longest))
@@ -302,8 +312,8 @@ impl ScalingConfig {
         Self { min, ..self }
     }
 
-    /// Sets the most workers, not counting draining ones that only hold data. It bounds the commands
-    /// that run at once too, apart from the workers. Default: no limit.
+    /// Sets the most workers, not counting draining ones that only hold data. The same limit
+    /// applies, separately, to the commands that run at once. Default: no limit.
     #[must_use]
     pub fn with_max(self, max: u32) -> Self {
         Self { max, ..self }

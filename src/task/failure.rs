@@ -29,7 +29,9 @@ pub enum FailureKind {
     Counted,
     /// It costs nothing, as with preemption.
     Free,
-    /// The worker was lost. It costs no attempt, but losses have their own limit.
+    /// The worker was lost. That costs no attempt, but losses have [their own
+    /// limit](super::TaskConfig::with_max_losses). A worker that crashes while it runs only this
+    /// task is not a loss: that is [`Counted`](Self::Counted).
     Lost,
     /// This other worker did not deliver its data. It counts as a loss.
     CausedBy(WorkerId),
@@ -55,7 +57,8 @@ impl Failure {
         Self::new(FailureKind::Counted, message.as_ref())
     }
 
-    /// A failure that costs nothing. Nothing bounds these, so the host must.
+    /// A failure that costs no attempt. The task is retried however often this happens, so the
+    /// caller must set its own limit.
     pub fn free(message: impl AsRef<str>) -> Self {
         Self::new(FailureKind::Free, message.as_ref())
     }
@@ -101,7 +104,7 @@ pub enum UnplaceableReason {
     FailedEverywhere,
     /// The workers cannot hold the whole gang at once.
     GangTooLarge,
-    /// The host said that the profile cannot be served, for this reason.
+    /// The caller said that the profile cannot be served, for this reason.
     Unservable(Arc<str>),
     /// The one worker that it must run on is not there, or takes no tasks.
     WorkerGone(WorkerId),

@@ -60,7 +60,7 @@ pub struct AttemptId {
     pub(super) serial: u64,
 }
 
-/// A moment in the order of attempts, which holds across restarts as no clock does.
+/// An attempt's incarnation and serial number. Unlike a time, it orders attempts across restarts.
 pub(super) type Stamp = (u32, u64);
 
 impl AttemptId {

@@ -1,4 +1,4 @@
-//! What the scheduler tells the host.
+//! What the scheduler tells the caller.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use super::{AttemptId, Failure, GroupId, TaskError, TaskId};
 use crate::model::{Command, DeviceAddresses, HostName, Locality, ProfileId, WorkerId};
 use crate::request::Preferences;
 
-/// Something that the host must carry out.
+/// Something that the caller must carry out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TaskAction {
@@ -30,7 +30,8 @@ pub enum TaskAction {
     DataLost(DataLoss),
 }
 
-/// Data that a worker had and that is gone, because the worker is or because a reader blamed it.
+/// Data on a worker that has been lost, because the worker has ended or because a task [could not
+/// read from it](Failure::caused_by).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DataLoss {
     pub(super) worker: WorkerId,
@@ -62,7 +63,7 @@ pub(crate) enum Order {
     Withdraw(TaskId),
     StopWorker(WorkerId),
     Release(WorkerId),
-    /// Whether a worker runs a task under which a worker has died before.
+    /// Whether a worker is running a task that was on an earlier worker when that crashed.
     SetSuspect(WorkerId, bool),
 }
 
@@ -131,17 +132,24 @@ pub enum Outcome {
     Succeeded,
     /// It will not be tried again.
     Failed(TaskError),
-    /// The host cancelled it, or a member of its gang.
+    /// The caller cancelled it, or a member of its gang.
     Cancelled,
 }
 
-/// Something that happened, which the host may ignore.
+/// Something that happened to a task, a group or a worker's data.
+///
+/// The scheduler works whether or not notices are read, and drops the oldest when thousands pile
+/// up. But a task's result comes only as [`Ended`](Self::Ended), and lost data only as
+/// [`HoldsLost`](Self::HoldsLost) unless it is [made an
+/// action](super::TaskConfig::with_data_loss_actions). If you need either, read all notices after
+/// each step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum TaskNotice {
-    /// A task ended. This comes exactly once a task, also if its output must be made again later.
+    /// A task ended. This comes exactly once for each task, even if its output must be made again
+    /// later.
     #[non_exhaustive]
     Ended {
         /// The task.
@@ -151,7 +159,7 @@ pub enum TaskNotice {
         /// Its group.
         group: Option<GroupId>,
     },
-    /// An attempt succeeded, which speaks for its host.
+    /// An attempt succeeded, which is evidence that its host is healthy.
     #[non_exhaustive]
     AttemptSucceeded {
         /// The attempt.
@@ -161,8 +169,8 @@ pub enum TaskNotice {
         /// That worker's host, if it is known.
         host: Option<HostName>,
     },
-    /// An attempt failed. Only a [counted](super::FailureKind::Counted) failure speaks against
-    /// its host. For a gang this comes once all its members have stopped, and names the root cause.
+    /// An attempt failed. Only a [counted](super::FailureKind::Counted) failure counts against its
+    /// host. For a gang this comes once all its members have stopped, and names the root cause.
     #[non_exhaustive]
     AttemptFailed {
         /// The attempt.

@@ -57,8 +57,8 @@ impl Group {
         Self { weight, ..self }
     }
 
-    /// Has it served before the other groups of its queue while it holds fewer slots than this.
-    /// Nothing is stopped for it. Default: 0.
+    /// Serves it before the other groups of its queue while it holds fewer slots than this. Nothing
+    /// is stopped for it. Default: 0.
     #[must_use]
     pub fn with_min_slots(self, min_slots: u32) -> Self {
         Self { min_slots, ..self }
@@ -77,7 +77,7 @@ impl Group {
         Self { fail_fast, ..self }
     }
 
-    /// Has it [released](super::TaskScheduler::release_group) this long after its end, which leaves
+    /// [Releases](super::TaskScheduler::release_group) it this long after its end, which leaves
     /// clients that time to fetch its results. Default: it stays until the caller releases it.
     #[must_use]
     pub fn with_linger(self, linger: Duration) -> Self {
@@ -100,7 +100,8 @@ impl Group {
     }
 }
 
-/// Like tasks of one group, each of which leaves an output on its worker for later stages to read.
+/// A set of similar tasks in one group, each of which leaves an output on its worker for later
+/// stages to read.
 ///
 /// A task starts once all its inputs are there. An output keeps its worker until its last reader
 /// has ended or, if nothing reads it, until the group is released. If it is gone and is needed,
@@ -119,7 +120,7 @@ impl Stage {
         Self { group: group.into(), id: id.into(), inputs: Vec::new(), has_outputs: true }
     }
 
-    /// Has each of its tasks read the outputs of all tasks of these stages, as in a shuffle. They
+    /// Makes each of its tasks read the outputs of all tasks of these stages, as in a shuffle. They
     /// must have been submitted, so no cycle can form. Default: none.
     #[must_use]
     pub fn with_inputs(self, stages: impl IntoIterator<Item = impl Into<StageId>>) -> Self {

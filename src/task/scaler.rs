@@ -32,7 +32,7 @@ impl Backlog {
         Self { workers: Some(workers), ..self }
     }
 
-    /// Says that so many of the waiting tasks must start together. The target covers them without
+    /// Says that this many of the waiting tasks must start together. The target covers them without
     /// a ramp-up, and no worker idles out meanwhile. Default: 0.
     #[must_use]
     pub fn with_gang(self, gang: u64) -> Self {

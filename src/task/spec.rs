@@ -107,16 +107,17 @@ impl Task {
         Self { group: Some(group.into()), ..self }
     }
 
-    /// Has a task of a [`Stage`](super::Stage) read the outputs of these tasks, which came before it
-    /// in the stages of its group. Default: none, beyond the inputs of its stage.
+    /// Makes a task of a [`Stage`](super::Stage) read the outputs of these tasks, which came before
+    /// it in the stages of its group. Default: none, beyond the inputs of its stage.
     #[must_use]
     pub fn with_inputs(self, tasks: impl IntoIterator<Item = impl Into<TaskId>>) -> Self {
         let inputs: Box<[_]> = tasks.into_iter().map(Into::into).collect();
         Self { inputs: Some(inputs).filter(|inputs| !inputs.is_empty()), ..self }
     }
 
-    /// Has it wait for one worker as long as it would for a preferred host, and then take any. This
-    /// takes the place of preferred hosts, and ends if it fails there. Default: none.
+    /// Makes it wait for one worker for as long as it would for a preferred host, and then take
+    /// any. This replaces its preferred hosts. The preference ends if the task fails on that
+    /// worker. Default: none.
     #[must_use]
     pub fn with_preferred_worker(self, worker: WorkerId) -> Self {
         Self { wish: Some(Arc::new(Wish { worker, is_required: false })), ..self }
@@ -251,8 +252,9 @@ impl WorkerSpec {
         self
     }
 
-    /// Makes it take any task at once if no nearer one waits, as a container must whose process
-    /// is the task. That costs locality. Default: off.
+    /// Makes the worker accept any waiting task at once, if none that prefers its location is
+    /// waiting. Use it for a container whose process is the task, which cannot stand idle. It costs
+    /// locality. Default: off.
     #[must_use]
     pub fn with_eager(self, eager: bool) -> Self {
         Self { eager, ..self }

@@ -66,8 +66,8 @@ impl Speculation {
         Self { threshold, ..self }
     }
 
-    /// Caps the copies that run or wait at this share of the most tasks that have run at once since
-    /// none did, or at 10 if that is more. Default: 10.
+    /// Caps the copies that are running or waiting, as a percentage of the peak number of running
+    /// tasks. The peak is reset whenever no task runs. Ten copies are always allowed. Default: 10.
     #[must_use]
     pub fn with_max_copies_percent(self, max_copies_percent: u32) -> Self {
         Self { max_copies_percent, ..self }

@@ -19,7 +19,7 @@ pub enum TaskStatus {
         /// Where it runs.
         worker: WorkerId,
     },
-    /// An attempt was told to stop, and the host has not confirmed it.
+    /// An attempt was told to stop, and the caller has not confirmed it.
     #[non_exhaustive]
     Stopping {
         /// The attempt.

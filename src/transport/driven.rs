@@ -1,4 +1,4 @@
-//! What a driver pumps.
+//! What a [`Driver`](super::Driver) steps.
 
 use crate::allocator::Allocator;
 use crate::app::{Application, WorkerPool};

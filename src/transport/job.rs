@@ -63,7 +63,7 @@ use crate::model::{Exit, ExitCause, Map, Set, Time, WorkerId};
 /// ```
 #[derive(Debug, Default)]
 pub struct JobTransport {
-    /// Which of the job's drivers this is. It is 0 until the master has said.
+    /// Which of the job's driver processes this is. It is 0 until the master has said.
     attempt: u32,
     is_attached: bool,
     /// Whether the application waits for an answer to its registration.
@@ -91,7 +91,8 @@ struct Worker {
 }
 
 impl JobTransport {
-    /// The transport of a new driver. If the job had one before, this one takes over its workers.
+    /// The transport of a new driver process. If the job had one before, this one takes over its
+    /// workers.
     pub fn new() -> Self {
         Self::default()
     }
@@ -184,7 +185,8 @@ impl JobTransport {
             return;
         }
         (self.attempt, self.is_attached) = (master.attempt, true);
-        // It makes this attempt count as used, before any worker id is issued under it.
+        // A message under the new attempt number marks it as used at the master, before any worker
+        // id is issued under it.
         self.send_heartbeat();
         self.events.extend(master.nodes.into_iter().map(node_event));
         self.events.push_back(Event::ClusterSize(master.usable_hosts));
@@ -290,7 +292,8 @@ impl JobTransport {
         self.send(DriverRequest::Heartbeat(self.batch.map(BatchId::get)));
     }
 
-    /// What cannot be sent now is sent, or made needless, when the master has answered the attachment.
+    /// Drops the request if this side is not attached. Catching up after the attachment sends
+    /// whatever is still needed.
     fn send(&mut self, request: DriverRequest) {
         if self.is_attached {
             self.messages.push_back(DriverMessage { attempt: self.attempt, request });

@@ -22,7 +22,7 @@ pub trait ResourceManager {
     /// Keeps `waker`, to wake when news comes in between calls.
     fn set_waker(&mut self, _waker: Waker) {}
 
-    /// When [`poll_event`](Self::poll_event) should be called even if nothing wakes the host.
+    /// When [`poll_event`](Self::poll_event) should be called even if nothing wakes the caller.
     fn poll_timeout(&self) -> Option<Time> {
         None
     }
@@ -50,7 +50,7 @@ pub trait NodeManager {
     /// Keeps `waker`, to wake when a result comes in between calls.
     fn set_result_waker(&mut self, _waker: Waker) {}
 
-    /// When [`poll_result`](Self::poll_result) should be called even if nothing wakes the host.
+    /// When [`poll_result`](Self::poll_result) should be called even if nothing wakes the caller.
     fn poll_result_timeout(&self) -> Option<Time> {
         None
     }

@@ -1,4 +1,4 @@
-//! A whole transport from a host that can only create and stop workers.
+//! A whole transport for a caller that can only create and stop workers.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::error::Error;
@@ -13,18 +13,19 @@ use crate::model::{DeviceAddresses, Exit, ExitCause, HostName, ProfileId, Time, 
 /// Something that can create and stop workers: a cloud API, a process pool, an actor system.
 /// [`Provisioned`] makes a transport of it. No method may block.
 pub trait Provisioner {
-    /// Begins to start a worker. It is called once a worker. The order's launch spec and hosts
-    /// may be ignored.
+    /// Begins to start a worker. It is called once for each worker. The order's launch spec and
+    /// hosts may be ignored.
     ///
     /// # Errors
     /// Why the worker cannot be started. That counts as a failed start, and another is tried
     /// after a back-off. A failure that shows later goes in a [`WorkerReport::Exited`].
     fn create(&mut self, order: &Create) -> Result<(), Box<dyn Error>>;
 
-    /// Begins to stop a worker that was created and has not exited. It is called once a worker.
+    /// Begins to stop a worker that was created and has not exited. It is called once for each
+    /// worker.
     fn stop(&mut self, worker: WorkerId);
 
-    /// The next piece of news about a worker, for a host that has any.
+    /// The next piece of news about a worker, for a caller that has any.
     fn poll_report(&mut self) -> Option<WorkerReport> {
         None
     }
@@ -75,7 +76,7 @@ impl<P: Provisioner> Provisioned<P> {
         }
     }
 
-    /// Adopts workers that an earlier life of the host left running.
+    /// Adopts workers that an earlier run of the caller left running.
     #[must_use]
     pub fn with_running(
         mut self,
@@ -93,7 +94,7 @@ impl<P: Provisioner> Provisioned<P> {
         &self.provisioner
     }
 
-    /// The provisioner, for a host that reaches its workers through it.
+    /// The provisioner, for a caller that reaches its workers through it.
     pub fn provisioner_mut(&mut self) -> &mut P {
         &mut self.provisioner
     }
@@ -114,7 +115,7 @@ impl<P: Provisioner> Provisioned<P> {
 
     fn started(&mut self, worker: WorkerId, profile: ProfileId) {
         self.workers.insert(worker, profile);
-        // A host that is known at once should come before the start.
+        // If the provisioner already knows the worker's host, report that before the start.
         self.collect_reports();
         self.confirm_launch(worker);
     }

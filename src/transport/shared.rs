@@ -49,7 +49,7 @@ impl Wake for Bell {
     fn wake_by_ref(self: &Arc<Self>) {
         *self.rung.lock() = true;
         self.sleepers.notify_all();
-        // A waker may run the host's code, so no lock is held while it does.
+        // A waker may run the caller's code, so no lock is held while it does.
         let waker = self.waker.lock().clone();
         waker.into_iter().for_each(Waker::wake);
     }
@@ -86,9 +86,10 @@ impl<T> Shared<T> {
         self.bell.clone().into()
     }
 
-    /// Passes every wake-up on to `waker`, for a host that steps in an async task and cannot `wait`.
+    /// Passes every wake-up on to `waker`, for a caller that steps in an async task and cannot
+    /// `wait`.
     pub fn set_waker(&self, waker: Waker) {
-        // The handle's own waker would ring for ever.
+        // Passing wake-ups on to this handle's own waker would loop for ever.
         let own = std::ptr::eq(waker.data(), Arc::as_ptr(&self.bell).cast());
         *self.bell.waker.lock() = (!own).then_some(waker);
     }

@@ -165,7 +165,8 @@ impl Saved {
         self.latest_at
     }
 
-    /// Has the next changes hold the failure tracker's state, which they otherwise leave out.
+    /// Makes the next saved changes include the failure tracker's state, which is otherwise left
+    /// out.
     pub(super) fn note_failure(&mut self) {
         self.has_failures = true;
     }

@@ -36,8 +36,12 @@ impl ApplicationConfig {
         Self::default()
     }
 
-    /// Adds a kind of worker, and says how their number follows the backlog. With none, there is
-    /// the default profile with the default scaling.
+    /// Adds a kind of worker, and says how their number follows the backlog. If none is added, the
+    /// default profile is used with the default scaling.
+    ///
+    /// A worker runs one task at a time, whatever its cores, unless the profile sets its
+    /// [slots](Profile::with_slots). Its container is larger than the profile's memory by the
+    /// [overhead](Profile::overhead).
     #[must_use]
     pub fn with_workers(mut self, profile: Profile, scaling: ScalingConfig) -> Self {
         self.workers.push(Workers { profile, scaling });
@@ -45,8 +49,9 @@ impl ApplicationConfig {
     }
 
     /// Says that the work is [commands](super::Application::submit_command), so that no worker is
-    /// kept warm: minimums do not apply, and a container that is left from an earlier life and has
-    /// no task is stopped. Any application can run both commands and worker tasks. Default: off.
+    /// kept warm: minimums do not apply, and a container that is left over from before a restart
+    /// and has no task is stopped. Any application can run both commands and worker tasks. Default:
+    /// off.
     #[must_use]
     pub fn with_commands(self, commands: bool) -> Self {
         Self { commands, ..self }
@@ -65,20 +70,20 @@ impl ApplicationConfig {
         Self { master, ..self }
     }
 
-    /// Sets the settings of the default allocator. A host's own allocator ignores them.
+    /// Sets the settings of the default allocator. A caller's own allocator ignores them.
     #[must_use]
     pub fn with_allocator(self, allocator: AllocatorConfig) -> Self {
         Self { allocator, ..self }
     }
 
-    /// Sets the cap on pending asks and the patience of the default allocator. A host's own
+    /// Sets the cap on pending asks and the patience of the default allocator. A caller's own
     /// allocator ignores them.
     #[must_use]
     pub fn with_requests(self, requests: RequestConfig) -> Self {
         Self { requests, ..self }
     }
 
-    /// Sets the budget, back-off and blacklist of the default allocator. A host's own allocator
+    /// Sets the budget, back-off and blacklist of the default allocator. A caller's own allocator
     /// ignores them.
     #[must_use]
     pub fn with_failures(self, failures: FailureConfig) -> Self {

@@ -17,7 +17,8 @@ pub(super) fn describe(worker: &Worker, profile: Option<&Profile>) -> WorkerSpec
     described = described.with_devices(worker.devices().iter().flat_map(Device::discovered));
     let Some(profile) = profile else { return described };
 
-    // A manager that names no addresses shows each container its own devices, from zero.
+    // If the manager names no addresses, each container sees only its own devices, numbered from
+    // zero.
     for (name, count) in profile.resources().all_named() {
         let named = worker.devices().iter().any(|devices| devices.name() == name);
         if !named && count <= MAX_NUMBERED_DEVICES {

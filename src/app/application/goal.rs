@@ -8,7 +8,8 @@ use crate::task::{Progress, TaskError};
 #[derive(Clone, Debug, Default)]
 pub(super) struct Goal {
     fail_fast: bool,
-    /// Until the caller says that no more will come, no tasks does not mean no work.
+    /// Whether the caller has said that no more tasks will come. Until then, an application with no
+    /// tasks is idle and not done.
     is_complete: bool,
     first_failure: Option<String>,
 }
@@ -26,12 +27,12 @@ impl Goal {
         self.first_failure.get_or_insert_with(|| error.to_string());
     }
 
-    /// Whether the tasks are all there, and the first failure.
+    /// Whether all tasks have been submitted, and the first failure.
     pub(super) fn save(&self) -> (bool, Option<String>) {
         (self.is_complete, self.first_failure.clone())
     }
 
-    /// The status and the words to finish with, if it is time.
+    /// The status and the message to finish with, or `None` if it is too early to finish.
     pub(super) fn result(&self, progress: Progress) -> Option<(FinalStatus, String)> {
         let (done, total) = (self.is_complete && progress.is_done(), progress.total());
         match &self.first_failure {

@@ -1,4 +1,4 @@
-//! What an application tells its host.
+//! What an application tells the caller.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use crate::app::Phase;
 use crate::model::WorkerId;
 use crate::task::{Assignment, AttemptId, DataLoss, Progress, TaskNotice};
 
-/// Something that the host must have one of its workers do.
+/// Something that the caller must have one of its workers do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Work {
@@ -27,7 +27,11 @@ pub enum Work {
     DataLost(DataLoss),
 }
 
-/// Something that happened, which the host may ignore. It prints as a line for a log.
+/// Something that happened. It prints as a line for a log.
+///
+/// The application works whether or not notices are read, and drops the oldest when thousands pile
+/// up. But each task's result comes only as a [`TaskNotice::Ended`], and lost data by default only
+/// as a [`TaskNotice::HoldsLost`]. If you need either, read all notices after each step.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
@@ -39,7 +43,7 @@ pub enum ApplicationNotice {
     Task(TaskNotice),
     /// A command was bound to a container, and its launch is on the way.
     CommandLaunched(Assignment),
-    /// So many notices were dropped because nobody read them.
+    /// This many notices were dropped because nobody read them.
     Missed(u64),
 }
 
@@ -57,7 +61,8 @@ impl fmt::Display for ApplicationNotice {
     }
 }
 
-/// What an application is doing and waiting for. It prints as one line, and one more a profile.
+/// What an application is doing and waiting for. It prints as one line, and one more for each
+/// profile.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct ApplicationStatus {

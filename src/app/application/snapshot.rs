@@ -19,7 +19,8 @@ versioned! {
         first_failure: Option<String>,
         pub(super) profiles: Vec<Profile>,
         pub(super) excluded: Vec<HostName>,
-        /// There with the setting `commands`. Only version 1 lists them here, and not with the tasks.
+        /// Present if the setting `commands` was on. Only version 1 lists the commands here; later
+        /// versions store them with the tasks.
         commands: Option<Vec<StoredCommand>>,
         pub(super) master: MasterSnapshot,
         pub(super) tasks: TaskSnapshot,
@@ -129,13 +130,14 @@ pub(super) fn restore<A: Allocator + Send + Sync + 'static>(
     app.goal = Goal::new(config.fail_fast, snapshot.finish_when_done, snapshot.first_failure);
     for profile in snapshot.profiles {
         profile.check().map_err(Error::damaged)?;
-        // The allocator learns the cluster's limits anew.
+        // The cluster's limits may have changed, and the allocator will report them again.
         app.tasks.set_unservable(now, profile.id(), None);
         app.profiles.insert(profile.id(), profile);
     }
     match_layers(&mut app, saved_workers, has_old_commands)?;
     snapshot.excluded.iter().try_for_each(HostName::check).map_err(Error::damaged)?;
-    // Version 1 kept a retry off a host by excluding that too.
+    // Version 1 also excluded the hosts that a retry had to avoid. Setting the list again clears
+    // those.
     if has_old_commands || !snapshot.excluded.is_empty() {
         let excluded = app.master.handle(now, Input::SetExcluded(snapshot.excluded.clone()));
         app.expect(if snapshot.excluded.is_empty() { Ok(()) } else { excluded });

@@ -1,4 +1,4 @@
-//! Workers for an engine that binds its own tasks.
+//! Workers for an engine that places its own tasks.
 
 mod roster;
 
@@ -17,8 +17,9 @@ use crate::task::ScalingConfig;
 /// Keeps as many workers as an engine's backlog needs, replaces those that fail, and releases those
 /// that run nothing and hold no data. The engine decides which task runs where.
 ///
-/// Say how things stand, as often as you like: every report replaces the last. One about a worker
-/// that is not running is ignored.
+/// Report the backlog and each worker's use as often as you like: every report replaces the last,
+/// and one about a worker that is not running is ignored. You must [read the
+/// notices](Self::poll_notice) after each step, since they say which workers have ended.
 ///
 /// ```
 /// # #[cfg(feature = "sim")] {
@@ -55,8 +56,9 @@ pub struct WorkerPool {
 }
 
 impl WorkerPool {
-    /// A pool with the profiles and the scaling of `config`, whose settings for tasks it ignores.
-    /// A profile's [slots](crate::Profile::with_slots) are the tasks that one worker runs at a time.
+    /// A pool with the profiles and the scaling of `config`, whose settings for tasks it ignores. A
+    /// profile's [slots](crate::Profile::with_slots) are the tasks that one worker runs at a time:
+    /// one by default, whatever its cores.
     ///
     /// # Errors
     /// A setting is out of range, or two profiles have one id.
@@ -102,7 +104,8 @@ impl WorkerPool {
             rosters.insert(it.profile.id(), Roster::new(it.scaling, it.profile.slots())?);
             master.define(now, it.profile)?;
         }
-        // The caller's clock may not have been seen yet, so the master's waits must not have begun.
+        // The caller's clock may have any origin, so the master's start-up waits must begin at its
+        // first step and not here.
         master.restart_waits();
         for worker in master.workers().iter().filter(|it| it.state() == WorkerState::Running) {
             let roster = rosters.get_mut(&worker.profile());
@@ -183,8 +186,9 @@ impl WorkerPool {
         self.roster_of(worker).into_iter().for_each(|it| it.hold(now, worker, now + needed_for));
     }
 
-    /// Has a worker replaced now, and stopped once it runs and holds nothing. The pool does the same
-    /// for one that the manager will take away. Start no more tasks on either.
+    /// Asks for a worker's replacement now, and stops the worker once it runs no task and holds no
+    /// data. The pool does the same for one that the manager will take away. Start no more tasks on
+    /// either.
     pub fn drain_worker(&mut self, now: Time, worker: WorkerId) {
         self.advance(now);
         self.set_draining(worker, true);
@@ -294,7 +298,8 @@ impl WorkerPool {
         self.expect(result);
     }
 
-    /// Only an allocator of the caller's own can refuse what the pool tells it before the finish.
+    /// Reports a refused input as a notice. Before the finish, only a caller's own allocator can
+    /// refuse one.
     fn expect(&mut self, result: Result<(), Error>) {
         if let (Err(error), None) = (result, self.master.verdict()) {
             self.notices.push(Notice::PolicyFault(error.to_string()));

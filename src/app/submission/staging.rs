@@ -133,7 +133,7 @@ impl Submission {
     }
 }
 
-/// The file's name, without the characters that some part of the way would take as special.
+/// The file's name, without the characters that a URI or a shell could treat as special.
 fn name_of(file: &LaunchFile) -> String {
     let plain = |c: char| if c.is_ascii_alphanumeric() || ".-_".contains(c) { c } else { '_' };
     file_name(file.uri()).chars().map(plain).collect()

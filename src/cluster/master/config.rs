@@ -65,8 +65,8 @@ impl JobMasterConfig {
         Self::default()
     }
 
-    /// Sets how long a node may be silent. Default: 1 minute. A shorter time replaces a dead
-    /// node's executors sooner, and takes more pauses for deaths.
+    /// Sets how long a node may be silent. Default: 1 minute. A shorter time replaces a dead node's
+    /// executors sooner, and more often mistakes a pause for a death.
     #[must_use]
     pub fn with_node_timeout(self, node_timeout: Duration) -> Self {
         Self { node_timeout, ..self }
@@ -102,8 +102,8 @@ impl JobMasterConfig {
         Self { starving_after, ..self }
     }
 
-    /// Sets how long a driver that has been heard from may be silent before its job ends. Another
-    /// may attach in that time. Default: 2 minutes.
+    /// Sets how long a job's driver process that has been heard from may be silent before its job
+    /// ends. Another may attach in that time. Default: 2 minutes.
     #[must_use]
     pub fn with_driver_timeout(self, driver_timeout: Duration) -> Self {
         Self { driver_timeout, ..self }

@@ -1,4 +1,4 @@
-//! Answers a job's driver.
+//! Handles the messages of a job's driver process, which is not a `transport::Driver`.
 
 use super::JobUpdate;
 use super::cluster::Cluster;
@@ -19,13 +19,14 @@ pub(super) fn handle(
         return Err(Error::invalid("job", job.id, "has kinds of executor, so it takes no orders"));
     }
     if attempt == 0 && request == DriverRequest::Attach {
-        // A repeat finds the attempt unused, and gets the same number.
+        // A repeated attach gets the same number, since the driver has sent nothing under it yet.
         job.driver.attempt = job.driver.attempt.saturating_add(job.driver.has_spoken.into()).max(1);
         job.driver.has_spoken = false;
     } else if attempt < job.driver.attempt.max(1) {
         return Err(Error::conflict("job", job.id, "has a newer driver"));
     } else {
-        // It is ahead of the master if the snapshot is older than its attachment.
+        // The driver's number can be above the master's, if the master was restored from a snapshot
+        // taken before the driver attached.
         (job.driver.attempt, job.driver.has_spoken) = (attempt, true);
     }
     expect(cluster, job);
@@ -42,7 +43,7 @@ pub(super) fn handle(
     Ok(())
 }
 
-/// Gives a job's driver the whole timeout to be heard from again.
+/// Restarts the timeout after which a job's silent driver counts as lost.
 pub(super) fn expect(cluster: &Cluster, job: &mut Job) {
     job.driver.deadline = Some(cluster.now() + cluster.config.driver_timeout);
 }

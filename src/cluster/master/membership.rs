@@ -25,7 +25,7 @@ pub(super) fn register(cluster: &mut Cluster, jobs: &mut Jobs, node: Node) -> Re
     }
     if *known != node {
         for claim in cluster.books().displaced_by(slot, node.clone())? {
-            // One member's end can take others of its job with it.
+            // Ending one gang member can end the others, so this claim may be gone already.
             let Some(executor) = cluster.books().claim(claim).map(|_| cluster.owner(claim)) else {
                 continue;
             };
@@ -82,7 +82,7 @@ fn expect_heartbeat(cluster: &mut Cluster, node: &NodeId) {
         .set(Timer::Silence(node.clone()), Some(cluster.now() + cluster.config.node_timeout));
 }
 
-/// Gives no node longer to be heard from than today's setting.
+/// Shortens each node's heartbeat deadline to at most the present `node_timeout` from now.
 pub(super) fn limit_silences(cluster: &mut Cluster) {
     let latest = cluster.now() + cluster.config.node_timeout;
     let later = cluster
@@ -125,7 +125,8 @@ pub(super) fn take_report(
     hear_from(cluster, node)
 }
 
-/// Changes what is drained on a node, and tells each executor whose time that changes.
+/// Changes what is drained on a node, and tells the jobs whose executors get a new deadline or lose
+/// one.
 pub(super) fn change_drain(
     cluster: &mut Cluster,
     jobs: &mut Jobs,
@@ -195,7 +196,8 @@ pub(super) fn remove(cluster: &mut Cluster, jobs: &mut Jobs, node: &NodeId) {
     tell_drivers(cluster, jobs, &known);
 }
 
-/// Has the scheduler, the timers and the drivers follow how a node and its devices now stand.
+/// Brings the scheduler, the timers and the drivers up to date with the state of a node and its
+/// devices.
 pub(super) fn update_service(cluster: &mut Cluster, jobs: &Jobs, id: &NodeId) {
     let Some(view) = cluster.scheduler.inventory().node(id) else { return };
     let drain = cluster.nodes.drain(id);

@@ -33,11 +33,11 @@ pub enum JobAction {
     Query(NodeId),
     /// A node timed out. If it is alive, it must stop its executors and register again.
     Disconnect(NodeId),
-    /// Tell a job's driver.
+    /// Send an update to a job's driver process.
     Tell(JobId, JobUpdate),
 }
 
-/// News for a job's driver.
+/// An update for a job's driver: the process that directs the job, not a `transport::Driver`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
@@ -110,7 +110,8 @@ impl JobUpdate {
     }
 }
 
-/// An executor: where it is and what it has.
+/// An executor: the room that a job was given on one node, and the process that runs there. If the
+/// job is an `Application`, each executor is the container of one of its workers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Executor {
@@ -122,7 +123,7 @@ pub struct Executor {
     details: Option<Box<Details>>,
 }
 
-/// What most executors lack.
+/// The fields that most executors do not use.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Details {

@@ -46,7 +46,8 @@ pub(super) struct Nodes {
     /// For each registered node, whether it has reported its executors since a restore.
     confirmed: Map<NodeId, bool>,
     unconfirmed: usize,
-    /// Each with a number that counts up as drains change and their nodes leave.
+    /// Each drain has a serial number, renewed when it changes or its node leaves, so that the
+    /// oldest can be forgotten first.
     drains: Map<NodeId, (Drain, u64)>,
     drained: u64,
     changed: NodesChanged,
@@ -115,7 +116,7 @@ impl Nodes {
         }
     }
 
-    /// Notes a change that may have gone either way.
+    /// Records a change after which the cluster may have more room or less.
     pub(super) fn note_change(&mut self) {
         self.changed = NodesChanged { grew: true, shrank: true };
     }

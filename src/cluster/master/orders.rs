@@ -103,7 +103,7 @@ impl Orders {
         }
     }
 
-    /// Has the driver told why a worker is queued, if it still is after the next decisions.
+    /// Arranges to tell the driver why a worker is queued, if it still is after the next decisions.
     pub(super) fn explain_later(&mut self, worker: WorkerId) {
         self.unexplained.push(worker);
     }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use crate::model::{Moment, Time};
 
-/// The ranks of a gang's or a batch job's executors. No two that count have the same.
+/// The ranks of a gang's or a batch job's executors. No two launching or running executors share a
+/// rank.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ranks {
     /// How many have been handed out.
     pub(super) issued: u32,
-    /// Those whose executor was lost, after their kind. A replacement takes the lowest.
+    /// The kind and rank of each lost executor. A replacement takes the lowest rank of its kind.
     pub(super) vacant: BTreeSet<(u8, u32)>,
 }
 

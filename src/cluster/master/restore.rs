@@ -64,7 +64,8 @@ pub(super) fn restore(
         jobs.change(cluster, id, |cluster, job| {
             asks.into_iter().for_each(|ask| restore_seats(cluster, job, ask));
             match job.spec.is_driven {
-                // Only the driver's own message shows that it is still there, and on which connection.
+                // Do not attach the driver yet. Only a message from it shows that it is still
+                // there, and on which connection.
                 true => cluster.tell(job, JobUpdate::Restored(cluster.describe(job))),
                 false => drivers::attach(cluster, job),
             }

@@ -40,7 +40,7 @@ pub(super) struct Record {
     pub(super) phase: Phase,
     /// It has a meaning only while the executor runs.
     pub(super) start: Moment,
-    /// When its launch or kill times out, or its start counts as a success. Else the end of time.
+    /// When its launch or kill times out, or its start counts as a success. Otherwise `Time::MAX`.
     pub(super) deadline: Time,
 }
 
@@ -95,7 +95,8 @@ impl Roster {
 
     #[inline]
     fn position(&self, serial: Serial) -> Option<usize> {
-        // The newest ids are consecutive, and are the ones most looked for.
+        // Most lookups are for the newest ids, which are consecutive, so try the offset from the
+        // end before a binary search.
         let from_end = self.places.last()?.0.number.wrapping_sub(serial.number) as usize;
         let guess =
             (self.places.len() - 1).checked_sub(from_end).filter(|&at| self.places[at].0 == serial);

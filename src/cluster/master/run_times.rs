@@ -12,7 +12,7 @@ pub(super) type Sort = (String, Option<u64>);
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
-    /// The latest last. After one job, both are its time.
+    /// The last two run times, oldest first. After only one job, both are its run time.
     runs: [Duration; 2],
     learnt: u64,
 }
@@ -24,7 +24,7 @@ pub(super) struct RunTimes {
 }
 
 impl RunTimes {
-    /// By the user's jobs of this size if there were any, and else by those of any size.
+    /// The mean of the user's last two jobs of this size or, if there were none, of any size.
     pub(super) fn expected(&self, user: &str, size: u64) -> Option<Duration> {
         let entry = [Some(size), None]
             .into_iter()

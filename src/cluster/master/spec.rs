@@ -45,9 +45,9 @@ impl ExecutorSpec {
         Self { profile, ..self }
     }
 
-    /// Starts one executor on a node where there would be several, with the cores of them all
-    /// and the memory and devices of one. The request's cores are then the step in which an
-    /// executor is sized. Default: off.
+    /// Merges the executors that would share a node into one. It gets all their cores, but the
+    /// memory and devices of a single executor. Its cores are thus a multiple of the request's.
+    /// Default: off.
     #[must_use]
     pub fn with_elastic_cores(self, elastic_cores: bool) -> Self {
         Self { elastic_cores, ..self }
@@ -144,7 +144,7 @@ impl JobSpec {
         Self { is_driven: false, ..Self::driven(name) }.with_executors(executors)
     }
 
-    /// A job whose driver orders each executor itself, as an `Application` does through a
+    /// A job whose driver process orders each executor itself, as an `Application` does through a
     /// `transport::JobTransport`. The master replaces none of them, and judges no exit.
     pub fn driven(name: impl Into<String>) -> Self {
         Self {
@@ -193,7 +193,7 @@ impl JobSpec {
         Self { all_or_nothing, ..self }
     }
 
-    /// Has a gang that loses a member stop the others, and start again as a whole. Default: off.
+    /// Makes a gang that loses a member stop the others, and start again as a whole. Default: off.
     #[must_use]
     pub fn with_restart_whole(self, restarts_whole: bool) -> Self {
         Self { restarts_whole, ..self }
@@ -305,7 +305,8 @@ impl JobSpec {
         self.all_or_nothing || self.is_batch
     }
 
-    /// The cores of all its executors, which tell one sort of a user's jobs from another.
+    /// The thousandths of a core of all its executors. A user's jobs of equal size are expected to
+    /// run equally long.
     pub(super) fn size(&self) -> u64 {
         let kinds = self
             .executors

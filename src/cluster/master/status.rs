@@ -34,7 +34,8 @@ pub enum JobStatus {
     Queued {
         /// Its queue.
         queue: String,
-        /// Whether it would be beyond every guarantee above it, and so cannot reclaim.
+        /// Whether starting would take its queue, and every queue above, past the guarantee. It
+        /// then cannot reclaim room from other queues.
         borrows: bool,
         /// What stands in the way.
         refusal: Refusal,
@@ -52,7 +53,7 @@ pub enum JobStatus {
         queue: String,
         /// `cores`, `memory`, or the name of a resource.
         resource: String,
-        /// Whether it would even if the queue held nothing else.
+        /// Whether it would pass the limit even if the queue held nothing else.
         too_large: bool,
     },
     /// It starts when its victims have left, and they have until this time.

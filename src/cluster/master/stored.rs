@@ -81,7 +81,7 @@ stored! {
         pub(super) launch: Arc<LaunchSpec>,
     }
 
-    /// What version 1 did not know of a job. Its times are ages.
+    /// The fields of a job that version 1 lacks. Its times are stored as ages.
     pub(super) struct StoredProgress {
         pub(super) terms: StoredTerms,
         pub(super) expected: Option<Span>,
@@ -103,7 +103,7 @@ stored! {
         pub(super) ended_workers: Vec<(WorkerId, Exit)>,
     }
 
-    /// What version 1 did not know of an executor.
+    /// The fields of an executor that version 1 lacks.
     pub(super) struct StoredHolding {
         pub(super) placed: Span,
         pub(super) rank: u32,
@@ -137,7 +137,7 @@ stored! {
         pub(super) frees_quota_for: Option<(JobId, StoredLane)>,
     }
 
-    /// What version 1 did not know of a job in the history.
+    /// The fields of a job in the history that version 1 lacks.
     pub(super) struct StoredEnd {
         pub(super) queue: String,
         pub(super) submitted_at: Span,

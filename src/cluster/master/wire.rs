@@ -1,4 +1,5 @@
-//! What nodes and drivers send to the job master, and what it answers a driver's transport.
+//! What nodes and driver processes send to the job master, and what it answers a driver's
+//! transport.
 
 use std::sync::Arc;
 
@@ -90,7 +91,7 @@ pub(crate) enum Reply {
     /// A worker that has no executor has ended.
     Ended(WorkerId, Exit),
     Listed(u64, Vec<WorkerId>),
-    /// A node has changed, and so many hosts are usable now.
+    /// A node has changed. The number is how many hosts are usable now.
     Node(Box<NodeNews>, u32),
 }
 
@@ -105,7 +106,7 @@ pub(crate) struct Attachment {
     pub(crate) nodes: Vec<NodeNews>,
     pub(crate) usable_hosts: u32,
     pub(crate) executors: Vec<(Executor, ExecutorState)>,
-    /// The placed workers that no drain, eviction or kill awaits.
+    /// The placed workers that are not being drained, evicted or killed.
     pub(crate) staying: Vec<WorkerId>,
     pub(crate) queued: Vec<(WorkerId, ProfileId)>,
     pub(crate) ended: Vec<(WorkerId, Exit)>,

@@ -236,7 +236,8 @@ impl LaunchSpec {
         value.parts().iter().try_for_each(|part| match part {
             Part::Literal(text) if text.contains('\0') => invalid("must not hold a NUL"),
             Part::Literal(_) => Ok(()),
-            // Managers differ on whether this would be the node's value or the spec's.
+            // Managers disagree on whether this would mean the node's variable or the spec's, so it
+            // is refused.
             Part::Placeholder(Placeholder::Variable(name))
                 if self.sets(name) && place != Field::Variable(name) =>
             {

@@ -1,4 +1,4 @@
-//! What a host must carry out.
+//! What the caller must carry out.
 
 use std::fmt;
 use std::time::Duration;
@@ -6,15 +6,15 @@ use std::time::Duration;
 use super::{Batch, Create, FinalReport, Launch, ListId, Registration};
 use crate::model::{ContainerId, HostName, NodeId, OfferId};
 
-/// Something that the host must carry out. A kind that a later release adds is emitted only to
-/// hosts that opt in to it, so a wildcard arm may do nothing.
+/// Something that the caller must carry out. A kind that a later release adds is emitted only to
+/// callers that opt in to it, so a wildcard arm may do nothing.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Action {
     /// Send this to the resource manager.
     Request(Request),
     /// Ask view: start a worker in a granted container, and answer with
-    /// [`Event::Launched`](super::Event::Launched). It is emitted once a container.
+    /// [`Event::Launched`](super::Event::Launched). It is emitted once for each container.
     Launch(Launch),
     /// Ask view: stop a launched container at its node. Its release goes to the manager too.
     Stop(Stop),
@@ -95,7 +95,7 @@ impl Request {
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum StopReason {
-    /// The host asked for it.
+    /// The caller asked for it.
     Requested,
     /// The target is met without it.
     Surplus,
@@ -116,7 +116,7 @@ pub enum StopReason {
 impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::Requested => "the host asked for it",
+            Self::Requested => "the caller asked for it",
             Self::Surplus => "it is surplus",
             Self::Misplaced => "it is not where it is wanted",
             Self::AvoidedHost => "its host is avoided",

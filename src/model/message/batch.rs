@@ -55,7 +55,8 @@ impl Ask {
         self.profile
     }
 
-    /// The farthest level at which this set of rows may be served. A row beyond it only counts.
+    /// The farthest level at which this set of rows may be served. A row for a farther level only
+    /// gives a count, and allows no grant there.
     pub fn relax(&self) -> Locality {
         self.relax
     }

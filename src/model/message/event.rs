@@ -33,7 +33,7 @@ pub enum Event {
     /// Create view: a worker of an earlier incarnation exists and has not started.
     AdoptedPending(ContainerId, ProfileId),
     /// Why a worker has not started yet, such as a full cluster, a spent quota or a long download.
-    /// It stops the worker's launch timeout until its launch has a result.
+    /// It suspends the worker's launch timeout until its launch has a result.
     Waiting(ContainerId, String),
     /// The result of a launch, a create or an accept.
     Launched(ContainerId, LaunchResult),

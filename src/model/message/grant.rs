@@ -60,7 +60,7 @@ pub struct Grant {
 impl Grant {
     /// A container of `profile`'s size on `host`.
     ///
-    /// An adopted container whose profile is not defined joins the first profile that it can hold.
+    /// An adopted container whose profile is not defined joins the first profile that fits in it.
     #[inline]
     pub fn new(
         container: impl Into<ContainerId>,

@@ -8,8 +8,33 @@
 //! | create | [`Request::Create`] | [`Event::Granted`] if it names hosts, then [`Event::Launched`] | [`Request::Delete`] |
 //! | offer | [`Request::Accept`], after [`Event::Offered`] | [`Event::Launched`] | [`Request::Delete`] |
 //!
-//! In every view each [`Request::Update`] is met by one [`Event::Answered`], and each container's
-//! end by an [`Event::Exited`]. Events may repeat, come late, or name unknown containers.
+//! In every view each [`Request::Update`] is answered by one [`Event::Answered`], and each
+//! container's end by an [`Event::Exited`]. Events may repeat, come late, or name unknown
+//! containers.
+//!
+//! You need these types to write a transport. This is the core of one for the create view, whose
+//! workers start at once:
+//!
+//! ```
+//! use wharfinger::message::{BatchOutcome, Create, Event, LaunchResult, Request, Session, View};
+//! use wharfinger::{Exit, ExitCause, Profile, WorkerId};
+//!
+//! fn answer(request: Request) -> Option<Event> {
+//!     Some(match request {
+//!         Request::Register(_) => Event::Registered(Session::new(View::Create)),
+//!         Request::Update(batch) => Event::Answered(batch.id(), BatchOutcome::Applied),
+//!         Request::Create(create) => Event::Launched(create.container(), LaunchResult::Accepted),
+//!         Request::Delete(stop) => {
+//!             Event::Exited(stop.container().clone(), Exit::new(ExitCause::Released))
+//!         }
+//!         Request::Finish(_) => Event::Finished,
+//!         _ => return None,
+//!     })
+//! }
+//!
+//! let create = Create::new(WorkerId::new(1, 1), Profile::default());
+//! assert!(matches!(answer(Request::Create(create)), Some(Event::Launched(..))));
+//! ```
 
 mod action;
 mod batch;

@@ -12,7 +12,8 @@ pub enum View {
     /// It is told counts, and grants containers to launch in (YARN).
     #[default]
     Ask,
-    /// It is told to create each worker (Kubernetes, a cloud API).
+    /// It is told to create each worker (Kubernetes, a cloud API). The manager places the worker,
+    /// so no `LocalityMatcher` is called.
     Create,
     /// It offers resources, to be accepted or declined (Mesos, workers that pull).
     Offer,

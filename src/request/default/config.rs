@@ -25,15 +25,17 @@ impl RequestConfig {
     }
 
     /// Caps the containers that are asked for at one time, and shares the cap equally between the
-    /// profiles. If they outnumber it they take turns, of 10 s at first and 10 min at most. It spares a busy manager and slows a large ramp-up. A cap of 0 counts as 1.
-    /// Default: no cap.
+    /// profiles. If more profiles are short than the cap, they take turns that last from 10 s to
+    /// 10 min. It spares a busy manager and slows a large ramp-up. A cap of 0 counts as 1. Default:
+    /// no cap.
     #[must_use]
     pub fn with_max_pending(self, max_pending: u32) -> Self {
         Self { max_pending: Some(max_pending), ..self }
     }
 
-    /// Sets how long a wish waits for its host before it moves on. Keep it above the time that the
-    /// manager takes to serve a host that has room. With zero, no wish is ever strict. Default: 3 s.
+    /// Sets how long a request for one particular host waits before it moves to another replica or
+    /// is relaxed. Keep it above the time that the manager takes to serve a host that has room.
+    /// With zero, no request ever insists on its host. Default: 3 s.
     #[must_use]
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }

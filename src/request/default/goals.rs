@@ -13,7 +13,8 @@ pub(super) struct Room<'a> {
     part: &'a ProfileDemand,
     /// The most containers on hosts whose free slots were given.
     stated: &'a Map<HostId, u32>,
-    /// A strict profile must name some host, so it names its own even if it avoids them all.
+    /// Whether a strict profile's preferred hosts are all avoided. It must name some host, so it
+    /// then names them anyway.
     all_avoided: bool,
 }
 

@@ -35,7 +35,8 @@ pub struct DefaultRequestBuilder {
     deadlines: Timers<ProfileId>,
     /// Under a cap: the shortfall of each profile that has one.
     short: OrderedMap<ProfileId, u32>,
-    /// While more profiles are short than the cap has room for: when this turn ends, and how many have.
+    /// Set while more profiles are short than the cap allows: when the present turn ends, and how
+    /// many turns came before it.
     turn: Option<(Time, u32)>,
     matching: ReplicaMatching,
 }

@@ -105,7 +105,8 @@ impl Plan {
         let id = part.profile().id();
         let firm_total = self.firm.need().min(share.into()) as u32;
         if !self.firm.is_empty() {
-            // Partly filled containers come last, and naming them would let the manager pick them.
+            // With several slots, some hosts would only partly fill a container. They are last in
+            // the list, and naming spare hosts would let the manager pick them over better ones.
             let spare_names = part.slots() == 1;
             let rows = table.rows_mut(id, Locality::Host);
             rows.set_total(firm_total);

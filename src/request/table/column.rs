@@ -3,7 +3,7 @@
 use super::mark;
 use crate::request::paged::Paged;
 
-/// Rows by host or rack number. A row's count is its wish, held to the total.
+/// Rows by host or rack number. A row's count is its wish, capped at the total.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Column {
     index: Paged<Option<u32>>,
@@ -65,7 +65,8 @@ impl Column {
             .filter(|(_, row)| row.wish > 0)
     }
 
-    /// Marks the rows whose counts change because the total moved to or from `lower`.
+    /// Marks the rows whose capped counts change with the total. `lower` is the lesser of the old
+    /// total and the new.
     pub(super) fn total_changed(&mut self, lower: u32) {
         if self.peak <= lower.into() {
             return;

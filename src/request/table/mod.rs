@@ -17,7 +17,8 @@ pub struct AskTable {
     edited: Vec<usize>,
     /// Profiles that may have rows to send.
     unsent: Vec<usize>,
-    /// Zeros for rows that went out under a spelling that was not the manager's.
+    /// Zeros that cancel the rows which were sent with a host's name spelt differently from the
+    /// manager's.
     withdrawals: Vec<Ask>,
     moves_seen: u64,
     round: u32,
@@ -66,8 +67,8 @@ impl AskTable {
         }
     }
 
-    /// The rows that differ from what was last taken, zeros included. The counts are held to the
-    /// shortfall in `demand`, whose record of changes starts afresh.
+    /// The rows that differ from what was last taken, zeros included. The counts are capped at the
+    /// shortfall in `demand`. This also clears `demand`'s record of changes.
     pub fn take_changes(&mut self, demand: &mut Demand) -> Vec<Ask> {
         self.settle(demand, |_, _| {});
         self.take_unsent(demand.topology())

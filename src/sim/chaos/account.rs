@@ -1,4 +1,4 @@
-//! Its own account of the tasks: what has happened to each, and what that may cost it.
+//! The simulation's own account of the tasks: what has happened to each, and what that may cost it.
 //!
 //! A failure is entered when it is caused, at the most that the documented rules charge for it.
 //! What the application then says must stay within that.
@@ -124,7 +124,7 @@ impl Account {
         self.tasks[task.get() as usize].has_run = true;
     }
 
-    /// Something has happened to an attempt that costs so much by itself.
+    /// Records a failure of one of the task's attempts, and the most that it may cost.
     pub(super) fn strike(&mut self, task: TaskId, cost: Cost) {
         let gang = self.gang_mut(task);
         gang.cause = Some(gang.cause.map_or(cost, |cause| cause.min(cost)));
@@ -132,7 +132,8 @@ impl Account {
         gang.losses += u32::from(cost != Cost::Nothing);
     }
 
-    /// An attempt was stopped on purpose or never ran, which explains a failure that costs nothing and no other.
+    /// Records that an attempt was stopped on purpose or never ran. That justifies a free failure,
+    /// but no other kind.
     pub(super) fn allow_free_failure(&mut self, task: TaskId) {
         self.gang_mut(task).was_stopped = true;
     }

@@ -54,7 +54,8 @@ impl Chaos {
         Self::default()
     }
 
-    /// Tests the host's own policies. `replace` is called at each start of the application master.
+    /// Tests the caller's own policies. `replace` is called at each start of the application
+    /// master.
     #[must_use]
     pub fn with_policies(
         self,
@@ -63,8 +64,8 @@ impl Chaos {
         Self { subject: Subject { policies: Some(Arc::new(replace)), ..self.subject } }
     }
 
-    /// Tests the host's own allocator, which `make` builds around or in place of the one that it is
-    /// given. It must implement [`workers`](Allocator::workers). If it cannot be saved, every
+    /// Tests the caller's own allocator, which `make` builds around or in place of the one that it
+    /// is given. It must implement [`workers`](Allocator::workers). If it cannot be saved, every
     /// restart is without a snapshot.
     #[must_use]
     pub fn with_allocator<A: Allocator + Send + Sync + 'static>(

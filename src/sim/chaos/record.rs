@@ -1,4 +1,4 @@
-//! Its own books of everything that goes into and comes out of an allocator.
+//! The simulation's own record of everything that goes into and comes out of an allocator.
 //!
 //! What the allocator was told is taken as true. What it says is checked against that.
 
@@ -38,7 +38,8 @@ pub(super) struct Record {
     targets: Map<(ProfileId, bool), Setting>,
     /// The workers that were ordered with a command.
     commands: Set<WorkerId>,
-    /// By host: whether the allocator has fallen silent since it was blacklisted.
+    /// The blacklisted hosts, each with whether the allocator has run out of actions since it was
+    /// listed.
     blacklisted: Map<HostName, bool>,
     excluded: Set<HostName>,
     /// How many failures and losses each host has had that were not announced.

@@ -396,7 +396,8 @@ impl<'a> Run<'a> {
         } else if let Some((source, reader)) = source.zip(self.crew.get(attempt).cloned()) {
             self.faults.count(Fault::DataLost);
             self.crew.missed_data(&reader, source);
-            // To a gang this may be a mere symptom, and then the cause is an attempt.
+            // In a gang, the failed read may be only a symptom of another member's failure, which
+            // can cost an attempt.
             let cost = if self.account.is_alone(task) { Cost::Loss } else { Cost::Attempt };
             self.fail(attempt, Failure::caused_by(source, "no such block"), cost);
         } else if is_stormy && self.rng.chance(FAILURE_PERCENT) {
@@ -421,7 +422,8 @@ impl<'a> Run<'a> {
         self.world.app.succeeded(self.now, attempt);
     }
 
-    /// Reports a failure that costs so much, unless its worker had notice.
+    /// Reports a failure and records its `cost`. A counted failure is free if the worker had been
+    /// warned or drained.
     fn fail(&mut self, attempt: AttemptId, failure: Failure, cost: Cost) {
         let worker = self.crew.get(attempt).map(|running| running.start.worker());
         let Some(worker) = worker.filter(|&worker| self.world.is_truly_running(worker)) else {

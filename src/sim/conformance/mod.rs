@@ -77,7 +77,7 @@ impl Conformance {
 
     /// Checks `manager`, and the node manager that comes with it.
     ///
-    /// The host supplies the clock: `wait` lets the given time pass, which may be none, and
+    /// The caller supplies the clock: `wait` lets the given time pass, which may be none, and
     /// returns the time after that.
     pub fn check(
         &self,

@@ -1,4 +1,4 @@
-//! Pumps the transport under test as a careful host would, and keeps all that it says.
+//! Pumps the transport under test as a careful caller would, and keeps all that it says.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -182,7 +182,7 @@ impl<'a> Probe<'a> {
         mut done: impl FnMut(&Self) -> Option<T>,
     ) -> Step<Option<T>> {
         let deadline = self.now + limit;
-        // A host polls after its own calls.
+        // A caller polls after its own calls.
         self.drain()?;
         loop {
             if let Some(value) = done(self) {
@@ -202,7 +202,8 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// Polls although nothing said to, and blames news that nothing was going to announce.
+    /// Polls without having been woken. An event found this way breaks the contract, unless a
+    /// wake-up or a timeout was about to announce it.
     fn sweep(&mut self) -> Step {
         let (mark, horizon) = (self.log.len(), self.now + self.kit.patience);
         let timed = self.timeout().is_some_and(|timeout| timeout <= horizon);

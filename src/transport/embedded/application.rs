@@ -36,7 +36,8 @@ pub(super) struct Application {
     pub(super) allocated: Vec<Serial>,
     /// The last batch that was applied, and what went back with it.
     pub(super) last_reply: Option<(BatchId, Vec<Event>)>,
-    /// The attempt and id of that batch. It outlasts a restart, which an earlier batch may too.
+    /// The attempt and id of the last applied batch. It is kept through a manager restart, since an
+    /// older batch may still arrive afterwards.
     pub(super) last_applied: Option<(u32, BatchId)>,
     /// Ask view: the latest list that was asked for. It follows the next heartbeat.
     pub(super) list: Option<ListId>,
@@ -59,7 +60,8 @@ impl Application {
         matches!(self.phase, Phase::Registered | Phase::Forgotten)
     }
 
-    /// Drops the news, except for exits that the application may not have seen: nodes keep those.
+    /// Drops the queued events, except for exits that the application may not have seen. Real nodes
+    /// report those again.
     pub(super) fn keep_exits(&mut self) {
         self.news.extend(self.last_reply.take().into_iter().flat_map(|(_, reply)| reply));
         self.news.retain(is_exit);

@@ -149,7 +149,8 @@ impl Engine {
         self.timers.set(Timer::Relax(id), opens.flatten().filter(|opens| *opens > self.now).min());
     }
 
-    /// Takes a table's turn: up to `units` containers, as near to its rows as it still insists on.
+    /// Grants a table up to `units` containers, going only as far from its preferred hosts as the
+    /// locality delay allows by now.
     pub(super) fn serve_table(&mut self, app: ApplicationId, lane: Lane, units: u32) {
         let mut left = units.min(MAX_GRANTS.saturating_sub(self.app(app).allocated.len()) as u32);
         let mut tables = mem::take(&mut self.app(app).tables);
@@ -176,8 +177,8 @@ impl Engine {
         self.app(app).tables = tables;
     }
 
-    /// Gives each host that the rows of `level` cover one container a lap, up to `most`, and says
-    /// how many it gave.
+    /// Gives one container in turn to each host that the rows of `level` cover, up to `most` in
+    /// all, and returns how many it gave.
     fn deal(&mut self, app: ApplicationId, table: &mut Table, level: Locality, most: u32) -> u32 {
         let mut hosts =
             table.to_try[level as usize].take().unwrap_or_else(|| self.named_hosts(table, level));

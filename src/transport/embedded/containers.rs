@@ -19,8 +19,9 @@ impl Engine {
     ) -> (Serial, &mut ContainerRecord) {
         self.last_serial += 1;
         let (serial, app) = (self.last_serial, self.app(application));
-        // A restarted caller remembers the ids of the cluster that died with it. Its batch ids carry
-        // its incarnation, which keeps the new ids apart from those.
+        // A restarted caller remembers container ids from the embedded cluster that died with it.
+        // Mixing in its incarnation, which its batch ids carry, keeps the new ids distinct from
+        // those.
         let incarnation = app.last_applied.map_or(0, |(_, batch)| batch.get() >> 32);
         let id = id.unwrap_or((incarnation << 40 | serial).into());
         app.serials.insert(id.clone(), serial);

@@ -1,4 +1,4 @@
-//! A resource manager inside the host's process, over a [`cluster`](crate::cluster) inventory.
+//! A resource manager inside the caller's process, over a [`cluster`](crate::cluster) inventory.
 
 mod application;
 mod asks;

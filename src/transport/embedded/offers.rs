@@ -95,7 +95,8 @@ impl Engine {
         }
     }
 
-    /// Takes back the offers of `app`, which dies with its session, and forgets its declines.
+    /// Rescinds the offers that `app` holds and forgets its declines, since neither outlives a
+    /// session.
     pub(super) fn withdraw_offers(&mut self, app: ApplicationId) {
         let held = self.offers.open.iter().filter(|(_, open)| open.holder == app);
         for host in held.map(|(host, _)| *host).collect::<Vec<_>>() {
@@ -150,7 +151,8 @@ impl Engine {
         self.scheduler.adopt(tenant, claim, (self.now.into(), None)).ok()
     }
 
-    /// The offers are used up whatever comes of it, and are void unless all are out and of one host.
+    /// Launches workers on offers. Naming an offer uses it up even if the launches fail. The offers
+    /// are valid only if all are open and on the same host.
     pub(super) fn accept(
         &mut self,
         app: ApplicationId,

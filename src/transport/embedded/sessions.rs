@@ -142,7 +142,8 @@ impl Engine {
             }
             _ => self.check_batch(batch)?,
         }
-        // What was allocated against the old rows goes back beside the new ones: the surplus race.
+        // As in YARN, grants for the old rows are delivered in reply to the batch that changes
+        // them, so an application can get more than it now wants.
         let mut reply = self.deliver_grants(app);
         self.apply_batch(app, batch);
         reply.append(&mut self.app(app).news);
@@ -154,7 +155,8 @@ impl Engine {
     fn list(&mut self, app: ApplicationId, id: ListId) {
         let exits: Vec<_> = self.app(app).news.iter().filter(|it| is_exit(it)).cloned().collect();
         exits.into_iter().for_each(|exit| self.answer(app, exit));
-        // A pending worker has no timeout, so lost news of its start would otherwise hang it.
+        // A pending worker has no timeout, so it would wait for ever if the report of its start
+        // were lost. Repeat those reports.
         let is_placed = |it: &ContainerRecord| matches!(it.stage, Stage::Starting | Stage::Running);
         for serial in self.held(app, |it| self.config.view == View::Create && is_placed(it)) {
             let record = &self.containers[&serial];

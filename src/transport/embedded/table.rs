@@ -69,7 +69,8 @@ impl Table {
             }
     }
 
-    /// Lowers the rows for one grant. The other hosts of the same wish are the application's to lower.
+    /// Lowers the rows for one grant. If the same container was also asked for on other hosts, the
+    /// application must lower those rows itself.
     pub(super) fn take(
         &mut self,
         now: Time,

@@ -157,7 +157,8 @@ impl KubernetesConfig {
     }
 
     /// Watches the nodes, to report their racks, their number and their loss. It needs a
-    /// ClusterRole. Default: off, which leaves racks to the host and learns of a loss from the pods.
+    /// ClusterRole. Default: off, which leaves racks to the caller and learns of a loss from the
+    /// pods.
     #[must_use]
     pub fn with_node_watch(self, node_watch: bool) -> Self {
         Self { node_watch, ..self }
@@ -216,8 +217,9 @@ impl KubernetesConfig {
     }
 
     /// Sets how long a placed pod may take to start, with its pulls, volumes and init containers.
-    /// Kubernetes does not tell a slow pull from a volume that will never mount, so shorter finds
-    /// the one sooner and may end the other. It is never less than the stuck timeout. Default: 30 min.
+    /// Kubernetes does not tell a slow pull from a volume that will never mount, so a shorter time
+    /// finds a stuck volume sooner and may cut off a slow pull. It is never less than the stuck
+    /// timeout. Default: 30 min.
     #[must_use]
     pub fn with_start_timeout(self, start_timeout: Duration) -> Self {
         Self { start_timeout, ..self }

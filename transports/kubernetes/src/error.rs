@@ -11,7 +11,7 @@ pub enum Error {
     #[error("cannot set up the Kubernetes client")]
     Client(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// [`Kubernetes::new`](crate::Kubernetes::new) was called outside a tokio runtime.
-    #[error("a transport on the host's own client must be made inside a tokio runtime")]
+    #[error("a transport on the caller's own client must be made inside a tokio runtime")]
     NoRuntime,
     /// The transport's own thread or runtime could not start.
     #[error("cannot start the transport's thread")]

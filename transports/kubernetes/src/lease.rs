@@ -184,8 +184,9 @@ impl Claimant {
         CALL_TIMEOUT.min(self.duration / 2)
     }
 
-    /// `run_out` is a rival's version that may be replaced. Of two masters that write over the same
-    /// version, the server lets one succeed.
+    /// Takes or renews the Lease. `run_out` is the version of a rival's Lease that has expired, and
+    /// so may be replaced. If two masters write over the same version, the server lets only one
+    /// succeed.
     async fn write(&self, renewing: bool, run_out: Option<String>) -> kube::Result<Round> {
         let mut lease = self.api.get_opt(&self.name).await?.unwrap_or_default();
         let (holder, version) = (holder(&lease).to_owned(), lease.resource_version());

@@ -108,7 +108,8 @@ impl Nodes {
         } else if spec.is_some_and(|spec| spec.unschedulable == Some(true)) {
             self.report(&name, NodeState::Draining);
         } else if let Some(at) = known.drains_at {
-            // It only drains even then: its pods' tolerations say how long it has to come back.
+            // At the deadline the node is reported as draining and not as lost, since its pods'
+            // tolerations decide how long it has to come back.
             self.deadlines.insert((at, name));
         } else {
             self.report(&name, NodeState::Usable);

@@ -121,7 +121,7 @@ impl Outbox {
         let barrier = self.deletes.keys().next().copied().unwrap_or(Turn::MAX);
         let heads = self.lanes.values().filter(|lane| lane.admission.paused_until(now).is_none());
         let heads = heads.filter_map(|lane| {
-            // After a failure, one call finds out for all.
+            // After a failure, send one call at a time until one shows that the trouble is over.
             let probing = lane.admission.reason().or(self.server.reason()).is_some();
             let mut candidates =
                 lane.queue.range(..barrier).take(if probing { 1 } else { usize::MAX });

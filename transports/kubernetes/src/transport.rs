@@ -1,4 +1,4 @@
-//! The handle that the host holds.
+//! The handle that the caller holds.
 
 use std::path::Path;
 use std::task::Waker;
@@ -39,7 +39,7 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    /// Uses the host's own `client`, on a task of the tokio runtime that this is called in. That
+    /// Uses the caller's own `client`, on a task of the tokio runtime that this is called in. That
     /// runtime must have its timers enabled.
     pub fn new(client: Client, application: &str, config: KubernetesConfig) -> Result<Self, Error> {
         let app = check(application, &config)?;
@@ -50,13 +50,13 @@ impl Kubernetes {
     }
 
     /// Uses the kubeconfig that `kubectl` would, or else the in-cluster account, on a thread of its
-    /// own. The host needs no runtime.
+    /// own. The caller needs no runtime.
     pub fn connect(application: &str, config: KubernetesConfig) -> Result<Self, Error> {
         Self::on_thread(application, config, kubeconfig::infer)
     }
 
     /// Uses the current context of the kubeconfig at `path` and nothing else, on a thread of its
-    /// own. The host needs no runtime.
+    /// own. The caller needs no runtime.
     pub fn from_kubeconfig(
         path: impl AsRef<Path>,
         application: &str,
@@ -78,7 +78,7 @@ impl Kubernetes {
             let runtime = runtime.map_err(Error::Thread)?;
             runtime.block_on(async {
                 let mut settings = load()?;
-                // Our own retries tell the host why it is waiting. The client's would not.
+                // The client's own retries are silent. Ours tell the caller why it is waiting.
                 settings.default_retry = false;
                 let client = Client::try_from(settings).map_err(Error::client)?;
                 let (transport, task) = Self::with_task(client, app, config);
@@ -118,7 +118,7 @@ fn check(application: &str, config: &KubernetesConfig) -> Result<AppName, Error>
     AppName::new(application)
 }
 
-/// Tells the host if the task ends under it, which would otherwise look like a quiet cluster.
+/// Tells the caller if the background task dies, which would otherwise look like a quiet cluster.
 struct LastWord(Mailbox);
 
 impl Drop for LastWord {

@@ -196,7 +196,8 @@ impl NodeManager for Supervisor {
         let watcher = thread::Builder::new().name(format!("worker {}", launch.worker()));
         let started = watcher.spawn(move || {
             let last_report = watch(&board, &workplace, &launch);
-            // Once the supervisor has seen every worker closed, the lease must be its own to end.
+            // Drop our share of the device lease first, so that the supervisor is its last owner
+            // once every worker is closed.
             drop(workplace);
             board.close(launch.container(), last_report);
             board.wake();

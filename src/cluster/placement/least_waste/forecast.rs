@@ -11,7 +11,7 @@ use super::starvation::Starvation;
 use super::states::{Cluster, Free, Shape, Sorts, State, Unit};
 use crate::device::Share;
 
-/// The forecast looks ahead to requests for all that is free, and this part of the cluster more.
+/// The forecast expects requests for everything that is free, plus this fraction of the cluster.
 const OVERSUBSCRIPTION: f64 = 0.18;
 
 /// A node short of memory is mostly short of cores too, so the second shortage counts for less.
@@ -23,9 +23,9 @@ const TIGHTNESS: f64 = 0.0003;
 /// The same for each mean request's worth of room on a node without devices.
 const PLAIN_TIGHTNESS: f64 = 0.01;
 
-/// When work ends as fast as it starts, releases keep opening gaps that compete with ours, and
-/// large requests depend on some nodes being left to empty. So the forecast looks less far ahead,
-/// holds whatever is scarce dearer, and leans harder towards full nodes.
+/// These apply when work ends as fast as it starts. Releases then keep opening new gaps, and large
+/// requests depend on some nodes being left to empty. So the forecast looks less far ahead, puts a
+/// higher price on what is scarce, and favours full nodes more.
 const STEADY_HORIZON: f64 = 0.07;
 const STEADY_URGENCY: f64 = 5.0;
 const STEADY_TIGHTNESS: f64 = 0.01;
@@ -141,8 +141,8 @@ impl Forecast {
         state.starved = self.starved(state, &state.free);
     }
 
-    /// The least worth that `demand` can cost a node, and the gap that it must take for that.
-    /// A loss above `limit` is of no interest.
+    /// The least that placing `unit` can lower a node's worth, and the size of the device gap that
+    /// it must use for that. `None` if every loss would be above `limit`.
     #[inline]
     pub(super) fn least_loss(
         &self,

@@ -80,7 +80,8 @@ impl Large {
         }
     }
 
-    /// How many fit. The halves keep rounding from losing an exact fit.
+    /// How many requests of this shape fit in `free`. Adding 0.5 keeps a rounding error from losing
+    /// an exact fit.
     #[inline]
     fn room(&self, free: &Free, sort: usize) -> f64 {
         if self.serving.get(sort) != Some(&true) {

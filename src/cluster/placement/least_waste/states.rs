@@ -203,7 +203,7 @@ impl<'a> Unit<'a> {
         }
     }
 
-    /// Takes in any sorts that are new to it, since studying a group can turn some up.
+    /// Extends `serving` to the sorts of device that have been found since it was computed.
     #[inline]
     pub(super) fn meet(&mut self, sorts: &Sorts) {
         if self.serving.len() < sorts.len() {

@@ -1,6 +1,7 @@
-//! Holds the master to the start that time limits assure the first job in line.
+//! Checks that the first job in line starts no later than the running jobs' time limits guarantee.
 //!
-//! It needs one queue by arrival, gangs that all have limits, and nodes that stop them at once.
+//! The check holds only with one queue ordered by arrival, gangs that all have time limits, and
+//! nodes that stop them at once.
 
 use std::cmp::Reverse;
 

@@ -102,7 +102,8 @@ impl Books {
         self.jobs.keys().copied().filter(|&job| self.lacks(job).next().is_some())
     }
 
-    /// Each least set of executors that would be of use to a job.
+    /// The smallest sets of executors that a job could use: a whole gang, or else one executor of
+    /// each kind that it lacks.
     pub(super) fn asks(&self, job: JobId) -> Vec<Vec<Load>> {
         match &self.jobs[&job] {
             Account { is_gathering: true, job, .. } => vec![job.members()],

@@ -55,7 +55,8 @@ impl Ledger {
         if status::grace(pod).is_some() {
             return self.forget(now, id);
         }
-        // A pod that only lost its label leaves the watch too, and its going would not be seen.
+        // A pod that only lost its label also leaves the watch. We would never see it end, so
+        // delete it by force.
         self.remove(id, status::deletion(pod));
         self.force(id);
     }

@@ -59,7 +59,9 @@ pub(super) fn read(lines: &str, node: &Site) -> Site {
     site
 }
 
-/// A service as `handed` has it, unless the submitter was unsure of it and the node is as sure.
+/// A service's addresses from the submitter's settings, `handed`. If the submitter had to assume
+/// part of them, the node's own settings win, provided that they name a host and are at least as
+/// certain.
 pub(super) fn service(name: &str, handed: &Site, node: &Site) -> Result<Service> {
     let word = handed.get(&certainty_key(name))?;
     let doubt = CERTAINTIES.iter().find(|(known, _)| Some(*known) == word.as_deref());

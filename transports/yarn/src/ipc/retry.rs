@@ -29,7 +29,8 @@ pub(crate) fn persist<T>(patience: Duration, mut call: impl FnMut() -> Result<T>
     }
 }
 
-/// That a call may have taken effect matters more than a later refusal.
+/// Which of two errors to report. That a call may have taken effect matters more than a later
+/// refusal.
 pub(super) fn weightier(earlier: Option<Error>, later: Error) -> Error {
     earlier.filter(|error| matches!(error, Error::NoReply { .. })).unwrap_or(later)
 }

@@ -120,7 +120,8 @@ impl Conversation {
         };
         match self.scheduler.call("registerApplicationMaster", &request) {
             Ok(response) => self.registered(response),
-            // The session goes on. If it is the first, the reply with its terms was lost.
+            // An earlier registration succeeded. If we never saw its reply, we must get the
+            // cluster's limits another way.
             Err(Error::Remote { message, .. }) if message.contains("already registered") => {
                 if self.sizes.is_none() {
                     self.check_nothing_was_inherited()?;
@@ -250,7 +251,8 @@ impl Conversation {
         }
     }
 
-    /// What we hold to be live, and what the manager does.
+    /// If a list is due: the containers that we believe to be live, and those that the manager
+    /// lists.
     fn list_if_due(
         &mut self,
     ) -> Option<(BTreeSet<proto::ContainerId>, BTreeSet<proto::ContainerId>)> {
@@ -428,7 +430,8 @@ impl Conversation {
                     thread::sleep(FINISH_INTERVAL);
                 }
                 Err(error) if needs_registration(&error) => {
-                    // The caller is past caring for what a registration reports.
+                    // The application is finishing, so the events of this registration are of no
+                    // use to the caller.
                     self.register()?;
                     self.events.clear();
                 }

@@ -1,6 +1,6 @@
 //! Which node's jobs a thread takes up next.
 //!
-//! Each node has a queue that one thread at a time works through. A stop so never overtakes its
+//! Each node has a queue that one thread at a time works through. So a stop never overtakes its
 //! launch, and a node that hangs holds up one thread and no other node. A node that is down holds
 //! up none: its queue is put aside for a while.
 

@@ -114,7 +114,8 @@ impl RollCall {
             self.live.retain(|id, _| !(gone.contains(id) && missing.contains(id)));
         }
         let open = self.open.take()?;
-        // Of this attempt's other containers, one is the master and the rest are grants on their way.
+        // Add only earlier attempts' containers. This attempt's unknown ones are the master itself
+        // and grants that have yet to arrive.
         let strays =
             listed.iter().filter(|id| id.attempt != attempt && !self.live.contains_key(id));
         Some(Event::Listed(

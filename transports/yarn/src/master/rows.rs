@@ -4,7 +4,7 @@ use wharfinger::{Locality, ProfileId};
 
 use crate::proto;
 
-/// A request id is the profile, then two bits for how far its rows relax. A later attempt can so
+/// A request id is the profile, then two bits for how far its rows relax. That lets a later attempt
 /// tell the profile of a container that it inherits.
 const RELAX_BITS: u32 = 2;
 

@@ -26,7 +26,7 @@ pub(crate) enum Fault {
     NoAnswer,
 }
 
-/// A host's own client, which spoils chosen calls and logs the writes to pods.
+/// A caller's own client, which spoils chosen calls and logs the writes to pods.
 #[derive(Clone, Default)]
 pub(crate) struct Faults(Arc<Mutex<Script>>);
 
