@@ -4,6 +4,7 @@
 //! cargo run --release --example replay -- --topology T --trace J --slots 4 --attempts OUT.csv
 //! ```
 
+mod greedy;
 mod json;
 mod report;
 #[allow(dead_code, reason = "the blacklisting example shares the reader, and uses the rest")]
@@ -43,6 +44,9 @@ struct Options {
     /// Which slow attempts get copies.
     #[arg(long, default_value = "off")]
     speculate: Speculate,
+    /// Also places the same tasks greedily, each at once in the nearest free slot, to compare.
+    #[arg(long, conflicts_with_all = ["slow", "speculate"])]
+    greedy: bool,
     /// Writes where and when each attempt ran to this CSV file.
     #[arg(long)]
     attempts: Option<PathBuf>,
@@ -70,6 +74,10 @@ fn replay() -> Result<()> {
     println!("{} jobs on {} hosts of {} slots", jobs.len(), hosts.len(), options.slots);
     let summary = Summary::of(&runs, &hosts);
     print!("{summary}");
+    if options.greedy {
+        let runs = greedy::replay(&hosts, options.slots, &jobs)?;
+        print!("\nwith greedy placement, {}", Summary::of(&runs, &hosts));
+    }
     if options.speculate != Speculate::Off {
         let without = run::replay(Setting { speculate: Speculate::Off, ..setting }, &jobs)?;
         let extra = summary.extra_slot_percent(&Summary::of(&without, &hosts));

@@ -17,6 +17,8 @@ pub(crate) struct Summary {
     pub(crate) rack_local: usize,
     pub(crate) off_rack: usize,
     pub(crate) copies: usize,
+    /// The most attempts that ran at once.
+    pub(crate) peak: usize,
     /// Of all attempts, and of the copies.
     slot_time: Duration,
     copy_time: Duration,
@@ -37,6 +39,7 @@ impl Summary {
         let attempts = || runs.iter().flat_map(|run| &run.attempts);
         let length = |it: &AttemptRun| it.end.since(it.start);
         summary.copies = attempts().filter(|it| it.is_copy).count();
+        summary.peak = peak(attempts());
         summary.slot_time = attempts().map(length).sum();
         summary.copy_time = attempts().filter(|it| it.is_copy).map(length).sum();
         for AttemptRun { task, host, .. } in attempts().filter(|it| it.has_won) {
@@ -68,6 +71,17 @@ impl Summary {
     }
 }
 
+fn peak<'a>(attempts: impl Iterator<Item = &'a AttemptRun<'a>>) -> usize {
+    // At one instant ends sort before starts, so a slot that is used again counts once.
+    let mut changes: Vec<_> = attempts.flat_map(|it| [(it.start, 1), (it.end, -1)]).collect();
+    changes.sort_unstable();
+    let running = changes.iter().scan(0isize, |running, (_, change)| {
+        *running += change;
+        Some(*running)
+    });
+    running.max().map_or(0, isize::unsigned_abs)
+}
+
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let placed = self.host_local + self.rack_local + self.off_rack;
@@ -81,6 +95,7 @@ impl fmt::Display for Summary {
             let share = 100.0 * count as f64 / placed.max(1) as f64;
             writeln!(f, "  {level:10} {share:6.2}% ({count})")?;
         }
+        writeln!(f, "most slots in use at once: {}", self.peak)?;
         let (jobs, (mean, bound)) = (self.job_times.len(), self.mean_job_time());
         writeln!(
             f,

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
+use std::num::NonZeroU16;
 use std::sync::LazyLock;
 
 use flate2::write::GzEncoder;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use wharfinger::{HostName, RackName};
 
+use crate::greedy;
 use crate::report::{Summary, write_attempts};
 use crate::rumen::{Job, read_topology, read_trace};
 use crate::run::{JobRun, Setting, Speculate};
@@ -105,6 +107,26 @@ fn on_a_cluster_that_is_too_small_every_task_runs_and_no_host_is_overfilled() {
         *loads.entry(host).or_insert(0) += change;
         assert!(loads[host] <= 2, "{host} at {at}");
     }
+}
+
+#[test]
+fn greedy_placement_takes_the_only_replica_of_a_later_task_and_the_library_does_not() {
+    let (hosts, jobs) = (hosts(3), jobs(job("j", 0, [map(0, &[0, 1], 9000), map(1, &[0], 9000)])));
+    let greedy = Summary::of(&greedy::replay(&hosts, NonZeroU16::MIN, &jobs).unwrap(), &hosts);
+    assert_eq!((greedy.host_local, greedy.rack_local), (1, 1));
+    assert_eq!(Summary::of(&replay(plain(&hosts, 1), &jobs), &hosts).host_local, 2);
+}
+
+#[test]
+fn greedy_placement_waits_only_while_every_slot_is_busy() {
+    let trace = job("a", 0, [map(0, &[0], 700), map(1, &[0], 300), map(2, &[0], 100)])
+        + &job("b", 5000, [map(0, &[1], 100)]);
+    let (hosts, jobs) = (hosts(2), jobs(trace));
+    let runs = greedy::replay(&hosts, NonZeroU16::MIN, &jobs).unwrap();
+    let attempts = runs.iter().flat_map(|run| &run.attempts);
+    let starts: Vec<_> = attempts.map(|it| (it.host.as_str(), it.start.as_millis())).collect();
+    assert_eq!(starts, [("h1", 0), ("h1", 300), ("h0", 0), ("h1", 5000)]);
+    assert_eq!(Summary::of(&runs, &hosts).peak, 2);
 }
 
 #[test]
