@@ -114,18 +114,20 @@ mod manual {
     mod cluster {}
     #[doc = include_str!("../docs/configuration.md")]
     mod configuration {}
+    #[doc = include_str!("../docs/embedded.md")]
+    mod embedded {}
     #[doc = include_str!("../docs/failures.md")]
     mod failures {}
     #[doc = include_str!("../docs/launching.md")]
     mod launching {}
     #[doc = include_str!("../docs/packing.md")]
     mod packing {}
+    #[doc = include_str!("../docs/policies.md")]
+    mod policies {}
     #[doc = include_str!("../docs/queries.md")]
     mod queries {}
     #[doc = include_str!("../docs/sharing.md")]
     mod sharing {}
-    #[doc = include_str!("../docs/simulation.md")]
-    mod simulation {}
     #[doc = include_str!("../docs/tasks.md")]
     mod tasks {}
     #[doc = include_str!("../docs/transports.md")]

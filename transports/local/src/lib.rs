@@ -30,4 +30,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../../../docs/runner.md")]
     mod runner {}
+    #[doc = include_str!("../../../docs/commands.md")]
+    mod commands {}
+    #[doc = include_str!("../../../docs/service.md")]
+    mod service {}
 }
