@@ -343,7 +343,8 @@ impl QueueTree {
         self.path(key).find(|&key| self.guaranteed_at(key, ask) > 0)
     }
 
-    /// Whether `taker` would stay within a guarantee that `giver` has no part in.
+    /// Whether `taker` would stay within its guarantee with `ask`. The guarantee that counts is
+    /// that of the highest queue on `taker`'s path that does not contain `giver`.
     pub(crate) fn has_claim_against(
         &self,
         taker: QueueKey,
@@ -354,8 +355,9 @@ impl QueueTree {
         branch.is_some_and(|branch| self.guaranteed_at(branch, ask) > 0)
     }
 
-    /// Whether `giver` holds `held` beyond every guarantee that `taker` has no part in. Room that is
-    /// only promised does not count, and neither does what `uncounted` has for a queue.
+    /// Whether `giver` is above the guarantee of every queue on its path that does not contain
+    /// `taker`, in a resource that `held` uses. Room that is only promised does not count, and
+    /// neither does what `uncounted` has for a queue.
     pub(crate) fn borrows_from(
         &self,
         giver: QueueKey,

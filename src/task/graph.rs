@@ -323,7 +323,8 @@ impl Graph {
         }
     }
 
-    /// Says whether that changes if the worker is kept.
+    /// Records whether a task's output keeps `worker`. Returns whether the worker has gained its
+    /// first such output or lost its last.
     fn set_held(&mut self, worker: WorkerId, task: TaskKey, is_held: bool) -> bool {
         let is_change = std::mem::replace(&mut self.node_mut(task).is_held, is_held) != is_held;
         let crosses = is_change && crosses_zero(self.held.entry(worker).or_default(), is_held);

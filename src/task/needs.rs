@@ -157,7 +157,8 @@ impl Needs {
         self.failed_on().iter().any(|site| site.host == Some(host))
     }
 
-    /// A wish for one worker is kept to as long as the sites of failures would be avoided.
+    /// Whether the task stays off `site`, because it failed there or wants another worker. A
+    /// preferred worker is waited for until `avoid` is `Nothing`.
     pub(super) fn avoids(&self, site: Site, avoid: Avoid) -> bool {
         if let Some(wish) = self.wish() {
             return site.worker != wish.worker && (wish.is_required || avoid != Avoid::Nothing);

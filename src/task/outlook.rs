@@ -156,7 +156,7 @@ impl Outlook {
         use UnplaceableReason::{NoWorkers, TooLarge, Unservable};
         self.epoch = Some(epoch);
         self.obstacle = match (self.obstacle.take(), found) {
-            // The workers were released because they were of no use, which is the real reason.
+            // The workers were released because they were too small, so keep that as the reason.
             (Some(old @ (TooLarge, _)), Some((NoWorkers, _))) => Some(old),
             // The profile can be served again, so its workers get the full time to come.
             (Some((Unservable(_), _)), Some(new)) if !matches!(new.0, Unservable(_)) => Some(new),

@@ -51,8 +51,9 @@ impl Reservation {
         by_gang.or_else(|| Self::for_task(ready, &heads))
     }
 
-    /// A gang reserves when it is first in line. It also does when later tasks have passed it while
-    /// those ahead of it wait for something else.
+    /// The reservation that a gang may make, and since when it has waited. It may reserve if it is
+    /// first in line, or if later tasks have overtaken it while those ahead of it wait for
+    /// something else.
     fn for_gang(
         gang: &WaitingGang,
         gangs: &Gangs,

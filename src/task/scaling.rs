@@ -45,8 +45,8 @@ pub(super) struct Findings<'a> {
 #[derive(Clone, Debug, Default)]
 pub(super) struct CopyDemand {
     pub(super) sizes: Vec<Needs>,
-    /// The pool had so many workers then. Counting from there keeps a new worker that is of no use
-    /// either from calling for yet another.
+    /// How many workers the pool had when the copies found no room. Counting from that number keeps
+    /// a new worker that is also unsuitable from causing a request for yet another.
     pub(super) beyond_workers: u32,
     /// The hosts that each would like.
     pub(super) hosts: Vec<Hosts>,
@@ -62,7 +62,8 @@ pub(super) struct Scaling {
     exclusive: bool,
     /// When each new worker counts as misplaced if it has run nothing, earliest first.
     newcomers: VecDeque<(Time, WorkerId)>,
-    /// When to give up the workers that a gang has collected, unless there are more than so many.
+    /// When to release the workers that a gang has collected, and how many it had. Gaining more
+    /// puts that off.
     stall: Option<(Time, u32)>,
     stalls: u32,
     resting_until: Option<Time>,

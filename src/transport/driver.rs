@@ -11,7 +11,8 @@ use crate::model::{Error, Exit, ExitCause, Time, earliest};
 /// A transport that answers at once could keep one step going for ever.
 const MAX_ROUNDS: usize = 16;
 
-/// Owns a transport, and pumps it for an application, a master or a bare allocator.
+/// Owns a transport, and moves events and actions between it and an application, a master or a bare
+/// allocator. It has nothing to do with an application's or a job's driver process.
 ///
 /// It never blocks or sleeps. Call [`step`](Self::step) at [`poll_timeout`](Self::poll_timeout)
 /// and whenever the [waker](Self::set_waker) is woken. It is `Send` if the transport is, so it can
@@ -91,7 +92,7 @@ impl<R: ResourceManager> Driver<R> {
         &self.manager
     }
 
-    /// The transport, for a host that keeps its connections to the workers there. Leave its
+    /// The transport, for a caller that keeps its connections to the workers there. Leave its
     /// requests and events to the driver.
     pub fn transport_mut(&mut self) -> &mut R {
         &mut self.manager
@@ -150,8 +151,8 @@ impl<R: ResourceManager> Driver<R> {
         Ok(())
     }
 
-    /// Carries out an action of the host's own. A bare allocator does not register or finish, so
-    /// its host sends those requests here.
+    /// Carries out an action of the caller's own. A bare allocator does not register or finish, so
+    /// its caller sends those requests here.
     pub fn send(&mut self, now: Time, action: Action) {
         let now = self.now.advance(now);
         self.unsettled = true;
@@ -170,7 +171,7 @@ impl<R: ResourceManager> Driver<R> {
         }
     }
 
-    /// When to step again if nothing wakes the host first. It is never before the last step.
+    /// When to step again if nothing wakes the caller first. It is never before the last step.
     pub fn poll_timeout(&mut self, driven: &(impl Driven + ?Sized)) -> Option<Time> {
         let nodes = self.nodes().and_then(|nodes| nodes.poll_result_timeout());
         let unsettled = self.unsettled.then_some(self.now);

@@ -144,8 +144,8 @@ impl Batches {
         self.last_error = Some(clip(why, 1024).to_owned());
     }
 
-    /// Has the batch that is out go again without `item`. Returns whether the manager refused a
-    /// wish that was really in it.
+    /// Removes `item` from the unanswered batch, which is then sent again. Returns whether that
+    /// changed the batch.
     pub(super) fn reject(
         &mut self,
         now: Time,

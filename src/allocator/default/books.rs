@@ -37,7 +37,8 @@ pub(super) struct Release {
     pub(super) stop_at_node: bool,
 }
 
-/// The components are lent out, since each guards its own state. The ledger is only shown.
+/// The components that guard their own state are public to the allocator. The ledger is private,
+/// since only this file may change a container's state.
 #[derive(Debug)]
 pub(super) struct Books {
     config: AllocatorConfig,
@@ -291,7 +292,8 @@ impl Books {
         self.ledger.advance(key, State::Running, deadline);
     }
 
-    /// Uses up an ask for a container that was of no use, and asks for no other for a moment.
+    /// Records why a container could not be used. Its ask counts as served, and the profile pauses
+    /// briefly before it asks again.
     pub(super) fn complain(&mut self, profile: ProfileKey, complaint: String) {
         self.profiles.consume_ask(profile);
         self.profiles.set_complaint(profile, Some(complaint));
@@ -401,7 +403,8 @@ impl Books {
         for state in [State::Pending, State::Starting, State::Running] {
             while let Some(key) = self.ledger.first_due(state, self.now) {
                 match (state, self.ledger[key].history.untimed) {
-                    // The lists are in the order of their deadlines, so it gets a new one.
+                    // It does not time out, but it needs a new deadline to move off the front of
+                    // the list.
                     (State::Starting, true) => {
                         self.ledger.advance(key, state, self.now + self.config.launch_timeout())
                     }

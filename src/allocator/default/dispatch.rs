@@ -178,7 +178,8 @@ fn draw_wishes(books: &mut Books, profile: ProfileKey, drawn: &mut Drawn) {
     *drawn = Drawn { commands: wanted.into(), turnover: line.turnover() };
     let next =
         line.iter().take(wanted as usize).filter_map(|position| books.commands.get(position.id));
-    // Strict wishes would leave nothing asked for those that can run anywhere, so they go first.
+    // With a strict profile, naming hosts would leave no ask for the commands that prefer none. So
+    // no host is named until those have been served.
     let is_strict = books.profiles.demand(profile).profile().relax() < Locality::Anywhere;
     let has_wishes = !is_strict || next.clone().all(|queued| !queued.hosts.is_empty());
     let wishes =

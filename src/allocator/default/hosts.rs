@@ -146,8 +146,8 @@ impl Hosts {
         self.get(host).forewarned
     }
 
-    /// Has the manager avoid `host` for a command's sake. A host that fails fast always has room,
-    /// and would be all that it ever offered.
+    /// Tells the manager to avoid `host`, which a command avoids. A host on which work fails fast
+    /// always has room, so the manager might otherwise grant nothing else.
     pub(super) fn steer_off(&mut self, host: HostId, command: u64) {
         if !mem::replace(&mut self.get_mut(host).steered_off, true) {
             self.steering.push((host, command));

@@ -65,7 +65,7 @@ pub(super) struct History {
     /// It is for a command.
     pub(super) has_command: bool,
     pub(super) is_one_task: bool,
-    /// It runs a task under which a worker has died before.
+    /// It is running a task that was on an earlier worker when that crashed.
     pub(super) suspect: bool,
     /// Its present state does not time out: the manager has said why it is slow to start, or it
     /// is a command that has sent no heartbeat.

@@ -90,7 +90,8 @@ impl Matching {
         if has_commands {
             let hosts = Vec::from_iter(accepted.iter().filter_map(host_of).take(count as usize));
             let most = books.profiles.part_for_commands(profile, hosts.len() as u32);
-            // An even split could leave both it and a gang of worker tasks with half of what they need.
+            // Let a gang of commands that has some containers take all that it lacks. An even split
+            // could leave both it and a gang of worker tasks with half of what they need.
             let most = most
                 .max(books.commands.lacking(profile).min(books.profiles[profile].commands.wanted));
             let (paired, passed) = self.pairing.pair(

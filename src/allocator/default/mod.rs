@@ -414,8 +414,8 @@ impl DefaultAllocator {
         nodes::review(&mut self.books);
         self.books.review_health();
         self.send_releases();
-        // Without a session a grant may be a created worker that needs no launch, and the
-        // builder's waits would run out before the manager had heard of them.
+        // Wait for a session. Until it names the view, a grant may be a created worker that needs
+        // no launch. The builder's waits would also run out before the manager had seen the asks.
         if !self.paused {
             for profile in self.dispatch.expire(&mut self.books) {
                 self.views.get_mut().reconsider(profile);

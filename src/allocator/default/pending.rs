@@ -22,8 +22,8 @@ pub(super) struct PendingWorker {
     /// Whether the manager has said so, or it has been through a reconciliation. Otherwise it may
     /// be starting already.
     pub(super) is_stuck: bool,
-    /// For one of an earlier incarnation that may keep off hosts for a reason that has passed:
-    /// when to replace it.
+    /// When to replace a worker of an earlier incarnation, whose create may avoid hosts that are
+    /// fine by now.
     pub(super) stale_at: Option<Time>,
     pub(super) is_for_command: bool,
 }
@@ -74,7 +74,8 @@ impl PendingWorkers {
         }
     }
 
-    /// The manager's word on a worker may have been lost, and it has no timeout to fall back on.
+    /// Treats a profile's pending workers as stuck. The manager's report of that may have been
+    /// lost, and a pending worker has no timeout to fall back on.
     pub(super) fn assume_stuck(&mut self, profile: ProfileKey) {
         self.change(profile).values_mut().for_each(|pending| pending.is_stuck = true);
     }

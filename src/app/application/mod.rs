@@ -40,8 +40,10 @@ use crate::task::{
 /// A whole application: it gets workers for its backlog, places and retries its tasks, gives idle
 /// workers back, and finishes with the true result.
 ///
-/// The host submits tasks, steps a [`Driver`](crate::transport::Driver), and passes each piece of
+/// The caller submits tasks, steps a [`Driver`](crate::transport::Driver), and passes each piece of
 /// [`Work`] to its workers. With [commands](Self::submit_command) there is not even that to do.
+///
+/// To learn each task's result, [read the notices](Self::poll_notice) after each step.
 ///
 /// ```
 /// use wharfinger::app::{Application, ApplicationConfig, Work};
@@ -110,7 +112,7 @@ impl Application {
         Self::with_allocator(config, allocator)
     }
 
-    /// An application with the host's own allocator, or a default one with the host's policies.
+    /// An application with the caller's own allocator, or a default one with the caller's policies.
     ///
     /// # Errors
     /// A setting or a profile is out of range, or two profiles have one id.
@@ -125,16 +127,17 @@ impl Application {
         for workers in config.checked_workers()? {
             app.define(Time::ZERO, workers.profile, workers.scaling)?;
         }
-        // The host's clock has not been seen yet, so the master's waits must not have begun.
+        // The caller's clock may have any origin, so the master's start-up waits must begin at its
+        // first step and not here.
         app.master.restart_waits();
         Ok(app)
     }
 
-    /// An application that registers again and goes on from `snapshot`, with the default
-    /// allocator. Its profiles and their scaling are the snapshot's, and its running attempts go
-    /// on running. `incarnation` must be higher than that of every earlier life:
-    /// [`next_incarnation`](ApplicationSnapshot::next_incarnation) will do if each life saves
-    /// before it sends.
+    /// An application that registers again and goes on from `snapshot`, with the default allocator.
+    /// Its profiles and their scaling are the snapshot's, and its running attempts go on running.
+    /// `incarnation` must be higher than that of every earlier run:
+    /// [`next_incarnation`](ApplicationSnapshot::next_incarnation) will do if each run saves before
+    /// it sends.
     ///
     /// # Errors
     /// A setting is out of range, or the snapshot is damaged or was saved with other policies.
@@ -480,7 +483,11 @@ impl Application {
         self.expect(result);
     }
 
-    /// Reports a worker that the host has found dead. Its tasks are retried and it is replaced.
+    /// Reports a worker that the caller has found dead. Its tasks are retried and it is replaced.
+    ///
+    /// `exit` decides what the tasks pay. A crash, such as `Exit::from_code(1)`, costs an attempt
+    /// if the worker was running one task. A cause such as `NodeLost` or `Unresponsive` costs none.
+    /// The [`task`](crate::task) module has the table.
     pub fn worker_lost(&mut self, now: Time, worker: WorkerId, exit: Exit) {
         let result = self.input(now, Input::WorkerLost(worker, exit));
         self.expect(result);
@@ -513,7 +520,7 @@ impl Application {
         self.tasks.set_rack(self.now, &host, rack.as_ref())
     }
 
-    /// Replaces the hosts that the application keeps off. Its workers there are drained.
+    /// Replaces the hosts that the caller excludes. Workers there are drained.
     ///
     /// # Errors
     /// A name is malformed, or the failure tracker keeps no blacklist.
@@ -575,7 +582,7 @@ impl Application {
         rack.map_or(Ok(()), |(host, rack)| self.tasks.set_rack(self.now, &host, Some(&rack)))
     }
 
-    /// Decides, and returns the next thing for the transport. A driver calls this.
+    /// Decides, and returns the next thing for the transport. A `Driver` calls this.
     pub fn poll_action(&mut self, now: Time) -> Option<Action> {
         if now > self.now {
             self.advance(now);
@@ -604,8 +611,9 @@ impl Application {
         }
     }
 
-    /// The next piece of news. A host that reads them all after each step misses none. Of those
-    /// that are unread when time moves on, the latest 4,096 are kept.
+    /// The next notice. Each task's result comes only as a notice, and so by default does lost
+    /// data. A caller that reads them all after each step misses none. Of those that are unread
+    /// when time moves on, the latest 4,096 are kept.
     pub fn poll_notice(&mut self) -> Option<ApplicationNotice> {
         self.notices.pop_or(ApplicationNotice::Missed)
     }
@@ -643,7 +651,7 @@ impl Application {
         }
     }
 
-    /// The master, for its readiness, workers, metrics and word on the staging area.
+    /// The master, for its readiness, workers, metrics and whether to delete the staging area.
     pub fn master(&self) -> &ApplicationMaster {
         &self.master
     }

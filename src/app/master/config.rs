@@ -84,8 +84,8 @@ impl MasterConfig {
         Self { manager_timeout, ..self }
     }
 
-    /// Sets how long a finish waits for its containers to end before it goes out. Default: 5 s.
-    /// The manager ends the rest, with less ceremony.
+    /// Sets how long a finish waits for its containers to end before it goes out. Default: 5 s. The
+    /// manager then kills those that are left.
     #[must_use]
     pub fn with_release_timeout(self, release_timeout: Duration) -> Self {
         Self { release_timeout, ..self }
@@ -93,6 +93,7 @@ impl MasterConfig {
 
     /// Holds back all asks for up to this long, until
     /// [`driver_alive`](super::ApplicationMaster::driver_alive) says that the preferences are in.
+    /// That call comes from the application's driver process, not from a `transport::Driver`.
     /// Default: no wait. Waiting starts later and places better.
     #[must_use]
     pub fn with_driver_wait(self, driver_wait: Duration) -> Self {
@@ -100,7 +101,7 @@ impl MasterConfig {
     }
 
     /// Fails the application when [`driver_alive`](super::ApplicationMaster::driver_alive) has not
-    /// been called for this long, for a master whose driver runs elsewhere. Default: never.
+    /// been called for this long, for a master whose driver process runs elsewhere. Default: never.
     #[must_use]
     pub fn with_driver_timeout(self, driver_timeout: Duration) -> Self {
         Self { driver_timeout: Some(driver_timeout), ..self }

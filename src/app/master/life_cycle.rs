@@ -200,7 +200,7 @@ impl ApplicationMaster {
         result
     }
 
-    /// Forwards an input that has no value to be wrong, so only a host's own allocator can refuse it.
+    /// Forwards an input that cannot be malformed, so only a caller's own allocator can refuse it.
     fn tell(&mut self, input: Input) {
         if let Err(error) = self.forward(input) {
             self.notices.push(Notice::PolicyFault(format!("the allocator refused: {error}")));

@@ -8,7 +8,7 @@ use crate::model::{Time, clip, doubled, earliest};
 
 /// The longest wait between two tries of a register or finish call.
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(10);
-/// Keeps a manager that reports a tiny expiry from making the host spin.
+/// Keeps a manager that reports a tiny expiry from making the caller spin.
 const MIN_HEARTBEAT: Duration = Duration::from_millis(1);
 const MAX_ERROR_LEN: usize = 1024;
 

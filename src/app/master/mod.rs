@@ -89,7 +89,7 @@ enum Stage {
 pub enum Phase {
     /// It has no session yet, or has lost it.
     Registering,
-    /// It is registered, and its asks wait for the driver.
+    /// It is registered, and its asks wait for the application's driver process.
     WaitingForDriver,
     /// It is registered and asks for what is wanted.
     Running,
@@ -141,15 +141,15 @@ impl ApplicationMaster {
         Ok(master)
     }
 
-    /// Says that the driver is there and has given its preferences. It ends the
-    /// [wait](MasterConfig::with_driver_wait) and renews the
+    /// Says that the application's driver process, which directs its work, is there and has given
+    /// its preferences. It ends the [wait](MasterConfig::with_driver_wait) and renews the
     /// [timeout](MasterConfig::with_driver_timeout).
     pub fn driver_alive(&mut self, now: Time) {
         let now = self.advance(now);
         self.start_up.on_driver_alive(now, &self.config);
     }
 
-    /// Says that the driver went away without a result, which fails the application.
+    /// Says that the driver process went away without a result, which fails the application.
     pub fn driver_lost(&mut self, now: Time, why: &str) {
         self.finish(now, FinalStatus::Failed, format!("the driver was lost: {why}"));
     }
@@ -205,8 +205,8 @@ impl ApplicationMaster {
         self.attempts_left() == Some(0) && self.session().is_none_or(Session::counts_every_attempt)
     }
 
-    /// Whether the host should now delete the staging area: the attempt is over, no later one
-    /// can need the files, and the settings do not keep them.
+    /// Whether the caller should now delete the staging area: the attempt is over, no later one can
+    /// need the files, and the settings do not keep them.
     pub fn should_clean_staging(&self) -> bool {
         let Some(Stage::Over { confirmed }) = self.stage() else { return false };
         (confirmed || self.is_last_attempt()) && !self.config.keep_staging

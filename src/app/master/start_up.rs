@@ -1,4 +1,4 @@
-//! The waits of a master's early life: for its driver, and for enough workers.
+//! The waits of a master's early life: for its driver process, and for enough workers.
 
 use std::collections::BTreeMap;
 

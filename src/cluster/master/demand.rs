@@ -12,7 +12,8 @@ use crate::share::QueueSpec;
 /// A gang is one ask, in the lane of its first kind.
 const GANG: Lane = 0;
 
-/// Brings a job's asks in line with what it is short of. `waited` is how long a new one has.
+/// Updates a job's asks to match what it lacks. `waited` gives the time that a new ask counts as
+/// having waited already.
 pub(super) fn update(
     cluster: &mut Cluster,
     job: &mut Job,

@@ -39,7 +39,7 @@ pub(super) struct Shortfall {
     pub(super) merge: Option<u32>,
 }
 
-/// What the master knows of a job's driver.
+/// What the master knows of a job's driver process.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Driver {
     /// When it counts as lost. It is `None` until it has first been heard from.
@@ -236,7 +236,8 @@ impl Job {
     pub(super) fn demand(&self, kind: usize, promised: u64) -> Option<Shortfall> {
         let spec = &self.spec.executors[kind];
         let limit = spec.limit.unwrap_or(u32::MAX);
-        // A job that gathers must see its true size, to learn that it is past the bound.
+        // A gang that waits to start is not capped at `MAX_UNITS`, so that one above that bound is
+        // seen not to fit and is not started in part.
         let limit = if self.gathering { limit } else { limit.min(MAX_UNITS) };
         let executors = limit
             .saturating_sub(self.kinds[kind].held.saturating_add(self.kinds[kind].succeeded))

@@ -77,7 +77,7 @@ impl Jobs {
         self.driven.iter().map(|id| &*self.all[id])
     }
 
-    /// A job that is a tenant of the scheduler, and is not yet among these.
+    /// Builds a job and registers it with the scheduler, without adding it to this table.
     pub(super) fn make(
         &self,
         cluster: &mut Cluster,

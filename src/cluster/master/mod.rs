@@ -85,8 +85,8 @@ impl Default for JobMaster {
 }
 
 impl JobMaster {
-    /// A master with no nodes and no jobs. Give each life of the master a higher `incarnation`,
-    /// and no id is ever issued twice.
+    /// A master with no nodes and no jobs. Give each run of the master a higher `incarnation`, and
+    /// no id is ever issued twice.
     ///
     /// # Errors
     /// A setting is out of range.
@@ -391,8 +391,8 @@ impl JobMaster {
         self.jobs.change(&mut self.cluster, job, |cluster, job| cluster.end(job, JobEnd::Removed));
     }
 
-    /// Notes that a job's driver is alive. From then on the job ends if it is silent for the
-    /// [driver timeout](JobMasterConfig::with_driver_timeout).
+    /// Notes that a job's driver process is alive. From then on the job ends if it is silent for
+    /// the [driver timeout](JobMasterConfig::with_driver_timeout).
     ///
     /// # Errors
     /// The job is unknown or has ended.

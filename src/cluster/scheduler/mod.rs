@@ -1085,10 +1085,10 @@ impl Scheduler {
             && !(entry.is_starving && is_aside())
     }
 
-    /// When an ask next steps aside, and whether it is doing so now.
+    /// When a starving ask next lets others go first, and whether it is doing so now.
     ///
-    /// It may be waiting for work that never ends. So that those behind it do not starve, it gives
-    /// up its room for `reserve_after` each time that its starving has doubled.
+    /// It may be waiting for work that never ends. So that the asks behind it do not starve too, it
+    /// gives up its reserved room for `reserve_after` each time that its wait has doubled.
     fn next_aside(&self, key: AskKey) -> (Time, bool) {
         let (since, pause) = (
             self.lines.get(key).unserved_since,

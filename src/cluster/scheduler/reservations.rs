@@ -32,7 +32,8 @@ pub(super) struct Standing {
 }
 
 impl Standing {
-    /// A guarantee is not held up by a borrower, unless its own queue puts that borrower first.
+    /// Whether `later` must leave this ask's room alone. An ask that borrows does not hold up one
+    /// within its guarantee, unless both are in one queue and the borrower is ahead there.
     pub(super) fn binds(&self, later: &Self) -> bool {
         let is_ahead =
             self.queue == later.queue && (self.is_starving || self.priority > later.priority);
@@ -117,7 +118,8 @@ impl Reservations {
         self.under_limit.push((standing, bound));
     }
 
-    /// The ask for which the room under a limit is kept from `later`, given what counts against which.
+    /// The waiting ask, if any, for which the room under a queue's limit is kept from `later`.
+    /// `counts_against` says whether `later` would use up a given limit.
     pub(super) fn limit_holder(
         &self,
         later: &Standing,
@@ -131,8 +133,9 @@ impl Reservations {
 
     /// The next blocked ask that may reserve, given whether it could use a node.
     ///
-    /// One that could use reserved nodes waits its turn, unless nobody can say how long that takes.
-    /// More reservations would leave fewer gaps for short work.
+    /// An ask that could use nodes which are already reserved gets no reservation yet, unless the
+    /// start of that reservation is unknown. More reservations would leave fewer gaps for short
+    /// work.
     pub(super) fn next_claimant(
         &mut self,
         could_use: impl Fn(AskKey, u32) -> bool,
@@ -166,7 +169,8 @@ impl Reservations {
         })
     }
 
-    /// The forecast whose nodes `ask` keeps to for now. Where limits bound its start, any will do.
+    /// The forecast whose nodes `ask` must stay with until its next review. There is none if time
+    /// limits guarantee its start, since it may then change nodes freely.
     pub(super) fn to_keep_to(&self, ask: AskKey, now: Time) -> Option<&Forecast> {
         let kept = self.kept.get(&ask).filter(|kept| now < kept.review_at)?;
         kept.forecast.as_ref().filter(|it| it.basis() != Basis::Limits)

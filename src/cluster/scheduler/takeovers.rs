@@ -174,7 +174,8 @@ impl Takeovers {
         Ok(())
     }
 
-    /// Whether the takers on a node would fit if `staying`, which are leaving it, did not.
+    /// Whether the takers on a node would still fit if the claims in `staying`, which are due to
+    /// leave it, stayed.
     pub(super) fn fit_beside(&self, books: &Books, tenants: &Tenants, staying: &[&Claim]) -> bool {
         let mut vacancy = without_leaving(books, tenants, staying[0].slot);
         staying.iter().for_each(|claim| vacancy.occupy(claim));

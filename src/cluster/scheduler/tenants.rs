@@ -79,8 +79,9 @@ pub(super) struct Holding {
     pub(super) tenant: TenantKey,
     pub(super) started: Moment,
     pub(super) tenure: Tenure,
-    /// If it was won by preemption within a guarantee, that guarantee's queue. No taker from
-    /// outside that queue that has been a victim itself may reclaim the claim, so evictions end.
+    /// If the claim was won by preemption within a guarantee, the queue that has that guarantee.
+    /// Work outside that queue that has itself been evicted may not take the claim back, so
+    /// evictions cannot go round for ever.
     pub(super) anchor: Option<QueueKey>,
     /// Its place in its tenant's list.
     position: u32,

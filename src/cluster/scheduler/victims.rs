@@ -158,7 +158,8 @@ impl<'a> Search<'a> {
             if !(is_plain
                 && self.clear_for_gang(self.scene.settled(&parts, area.iter().copied()), &wanted))
             {
-                // Clearing node by node can miss a fit for several kinds. Sparing cannot.
+                // Clearing one node at a time can miss a fit for several kinds of member. Choosing
+                // every possible victim and then sparing the needless ones cannot.
                 self.roll_back(0);
                 (parts.len() > 1 || !is_plain).then(|| self.choose_all(area, &wanted))?;
             }

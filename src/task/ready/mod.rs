@@ -34,7 +34,8 @@ use crate::support::Key;
 /// The work that waits for one pool.
 #[derive(Debug, Default)]
 pub(super) struct Waiting {
-    /// One that empties stays until the next review, so that keys hold during a binding.
+    /// An empty queue stays until the next review, so that queue keys stay valid while tasks are
+    /// being placed.
     queues: OrderedMap<Needs, Queue>,
     /// Tasks with preferred hosts whose locality clock has not started.
     unclocked: Line<Position<TaskKey>>,

@@ -130,7 +130,7 @@ impl TaskScheduler {
     pub const MAX_GANG: usize = 1 << 16;
 
     /// A scheduler with no tasks and no workers. `incarnation` goes into its attempt ids, so give
-    /// each life of the caller a higher one.
+    /// each run of the caller a higher one.
     pub fn new(config: TaskConfig, incarnation: u32) -> Self {
         Self {
             groups: Groups::new(config.fair_groups),
@@ -828,7 +828,7 @@ impl TaskScheduler {
         match end {
             AttemptEnd::Succeeded => self.settle(key, Ending::Succeeded),
             AttemptEnd::Stopped => {
-                self.settle(key, Ending::Stopped(Failure::free("stopped by the host")))
+                self.settle(key, Ending::Stopped(Failure::free("stopped by the caller")))
             }
             AttemptEnd::Declined => self.decline(key),
             AttemptEnd::Failed(failure) => {
@@ -1357,10 +1357,11 @@ impl TaskScheduler {
         }
     }
 
-    /// Reports that a worker is gone. Its holds are reported lost, and its attempts fail: free if
-    /// it was drained, preempted or released, counted if it crashed or passed a limit under one
-    /// task, and otherwise as [lost](crate::task::FailureKind::Lost). Tasks under which it crashed
-    /// are retried apart.
+    /// Reports that a worker is gone. Its holds are reported lost, and its attempts fail. That
+    /// costs a task nothing if the worker was drained, preempted or released. It costs an attempt
+    /// if the worker crashed or passed a limit while it ran only that task. Otherwise it is a
+    /// [loss](crate::task::FailureKind::Lost), which costs no attempt. Tasks that were on the
+    /// worker when it crashed are retried on separate workers.
     pub fn remove_worker(&mut self, now: Time, worker: WorkerId, exit: &Exit) {
         self.now.advance(now);
         let at = self.workers.find(worker);
@@ -2000,7 +2001,8 @@ impl TaskScheduler {
         let mut wake = reserves_at.filter(|&from| from > now);
         let space = space(&self.workers, &self.pools, &self.config, pool);
         for (needs, queue) in self.ready[pool].queues_mut() {
-            // The patience of a retry or a wish runs only while it passes over a free slot.
+            // A task's wait for a preferred worker, or for a place where it has not failed, starts
+            // only when it turns down a free slot.
             if (!needs.failed_on().is_empty() || needs.wish().is_some())
                 && queue.outlook.avoids_without_limit()
                 && space
@@ -2217,7 +2219,8 @@ fn wished_worker(workers: &Workers, pool: PoolKey, needs: &Needs) -> Option<Work
     workers.find(needs.wish()?.worker).filter(|at| at.pool == pool).map(|at| at.key)
 }
 
-/// Where a task goes by its wish or by spreading, which may be nowhere. It is `None` if neither decides.
+/// The worker that a task's preferred worker or the `spread` setting picks. `Some(None)` means that
+/// the task must wait, and `None` that neither rule applies.
 #[inline]
 fn chosen_worker(
     space: Space<'_>,

@@ -177,8 +177,8 @@ fn carry_out(scheduler: &mut TaskScheduler, change: Change) {
     }
 }
 
-/// Stops readers that lack an input, where they are all that their group runs and its other tasks
-/// have no room. Nothing else would ever make room for the producers.
+/// Stops running readers whose input is missing, if they hold all of their group's slots and its
+/// other tasks have no room. Otherwise the tasks that must make that input again could never start.
 pub(super) fn give_way(scheduler: &mut TaskScheduler, pool: PoolKey) {
     let mut by_group = Map::<_, Vec<AttemptKey>>::default();
     for &key in &scheduler.stalled {

@@ -483,7 +483,8 @@ impl Fleet {
         &self.draining
     }
 
-    /// Draining workers whose places others will take when their tasks end.
+    /// The draining workers, apart from those that stay only for their data. They will be replaced
+    /// when their tasks end.
     pub(in crate::task) fn departing(&self) -> impl Iterator<Item = WorkerKey> {
         self.draining.iter().filter(|&key| !self[key].is_keeper())
     }

@@ -198,7 +198,8 @@ impl Commands {
     pub(super) fn unbind(&mut self, container: ContainerKey) {
         if let Some(id) = self.waiting_in(container).map(|queued| queued.command.id) {
             self.seat(id, None);
-            // The rest of its gang holds room until it runs, so nothing may come between them.
+            // The rest of its gang has started and holds room until this one runs, so it goes to
+            // the front of the line.
             if let Some(queued) = self
                 .queued
                 .get_mut(&id)
@@ -211,7 +212,8 @@ impl Commands {
         self.bindings.remove(&container);
     }
 
-    /// A command has passed over room on a host that it avoids, or has been created to.
+    /// Starts the time for which a command keeps avoiding its hosts, once it has turned down room
+    /// on one or its create excludes them.
     pub(super) fn begin_patience(&mut self, now: Time, id: u64) {
         if let Some(queued) = self.queued.get(&id).filter(|queued| !queued.avoided.is_empty()) {
             self.patience.start(id, now + queued.command.patience);
@@ -225,8 +227,9 @@ impl Commands {
         Some(queued.profile)
     }
 
-    /// Sends a gang that has long got no further to the back, and returns the containers to give
-    /// up. While other commands run it keeps its place, since their ends will bring it room.
+    /// Moves a gang that has gained no container for too long to the back of the line, and returns
+    /// the containers that it gives up. It keeps its place while other commands run, since their
+    /// ends will free room.
     pub(super) fn pop_stalled(&mut self, now: Time) -> Option<Vec<ContainerKey>> {
         let key = self.stalls.pop_due(now)?;
         let containers = self.containers_of(key);

@@ -31,8 +31,8 @@ struct Round<'a> {
 }
 
 impl Pairing {
-    /// For a container on each of `hosts`, the command to run there. At `most` so many get one.
-    /// Also returns the commands that passed over all that were left.
+    /// For a container on each of `hosts`, the command to run there. At most `most` commands get
+    /// one. Also returns the commands that turned down all the containers that were left.
     pub(in crate::allocator::default) fn pair(
         &mut self,
         commands: &Commands,

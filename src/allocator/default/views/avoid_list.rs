@@ -52,7 +52,8 @@ impl AvoidList {
         (with_own(&self.all), with_own(&self.barred))
     }
 
-    /// Whether to replace a worker that the manager is stuck on, and that avoids `own` hosts too.
+    /// Whether to replace a stuck pending worker because the hosts to avoid have changed since its
+    /// `order`. `own` are the hosts that it avoids for its own reasons.
     pub(super) fn outdates(
         &mut self,
         books: &Books,
