@@ -15,6 +15,8 @@ if [ ! -e "$work/venv/installed" ]; then
 fi
 SPARK_JARS=$(echo "$work"/venv/lib/python*/site-packages/pyspark/jars)
 export SPARK_JARS SPARK_BENCH_CLASSES=$work/spark YARN_BENCH_CLASSES=$work/yarn
+# The peers' heaps never give pages back to the system, and with this neither does ours.
+export MIMALLOC_PURGE_DELAY=-1
 spark=$root/benches/peers/spark/bench.sh
 yarn=$root/benches/peers/yarn/bench.sh
 

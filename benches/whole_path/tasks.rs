@@ -5,10 +5,9 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
-use wharfinger::allocator::{Allocator, DefaultAllocator};
+use wharfinger::allocator::Allocator;
 use wharfinger::app::{Application, ApplicationConfig, Work};
 use wharfinger::message::Create;
-use wharfinger::request::Preferences;
 use wharfinger::task::{Assignment, ScalingConfig, Task, TaskConfig};
 use wharfinger::transport::{Driver, Provisioned, Provisioner, WorkerReport};
 use wharfinger::{HostName, Profile, ProfileId, RackName, Time, WorkerId};
@@ -23,7 +22,6 @@ const WAITING_PER_HOST: usize = 40;
 pub(crate) fn register(criterion: &mut Criterion) {
     case(criterion, "application/bind", &[1000, 10_000], bind);
     case(criterion, "application/turnover", &[1000, 10_000], turnover);
-    case(criterion, "plan/replicas", &[1000, 10_000], plan);
 }
 
 /// Puts each new worker on the next host.
@@ -173,24 +171,5 @@ fn turnover(hosts: usize) -> Duration {
     });
     assert!(starts.iter().zip(ends).all(|(start, seat)| host_of(start) == seat / SLOTS));
     assert_local(&starts, &replicas);
-    time
-}
-
-/// From a target of one worker a host, and the replicas of as many tasks as those hold, to the asks.
-fn plan(hosts: usize) -> Duration {
-    let (names, replicas, mut allocator) =
-        (names(hosts), replicas(hosts, hosts * SLOTS), DefaultAllocator::default());
-    allocator.define(Time::ZERO, Profile::default().with_slots(SLOTS as u32)).unwrap();
-    for (index, host) in names.iter().enumerate() {
-        allocator.set_rack(Time::ZERO, host.clone(), Some(rack(index))).unwrap();
-    }
-    let time = timed(|| {
-        let preferences =
-            Preferences::replicas(replicas.iter().map(|task| task.map(|host| &names[host])));
-        allocator.set_target(Time::ZERO, ProfileId::DEFAULT, hosts as u32).unwrap();
-        allocator.set_preferences(Time::ZERO, ProfileId::DEFAULT, preferences).unwrap();
-        while black_box(allocator.poll_action(Time::ZERO)).is_some() {}
-    });
-    assert_eq!(allocator.metrics().counts().pending(), hosts as u64);
     time
 }

@@ -105,6 +105,11 @@ impl Needs {
         is_plain_retry.then(|| Self { failed_on: Some(Arc::default()), ..self.clone() })
     }
 
+    /// The same for a task that has never failed.
+    pub(super) fn unfailed(&self) -> Self {
+        Self { failed_on: None, ..self.clone() }
+    }
+
     pub(super) fn is_parked(&self) -> bool {
         self.failed_on.as_ref().is_some_and(|sites| sites.is_empty())
     }

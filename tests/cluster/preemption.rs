@@ -293,3 +293,36 @@ fn a_guarantee_is_reclaimed_on_nodes_that_a_borrower_has_reserved() {
         assert_eq!(cluster.held(owner), 2, "{}", cluster.why(owner));
     }
 }
+
+/// 300 nodes of 4 cores. The last has the `odd` borrower, and each other an ordinary one.
+fn large_lender(ordinary: JobSpec, odd: JobSpec) -> (Scenario, JobId) {
+    let mut cluster = Scenario::prompt(lender(), &[]);
+    let mut fill = |nodes: std::ops::Range<u32>, spec| {
+        cluster.act(|master, now| {
+            for number in nodes {
+                master.register_node(now, Node::new(format!("n{number:03}"), cores(4))).unwrap();
+            }
+        });
+        cluster.submit_to("a", spec)
+    };
+    let odd = [fill(0..299, ordinary), fill(299..300, odd)][1];
+    cluster.wait(5);
+    (cluster, odd)
+}
+
+#[test]
+fn in_a_large_cluster_a_lone_victim_of_lower_priority_or_far_smaller_is_still_found() {
+    for (ordinary, odd) in [(job(299, 4).with_priority(1), job(1, 4)), (gang(299, 4), job(1, 4))] {
+        let (mut cluster, odd) = large_lender(ordinary, odd);
+        cluster.submit_to("b", job(1, 4));
+        assert_eq!(cluster.warned(), [odd]);
+    }
+}
+
+#[test]
+fn in_a_large_cluster_free_room_anywhere_spares_a_victim() {
+    let (mut cluster, _) = large_lender(job(598, 2), job(1, 2));
+    let taker = cluster.submit_to("b", gang(2, 2));
+    cluster.wait(HOUR);
+    assert_eq!((cluster.held(taker), cluster.kills().len()), (2, 1));
+}

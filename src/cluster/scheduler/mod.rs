@@ -14,6 +14,7 @@ mod lines;
 mod outcome;
 mod reservations;
 mod rules;
+mod samples;
 mod scene;
 mod seating;
 mod sketch;

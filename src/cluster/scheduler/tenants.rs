@@ -93,7 +93,7 @@ pub(super) struct Tenants {
     /// By the claim's index.
     holdings: Vec<Option<Holding>>,
     claims: usize,
-    leaving: usize,
+    leaving: OrderedSet<ClaimId>,
     /// The latest time at which claims were made, and the tenants that got them.
     latest: (Moment, OrderedSet<TenantKey>),
     /// For each queue, how many tenants of each priority hold something.
@@ -164,7 +164,11 @@ impl Tenants {
     }
 
     pub(super) fn is_any_leaving(&self) -> bool {
-        self.leaving > 0
+        !self.leaving.is_empty()
+    }
+
+    pub(super) fn leaving(&self) -> impl Iterator<Item = ClaimId> {
+        self.leaving.iter().copied()
     }
 
     pub(super) fn lowest_priority(&self, queue: QueueKey) -> Option<i32> {
@@ -202,8 +206,10 @@ impl Tenants {
 
     pub(super) fn set_tenure(&mut self, claim: ClaimId, tenure: Tenure) {
         if let Some(holding) = &mut self.holdings[claim.index as usize] {
-            self.leaving -= usize::from(holding.tenure != Tenure::Staying);
-            self.leaving += usize::from(tenure != Tenure::Staying);
+            match tenure {
+                Tenure::Staying => self.leaving.swap_remove(&claim),
+                _ => self.leaving.insert(claim),
+            };
             holding.tenure = tenure;
         }
     }
@@ -222,7 +228,9 @@ impl Tenants {
                 .for_each(|it| it.position = holding.position);
         }
         self.claims -= 1;
-        self.leaving -= usize::from(holding.tenure != Tenure::Staying);
+        if holding.tenure != Tenure::Staying {
+            self.leaving.swap_remove(&claim);
+        }
     }
 
     /// Counts a tenant that holds something in or out of `priorities`.

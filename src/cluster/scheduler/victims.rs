@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::ask::{Ask, Parts};
+use super::ask::{Ask, Part, Parts};
 use super::rules::PreemptionConfig;
+use super::samples::samples;
 use super::scene::{Scene, measure};
 use super::seating::{Seat, seat};
 use super::sketch::{Sketch, Spot};
@@ -49,6 +50,8 @@ pub(super) struct Proposal {
     /// The queue within whose guarantee the taker then is.
     pub(super) anchor: Option<QueueKey>,
     price: Price,
+    /// Whether the victims hold at most twice as much as the taker gets.
+    is_thrifty: bool,
 }
 
 /// What evicting some work costs. The fields count in their order.
@@ -140,13 +143,43 @@ impl<'a> Search<'a> {
 
     /// The cheapest way that it finds to make room on `slots`.
     pub(super) fn run(&mut self, slots: impl Iterator<Item = u32>) -> Option<Proposal> {
-        let areas = self.scene.areas(self.taker.ask, self.taker.tenant, slots);
+        let (slots, parts) =
+            (Vec::from_iter(slots), self.taker.ask.parts_to_plan(self.taker.units));
+        // A sample would break up the domains of an ask that cares where it is.
+        let sampled = if self.taker.ask.span().is_free() { &slots[..] } else { &[] };
+        for sample in samples(self.scene, &parts, sampled) {
+            let proposal = self.search(&sample);
+            self.roll_back(0);
+            if proposal.as_ref().is_some_and(|it| self.is_good_enough(it, &parts)) {
+                return proposal;
+            }
+        }
+        let areas = self.scene.areas(self.taker.ask, self.taker.tenant, slots.into_iter());
         let proposals = areas.iter().filter_map(|area| {
             let proposal = self.search(area);
             self.roll_back(0);
             proposal
         });
         proposals.min_by_key(|proposal| proposal.price)
+    }
+
+    /// Whether the other nodes need no look: it seats all of `parts`, it is thrifty, and no work
+    /// anywhere is of a lower class than its victims.
+    fn is_good_enough(&self, proposal: &Proposal, parts: &[Part]) -> bool {
+        let seated: u64 = proposal.seats.iter().map(|seat| u64::from(seat.units)).sum();
+        let lowest_class = |queue| {
+            let is_own = queue == self.taker.terms.queue;
+            Some((
+                is_own,
+                self.scene
+                    .tenants
+                    .lowest_priority(queue)
+                    .filter(|_| is_own || self.config.reclaim)?,
+            ))
+        };
+        proposal.is_thrifty
+            && seated == parts.iter().map(|part| u64::from(part.units)).sum::<u64>()
+            && proposal.price.class <= self.tree.keys().filter_map(lowest_class).min()
     }
 
     fn search(&mut self, area: &[u32]) -> Option<Proposal> {
@@ -364,7 +397,10 @@ impl<'a> Search<'a> {
         }
         let seats = self.scene.domains.seat(&sketch, self.taker.ask.span())?;
         let anchor = self.tree.guarantor(self.taker.terms.queue, wanted);
-        Some(Proposal { victims, seats, anchor, price: self.price(&self.chosen) })
+        let mut freed = Amounts::default();
+        self.chosen.iter().for_each(|&pick| freed.add(&self.candidates[pick].amounts));
+        let is_thrifty = self.tree.size(&freed) <= self.tree.size(&wanted.times(2));
+        Some(Proposal { victims, seats, anchor, price: self.price(&self.chosen), is_thrifty })
     }
 
     /// Whether the taker, with `wanted`, would be within its limits and have a right to the chosen.

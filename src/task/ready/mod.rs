@@ -100,7 +100,22 @@ impl Ready {
             return;
         }
         for size in Vec::from_iter(waiting.queues.keys().filter(|it| it.is_parked()).cloned()) {
-            while waiting.parking.has_room(&size, free_slots)
+            let Some(first) = waiting.queues[&size].first(Queue::ALL, &self.tickets) else {
+                continue;
+            };
+            // More urgent tasks of their size that go anywhere will take their slots first.
+            let mut ahead = Vec::new();
+            if let Some(queue) = waiting.queues.get_mut(&size.unfailed()) {
+                queue.copy_first(
+                    Scope::Everywhere,
+                    free_slots as usize,
+                    Some(first.rank()),
+                    &self.tickets,
+                    &mut ahead,
+                );
+            }
+            ahead.retain(|it| it.rank() < first.rank());
+            while waiting.parking.has_room(&size, free_slots - ahead.len() as u64)
                 && let Some(position) = waiting.queues[&size].pop(&self.tickets)
             {
                 waiting.parking.unpark(&size, position);
@@ -421,7 +436,7 @@ pub(super) mod tests {
         let (mut ready, _) =
             lined_up([(Task::new(1), &[][..]), (Task::new(2), &[0]), (urgent, &[])]);
         let mut turns = Turns::default();
-        ready.add_turns(PoolKey::new(0), &fleet_of(&[2]), &BTreeSet::new(), &mut turns);
+        ready.add_turns(PoolKey::new(0), &fleet_of(&[2]), &WorkerSet::default(), &mut turns);
         let served = Vec::from_iter(std::iter::from_fn(|| turns.pop()).map(|turn| turn.claimant));
         let expected =
             [(1, Scope::Everywhere), (0, Scope::Host(crate::HostId(0))), (0, Scope::Everywhere)];

@@ -139,6 +139,7 @@ mod tests {
     use super::*;
     use crate::model::HostId;
     use crate::support::Key;
+    use crate::task::keys::WorkerKey;
     use crate::task::workers::fleet_of;
 
     #[test]
@@ -148,8 +149,11 @@ mod tests {
         let (position, near) = (tickets.give(TaskKey::new(0), 0, false), Scope::Host(HostId(1)));
         queue.join(position, &tickets);
         queue.file(near, position, &tickets);
-        let mut dirty_after_freeing =
-            |worker| queue.take_dirty(&fleet, &[WorkerKey::new(worker)].into());
+        let mut dirty_after_freeing = |worker| {
+            let mut freed = WorkerSet::default();
+            freed.extend([WorkerKey::new(worker)]);
+            queue.take_dirty(&fleet, &freed)
+        };
         assert_eq!([0, 0, 1].map(&mut dirty_after_freeing), [vec![near], vec![], vec![near]]);
     }
 }

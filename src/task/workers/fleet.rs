@@ -550,7 +550,7 @@ pub(in crate::task) mod tests {
         let epoch = fleet.epoch();
         let [first, _] = [0, 1]
             .map(|attempt| fleet.seat(key, AttemptKey::new(attempt), &Needs::new(1, None), None));
-        assert!(fleet.open(here).is_empty() && fleet.usable(here).contains(&key));
+        assert!(fleet.open(here).is_empty() && fleet.usable(here).contains(key));
         assert_eq!(fleet.vacate(key, first), Some(AttemptKey::new(1)));
         assert_eq!((fleet.open(here).len(), fleet.free_slots(), fleet.epoch()), (1, 1, epoch));
     }
