@@ -301,7 +301,9 @@ impl<S: Subject> Runner<S> {
     /// killed.
     fn save(&mut self, now: Time, subject: &mut S) -> Result<(), Error> {
         self.has_saved = true;
-        let file = self.state_file.as_mut().filter(|_| !self.is_interrupting);
+        // These ends are the attempt's own. The next one must find the work unfinished.
+        let is_abandoning = self.is_interrupting || subject.is_cut_off();
+        let file = self.state_file.as_mut().filter(|_| !is_abandoning);
         file.map_or(Ok(()), |file| file.save(now, subject))
     }
 

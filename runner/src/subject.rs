@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use wharfinger::allocator::{Allocator, Notice};
 use wharfinger::app::{
     Application, ApplicationChanges, ApplicationMaster, ApplicationNotice, ApplicationSnapshot,
-    MasterSnapshot, Work, WorkerPool,
+    MasterSnapshot, Phase, Work, WorkerPool,
 };
 use wharfinger::cluster::{JobAction, JobMaster, JobMasterSnapshot, JobNotice, JobUpdate};
 use wharfinger::message::{FinalReport, FinalStatus};
@@ -89,6 +89,11 @@ mod sealed {
 
         fn end(&self) -> Option<&FinalReport>;
 
+        /// Whether this attempt is over although the application is not.
+        fn is_cut_off(&self) -> bool {
+            false
+        }
+
         fn is_warning(notice: &Self::Notice) -> bool;
 
         fn note_end(_notice: &Self::Notice, _ends: &mut Ends) {}
@@ -152,6 +157,10 @@ impl Steps for Application {
 
     fn end(&self) -> Option<&FinalReport> {
         self.final_report()
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.master().phase() == Phase::Disconnected
     }
 
     fn is_warning(notice: &ApplicationNotice) -> bool {
@@ -269,6 +278,10 @@ impl Steps for ApplicationMaster {
         self.final_report()
     }
 
+    fn is_cut_off(&self) -> bool {
+        self.phase() == Phase::Disconnected
+    }
+
     fn is_warning(notice: &Notice) -> bool {
         is_warning(notice)
     }
@@ -316,6 +329,10 @@ impl Steps for WorkerPool {
 
     fn end(&self) -> Option<&FinalReport> {
         self.final_report()
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.master().phase() == Phase::Disconnected
     }
 
     fn is_warning(notice: &Notice) -> bool {

@@ -210,6 +210,7 @@ fn a_team_reclaims_across_the_tree_from_the_child_that_borrows() {
     cluster.submit_to("a", job(6, 1));
     cluster.wait(10);
     cluster.submit_to("b", job(2, 1));
+    cluster.wait(10);
     cluster.submit_to("c", job(8, 1));
     cluster.wait(GRACE);
     assert_eq!(["a", "b", "c"].map(|it| cluster.used(it)), [2, 2, 4]);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use wharfinger::app::{Application, ApplicationNotice, WorkerPool};
+use wharfinger::app::{Application, ApplicationNotice, Phase, WorkerPool};
 use wharfinger::message::FinalStatus;
 use wharfinger::transport::EmbeddedManager;
 use wharfinger::{Exit, Time};
@@ -48,6 +48,21 @@ fn a_second_attempt_takes_over_what_runs_and_repeats_nothing() {
         second.on_notice(|_, it| assert!(!matches!(it, ApplicationNotice::CommandLaunched(_))));
     assert_eq!(second.run().unwrap().status(), FinalStatus::Succeeded);
     assert_eq!(resume(&path, cluster.connect()).run().unwrap().status(), FinalStatus::Succeeded);
+}
+
+#[test]
+fn an_attempt_that_the_manager_ends_leaves_its_work_to_the_next() {
+    let (dir, cluster) = (tempfile::tempdir().unwrap(), cluster("h"));
+    let (path, first) = (dir.path().join("state"), cluster.connect());
+    let id = first.application();
+    let handle = resume(&path, first).spawn().unwrap();
+    handle.task(0).wait().unwrap();
+    cluster.end_attempt(Time::ZERO, id);
+    assert_eq!(handle.end().wait().unwrap().status(), FinalStatus::Killed);
+
+    let app = StateFile::open(&path).unwrap().resume_or_start(config(), |_| Ok(())).unwrap();
+    assert_eq!((app.progress().succeeded(), app.progress().cancelled()), (1, 0));
+    assert_eq!(app.master().phase(), Phase::Registering);
 }
 
 #[test]

@@ -463,7 +463,8 @@ impl Books {
         let failures = self.health.tracker().failures(self.now);
         let last = self.profiles.keys().filter_map(|key| self.profiles[key].last_exit.as_ref());
         let causes: String = last.take(3).map(|exit| format!("; a worker {exit}")).collect();
-        let how = format!("{failures} container failures spent the budget{causes}");
+        let plural = if failures == 1 { "" } else { "s" };
+        let how = format!("{failures} container failure{plural} spent the budget{causes}");
         self.notices.push(Notice::BudgetSpent(how));
         self.shut_down();
     }

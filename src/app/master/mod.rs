@@ -98,6 +98,7 @@ pub enum Phase {
     /// The manager confirmed the finish.
     Finished,
     /// This attempt is over with no confirmed finish: the manager ended it or was lost.
+    /// A snapshot taken now has that end in it, so give the next attempt an earlier one.
     Disconnected,
 }
 
