@@ -49,7 +49,7 @@ fn a_running_container_takes_at_most_250_bytes() {
 }
 
 #[test]
-fn memory_stays_flat_for_a_host_that_never_reads_notices() {
+fn memory_stays_flat_for_a_caller_that_never_reads_notices() {
     const RUNNING: u64 = 100;
     let (warm_up, lifetimes) = if FULL_SIZE { (1_000_000, 10_000_000) } else { (150_000, 300_000) };
     let hosts: Vec<HostName> = (0..1000).map(|n| format!("host{n}").into()).collect();

@@ -13,6 +13,7 @@ mod master;
 #[cfg(feature = "serde")]
 mod own_allocator;
 mod own_policies;
+mod past_hosts;
 mod pool;
 mod properties;
 mod provisioner;

@@ -93,7 +93,7 @@ fn huge_amounts_and_waits_and_a_clock_that_runs_backwards_are_served() {
 }
 
 #[test]
-fn state_stays_flat_for_a_host_that_never_reads_notices() {
+fn state_stays_flat_for_a_caller_that_never_reads_notices() {
     let config = TaskConfig::default().with_reuse(false).with_host_wait(Duration::MAX);
     let mut scheduler = TaskScheduler::new(config, 0);
     let now = Time::ZERO;
