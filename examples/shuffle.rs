@@ -7,7 +7,7 @@ use std::time::Duration;
 use wharfinger::app::{Application, ApplicationConfig, Work};
 use wharfinger::message::{FinalStatus, View};
 use wharfinger::sim::SimCluster;
-use wharfinger::task::{Assignment, Failure, Group, ScalingConfig, Stage, Task};
+use wharfinger::task::{Assignment, AttemptId, Failure, Group, ScalingConfig, Stage, Task};
 use wharfinger::transport::Driver;
 use wharfinger::{Bytes, Exit, ExitCause, Profile, Resources, Time};
 
@@ -30,7 +30,7 @@ fn main() -> anyhow::Result<()> {
     app.finish_when_done();
 
     // Each attempt takes five seconds, and then the reduces fetch what the maps have left.
-    let (mut running, mut has_lost) = (BTreeMap::<_, Assignment>::new(), false);
+    let (mut running, mut has_lost) = (BTreeMap::<(Time, AttemptId), Assignment>::new(), false);
     while app.final_report().is_none() {
         while let Some(run) =
             running.first_entry().filter(|it| it.key().0 <= now).map(|it| it.remove())
