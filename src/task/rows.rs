@@ -27,7 +27,7 @@ stored! {
         Work(StoredWork, Box<Annex>),
         Command(TaskId, Arc<LaunchSpec>),
         Group(Box<StoredGroup>),
-        GroupKey(GroupId, Arc<str>),
+        GroupHold(GroupId, Arc<str>),
         GroupWorker(GroupId, WorkerId),
         /// With its position in the group.
         Stage(GroupId, u32, StoredStage),
@@ -54,7 +54,7 @@ stored! {
         Work(Option<TaskId>),
         Command(TaskId),
         Group(GroupId),
-        GroupKey(GroupId, Arc<str>),
+        GroupHold(GroupId, Arc<str>),
         GroupWorker(GroupId, WorkerId),
         Stage(GroupId, StageId),
         Node(TaskId),
@@ -81,7 +81,7 @@ impl rows::Row for Row {
             Part::Work(work, _) => Key::Work(work.tasks().first().map(|task| task.id)),
             Part::Command(task, _) => Key::Command(*task),
             Part::Group(group) => Key::Group(group.id),
-            Part::GroupKey(group, key) => Key::GroupKey(*group, key.clone()),
+            Part::GroupHold(group, key) => Key::GroupHold(*group, key.clone()),
             Part::GroupWorker(group, worker) => Key::GroupWorker(*group, *worker),
             Part::Stage(group, _, stage) => Key::Stage(*group, stage.id),
             Part::Node(.., node) => Key::Node(node.task),
@@ -195,7 +195,7 @@ impl TaskSnapshot {
                 }
                 Part::Command(task, spec) => self.commands.push((task, spec)),
                 Part::Group(group) => drop(groups.insert(group.id, *group)),
-                Part::GroupKey(group, key) => ties.push((group, Some(key), None)),
+                Part::GroupHold(group, key) => ties.push((group, Some(key), None)),
                 Part::GroupWorker(group, worker) => ties.push((group, None, Some(worker))),
                 Part::Stage(group, position, stage) => stages.push((group, position, stage)),
                 Part::Node(group, stage, node) => {
@@ -231,7 +231,7 @@ impl TaskSnapshot {
 
 fn split_group(mut group: StoredGroup, parts: &mut Vec<Part>) {
     let id = group.id;
-    parts.extend(take(&mut group.keys).into_iter().map(|key| Part::GroupKey(id, key)));
+    parts.extend(take(&mut group.keys).into_iter().map(|key| Part::GroupHold(id, key)));
     parts.extend(take(&mut group.workers).into_iter().map(|worker| Part::GroupWorker(id, worker)));
     for (position, mut stage) in (0..).zip(take(&mut group.stages)) {
         parts.extend(take(&mut stage.tasks).into_iter().map(|node| Part::Node(id, stage.id, node)));
