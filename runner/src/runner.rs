@@ -291,7 +291,8 @@ impl<S: Subject> Runner<S> {
         }
         let work = Vec::from_iter(std::iter::from_fn(|| subject.next_work(now)));
         let notices = Vec::from_iter(std::iter::from_fn(|| subject.next_notice()));
-        if !S::SAVES_CHANGES && !(self.has_saved && work.is_empty() && notices.is_empty()) {
+        let has_news = !self.has_saved || !work.is_empty() || !notices.is_empty();
+        if has_news && !S::SAVES_CHANGES {
             self.save(now, subject)?;
         }
         Ok((work, notices))
