@@ -20,14 +20,23 @@ pub(super) struct Attempt {
     pub(super) has_started: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Missed {
+    Never,
+    /// By a reader that was on its way out, whose word the application need not take.
+    Doubtfully,
+    Surely,
+}
+
 #[derive(Debug)]
 pub(super) struct Crew {
     journal: Journal,
     attempts: BTreeMap<AttemptId, Attempt>,
     /// Each key with its worker, when it was reported, and whether a reader has since missed it.
-    holds: BTreeMap<String, (WorkerId, u64, bool)>,
+    holds: BTreeMap<String, (WorkerId, u64, Missed)>,
     serial: u64,
     drained: Set<WorkerId>,
+    warned: Set<WorkerId>,
     /// The containers of workers that the scheduler may have retired for reasons of its own.
     unreliable: Set<ContainerId>,
     /// Tasks under which a worker has crashed.
@@ -38,8 +47,18 @@ pub(super) struct Crew {
 
 impl Crew {
     pub(super) fn new(journal: Journal) -> Self {
-        let (attempts, holds, drained, unreliable, suspects) = Default::default();
-        Self { journal, attempts, holds, serial: 0, drained, unreliable, suspects, crashes: 0 }
+        let (attempts, holds, drained, warned, unreliable, suspects) = Default::default();
+        Self {
+            journal,
+            attempts,
+            holds,
+            serial: 0,
+            drained,
+            warned,
+            unreliable,
+            suspects,
+            crashes: 0,
+        }
     }
 
     /// The application has restarted without a snapshot.
@@ -158,7 +177,7 @@ impl Crew {
 
     pub(super) fn hold(&mut self, worker: WorkerId, key: String) {
         self.serial += 1;
-        self.holds.insert(key, (worker, self.serial, false));
+        self.holds.insert(key, (worker, self.serial, Missed::Never));
     }
 
     pub(super) fn release_hold(&mut self, key: &str) {
@@ -167,18 +186,23 @@ impl Crew {
 
     /// An attempt has failed to read from `source`, which says nothing of data that is newer.
     pub(super) fn missed_data(&mut self, reader: &Attempt, source: WorkerId) {
+        let on = reader.start.worker();
+        let is_leaving =
+            reader.told_to_stop || self.drained.contains(&on) || self.warned.contains(&on);
+        let how = if is_leaving { Missed::Doubtfully } else { Missed::Surely };
         for (worker, serial, missed) in self.holds.values_mut() {
-            *missed |= *worker == source && *serial < reader.serial;
+            if *worker == source && *serial < reader.serial {
+                *missed = how.max(*missed);
+            }
         }
     }
 
     /// The application says that data is gone.
     pub(super) fn check_lost(&mut self, keys: &[String], worker: WorkerId, has_ended: bool) {
         for key in keys {
-            let is_sound = self
-                .holds
-                .get(key)
-                .is_some_and(|&(on, _, missed)| on == worker && !missed && !has_ended);
+            let is_sound = self.holds.get(key).is_some_and(|&(on, _, missed)| {
+                on == worker && missed == Missed::Never && !has_ended
+            });
             self.journal.require(
                 !is_sound,
                 format_args!("data {key} is said to be lost, and no later attempt missed it"),
@@ -193,12 +217,16 @@ impl Crew {
     pub(super) fn untold_loss(&self, is_live: impl Fn(WorkerId) -> bool) -> Option<&String> {
         self.holds
             .iter()
-            .find(|(_, (worker, _, missed))| *missed || !is_live(*worker))
+            .find(|(_, (worker, _, missed))| *missed == Missed::Surely || !is_live(*worker))
             .map(|(key, _)| key)
     }
 
     pub(super) fn drain(&mut self, worker: WorkerId) {
         self.drained.insert(worker);
+    }
+
+    pub(super) fn warn(&mut self, worker: WorkerId) {
+        self.warned.insert(worker);
     }
 
     pub(super) fn distrust(&mut self, containers: impl IntoIterator<Item = ContainerId>) {

@@ -321,6 +321,7 @@ impl<'a> Run<'a> {
                 self.account.give_up();
                 self.finishing = true;
             }
+            ApplicationNotice::Allocator(Notice::Draining(worker, _)) => self.crew.warn(worker),
             ApplicationNotice::Allocator(Notice::PolicyFault(what)) => {
                 self.journal.require(false, format_args!("{what}"))
             }
