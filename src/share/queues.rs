@@ -79,8 +79,7 @@ impl Queues {
         let (key, amounts) = self.resolve(queue, amounts)?;
         let headroom = self.tree.headroom(key, &amounts, Some(Ledger::Used));
         if let Some((limited, resource)) = headroom.bound.filter(|_| headroom.times == 0) {
-            let rule =
-                format_args!("would pass its limit of {}", self.tree.resource_name(resource));
+            let rule = format!("would pass its limit of {}", self.tree.resource_name(resource));
             return Err(Error::conflict("queue", self.tree.name(limited), rule));
         }
         self.tree.add(key, &amounts, Ledger::Both);

@@ -163,8 +163,7 @@ impl QueueTree {
             if let Some(&(it, _)) =
                 queue.limit.iter().find(|&&(it, most)| queue.guarantee.get(it) > most)
             {
-                let rule =
-                    format_args!("is guaranteed more {} than its limit", self.names.name(it));
+                let rule = format!("is guaranteed more {} than its limit", self.names.name(it));
                 return Err(Error::conflict("queue", queue.spec.name(), rule));
             }
         }

@@ -310,8 +310,7 @@ impl Scheduler {
             .bound
             .filter(|&(queue, _)| headroom.times == 0 && !self.tree.is_under(from, queue))
         {
-            let rule =
-                format_args!("would pass its limit of {}", self.tree.resource_name(resource));
+            let rule = format!("would pass its limit of {}", self.tree.resource_name(resource));
             return Err(Error::conflict("queue", self.tree.name(queue), rule));
         }
         let asks = Vec::from_iter(self.lines.of(tenant));
