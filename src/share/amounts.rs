@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use crate::model::{Bytes, OrderedSet, Resources, Share};
 
 /// A resource's number: cores, memory, and then the named ones as they were first seen.
@@ -14,52 +12,62 @@ const MEMORY: Resource = 1;
 const FIRST_NAMED: Resource = 2;
 
 /// Thousandths of a core, bytes, and [parts](Share::PARTS) of named resources.
-///
-/// It is sorted by resource, and holds no zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Amounts(SmallVec<[(Resource, u128); 3]>);
+pub(crate) struct Amounts {
+    /// The cores and the memory, which nearly all work has, need no search.
+    plain: [u128; FIRST_NAMED as usize],
+    /// Sorted by resource, with no zero.
+    named: Vec<(Resource, u128)>,
+}
 
 impl Amounts {
     pub(crate) fn of_millicores(millicores: u64) -> Self {
-        let mut amounts = Self::default();
-        amounts.raise(CORES, millicores.into());
-        amounts
+        Self { plain: [millicores.into(), 0], named: Vec::new() }
     }
 
     #[inline]
     pub(super) fn get(&self, resource: Resource) -> u128 {
-        self.find(resource).map_or(0, |at| self.0[at].1)
+        match self.plain.get(resource as usize) {
+            Some(&amount) => amount,
+            None => self.find(resource).map_or(0, |at| self.named[at].1),
+        }
     }
 
+    /// The amounts that are not zero.
     #[inline]
     pub(super) fn iter(&self) -> impl Iterator<Item = (Resource, u128)> {
-        self.0.iter().copied()
+        let plain = [(CORES, self.get(CORES)), (MEMORY, self.get(MEMORY))];
+        plain.into_iter().filter(|&(_, amount)| amount > 0).chain(self.named.iter().copied())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.iter().next().is_none()
     }
 
     #[inline]
     pub(crate) fn add(&mut self, other: &Self) {
-        other.iter().for_each(|(resource, amount)| self.raise(resource, amount));
+        self.plain = [0, 1].map(|at| self.plain[at].saturating_add(other.plain[at]));
+        other.named.iter().for_each(|&(resource, amount)| self.raise(resource, amount));
     }
 
     /// Stops at zero.
     #[inline]
     pub(crate) fn subtract(&mut self, other: &Self) {
-        for (resource, amount) in other.iter() {
+        self.plain = [0, 1].map(|at| self.plain[at].saturating_sub(other.plain[at]));
+        for &(resource, amount) in &other.named {
             match self.find(resource) {
-                Ok(at) if self.0[at].1 > amount => self.0[at].1 -= amount,
-                Ok(at) => drop(self.0.remove(at)),
+                Ok(at) if self.named[at].1 > amount => self.named[at].1 -= amount,
+                Ok(at) => drop(self.named.remove(at)),
                 Err(_) => {}
             }
         }
     }
 
+    #[inline]
     pub(crate) fn times(&self, count: u32) -> Self {
-        let scaled = self.iter().map(|(it, amount)| (it, amount.saturating_mul(count.into())));
-        Self(scaled.filter(|_| count > 0).collect())
+        let scale = |amount: u128| amount.saturating_mul(count.into());
+        let named = self.named.iter().filter(|_| count > 0).map(|&(it, own)| (it, scale(own)));
+        Self { plain: self.plain.map(scale), named: named.collect() }
     }
 
     pub(super) fn fits_within(&self, room: &Self) -> bool {
@@ -75,16 +83,18 @@ impl Amounts {
 
     #[inline]
     fn raise(&mut self, resource: Resource, amount: u128) {
+        if let Some(plain) = self.plain.get_mut(resource as usize) {
+            return *plain = plain.saturating_add(amount);
+        }
         match self.find(resource) {
-            Ok(at) => self.0[at].1 = self.0[at].1.saturating_add(amount),
-            Err(at) if amount > 0 => self.0.insert(at, (resource, amount)),
+            Ok(at) => self.named[at].1 = self.named[at].1.saturating_add(amount),
+            Err(at) if amount > 0 => self.named.insert(at, (resource, amount)),
             Err(_) => {}
         }
     }
 
-    #[inline]
-    fn find(&self, resource: Resource) -> Result<usize, usize> {
-        self.0.binary_search_by_key(&resource, |&(resource, _)| resource)
+    fn find(&self, named: Resource) -> Result<usize, usize> {
+        self.named.binary_search_by_key(&named, |&(resource, _)| resource)
     }
 }
 

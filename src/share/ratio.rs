@@ -51,17 +51,27 @@ fn product(factors: [u128; 3]) -> [u64; 6] {
 }
 
 impl Ord for Ratio {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         if (self.below, self.weight) == (other.below, other.weight) {
             return self.above.cmp(&other.above);
         }
-        let mine = [self.above, other.below, other.weight.into()];
-        let theirs = [other.above, self.below, self.weight.into()];
-        let small = |[a, b, c]: [u128; 3]| a.checked_mul(b)?.checked_mul(c);
-        match small(mine).zip(small(theirs)) {
-            Some((mine, theirs)) => mine.cmp(&theirs),
-            None => product(mine).cmp(&product(theirs)),
+        let terms = self.above | self.below | other.above | other.below;
+        if self.weight == other.weight && terms <= u64::MAX.into() {
+            return (self.above * other.below).cmp(&(other.above * self.below));
         }
+        compare_products(
+            [self.above, other.below, other.weight.into()],
+            [other.above, self.below, self.weight.into()],
+        )
+    }
+}
+
+fn compare_products(mine: [u128; 3], theirs: [u128; 3]) -> Ordering {
+    let small = |[a, b, c]: [u128; 3]| a.checked_mul(b)?.checked_mul(c);
+    match small(mine).zip(small(theirs)) {
+        Some((mine, theirs)) => mine.cmp(&theirs),
+        None => product(mine).cmp(&product(theirs)),
     }
 }
 

@@ -65,6 +65,8 @@ pub(crate) struct QueueTree {
     names: Names,
     capacity: Amounts,
     has_guarantees: bool,
+    /// How many queues have a limit.
+    limited: usize,
     served: u64,
 }
 
@@ -112,7 +114,7 @@ impl QueueTree {
     /// Removes what [`add_member`](Self::add_member) added, with all that it holds.
     pub(crate) fn remove_member(&mut self, key: QueueKey) {
         self.subtract(key, &self.queues[key].used.clone(), Ledger::Both);
-        self.queues.remove(key);
+        self.limited -= usize::from(!self.queues.remove(key).limit.is_empty());
     }
 
     fn push(&mut self, spec: QueueSpec) -> QueueKey {
@@ -120,6 +122,7 @@ impl QueueTree {
         self.has_guarantees |= !guarantee.is_empty();
         let (limit, (parent, used, settled, promised)) =
             (self.names.bounds(spec.limit()), Default::default());
+        self.limited += usize::from(!limit.is_empty());
         let is_leaf = true;
         self.queues.insert(Queue {
             spec,
@@ -220,6 +223,10 @@ impl QueueTree {
 
     pub(crate) fn is_limited(&self, key: QueueKey) -> bool {
         !self.queues[key].limit.is_empty()
+    }
+
+    pub(crate) fn has_limits(&self) -> bool {
+        self.limited > 0
     }
 
     pub(crate) fn has_guarantees(&self) -> bool {
@@ -332,6 +339,15 @@ impl QueueTree {
         left.min().unwrap_or(0)
     }
 
+    /// Whether it fits there once, which needs no division.
+    #[inline]
+    fn is_guaranteed_at(&self, key: QueueKey, ask: &Amounts) -> bool {
+        let Queue { guarantee, settled, .. } = &self.queues[key];
+        let named = guarantee.iter().filter(|&(resource, _)| ask.get(resource) > 0);
+        let fits = named.map(|(it, owed)| owed.saturating_sub(settled.get(it)) >= ask.get(it));
+        fits.min().unwrap_or(false)
+    }
+
     /// How many times `ask` fits in the guarantee of `key`, or of a queue above it.
     pub(crate) fn guaranteed(&self, key: QueueKey, ask: &Amounts) -> u32 {
         self.path(key).map(|key| self.guaranteed_at(key, ask)).max().unwrap_or(0)
@@ -339,7 +355,7 @@ impl QueueTree {
 
     /// The lowest queue from `key` upwards whose guarantee has room for `ask`.
     pub(crate) fn guarantor(&self, key: QueueKey, ask: &Amounts) -> Option<QueueKey> {
-        self.path(key).find(|&key| self.guaranteed_at(key, ask) > 0)
+        self.path(key).find(|&key| self.is_guaranteed_at(key, ask))
     }
 
     /// Whether `taker` would stay within its guarantee with `ask`. The guarantee that counts is
@@ -351,7 +367,7 @@ impl QueueTree {
         giver: QueueKey,
     ) -> bool {
         let branch = self.path(taker).take_while(|&key| !self.is_under(giver, key)).last();
-        branch.is_some_and(|branch| self.guaranteed_at(branch, ask) > 0)
+        branch.is_some_and(|branch| self.is_guaranteed_at(branch, ask))
     }
 
     /// Whether `giver` is above the guarantee of every queue on its path that does not contain

@@ -48,6 +48,18 @@ impl Turns {
         }
     }
 
+    /// Moves the listed queues above a leaf that is not listed, after what it holds has changed.
+    pub(crate) fn refresh_above(&mut self, tree: &QueueTree, leaf: QueueKey) {
+        if let Some(lowest) = tree.path(leaf).find(|key| self.listed.contains_key(key)) {
+            self.refresh(tree, lowest);
+        }
+    }
+
+    /// Whether a leaf that is listed is the only one.
+    pub(crate) fn is_alone(&self, tree: &QueueTree, leaf: QueueKey) -> bool {
+        self.listed.len() == tree.path(leaf).count()
+    }
+
     /// Takes off a leaf that has nothing more to be served.
     pub(crate) fn remove(&mut self, tree: &QueueTree, leaf: QueueKey) {
         for key in tree.path(leaf) {

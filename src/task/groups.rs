@@ -8,9 +8,10 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::keys::{GroupKey, TaskKey};
+use super::rota::{Rota, slots};
 use super::{Group, GroupId, Outcome, Progress};
 use crate::model::{Error, Map, Resources, Set, Time, Timers, WorkerId};
-use crate::share::{Amounts, Ledger, Limit, QueueKey, QueueSpec, QueueTree, Ranking, Turns};
+use crate::share::{Ledger, Limit, QueueKey, QueueSpec, QueueTree};
 use crate::support::Slab;
 
 /// A group, to read. Only [`Groups`] changes it.
@@ -26,6 +27,8 @@ pub(super) struct GroupEntry {
     pub(super) fate: Option<Outcome>,
     pub(super) outcome: Option<Outcome>,
     pub(super) attempts: u32,
+    /// How many of its tasks and gangs are in line.
+    pub(super) waiting: u64,
     /// The keys that its tasks have held, and the workers that have had any of its data.
     pub(super) keys: BTreeSet<Arc<str>>,
     pub(super) workers: BTreeSet<WorkerId>,
@@ -46,14 +49,13 @@ pub(super) struct Groups {
     tree: QueueTree,
     loose_leaf: QueueKey,
     loose_slots: u64,
+    loose_waiting: u64,
+    by_leaf: Map<QueueKey, GroupKey>,
+    rota: Rota,
     opened: u64,
     /// Groups that may have ended.
     to_conclude: Vec<GroupKey>,
     releases: Timers<GroupKey>,
-}
-
-fn slots(count: u64) -> Amounts {
-    Amounts::of_millicores(count.saturating_mul(1000))
 }
 
 impl Groups {
@@ -68,6 +70,9 @@ impl Groups {
             tree,
             loose_leaf,
             loose_slots: 0,
+            loose_waiting: 0,
+            by_leaf: Map::default(),
+            rota: Rota::default(),
             opened: 0,
             to_conclude,
             releases,
@@ -114,8 +119,12 @@ impl Groups {
             tree.add(leaf, &slots(group.slots), Ledger::Both);
             Ok((key, leaf))
         });
-        for (key, leaf) in leaves.collect::<Result<Vec<_>, Error>>()? {
+        let leaves = leaves.collect::<Result<Vec<_>, Error>>()?;
+        (self.by_leaf, self.rota) = Default::default();
+        for (key, leaf) in leaves {
             self.entries[key].leaf = leaf;
+            self.by_leaf.insert(leaf, key);
+            self.rota.note_change(leaf);
         }
         (self.queues, self.tree, self.loose_leaf) = (queues, tree, loose_leaf);
         Ok(())
@@ -152,9 +161,11 @@ impl Groups {
             keys,
             workers,
             arrival,
+            waiting: 0,
             slots: 0,
             leaf: leaf?,
         });
+        self.by_leaf.insert(self.entries[key].leaf, key);
         self.by_id.insert(id, key);
         self.opened = arrival;
         Ok(key)
@@ -257,6 +268,9 @@ impl Groups {
         let group = self.entries.remove(key);
         self.by_id.remove(&group.spec.id);
         self.releases.set(key, None);
+        self.by_leaf.remove(&group.leaf);
+        self.tree.subtract(group.leaf, &slots(group.slots), Ledger::Both);
+        self.rota.forget(&self.tree, group.leaf);
         self.tree.remove_member(group.leaf);
         group
     }
@@ -270,10 +284,27 @@ impl Groups {
         };
         group.slots = group.slots.wrapping_add_signed(change);
         group.attempts = group.attempts.wrapping_add_signed(change.signum() as i32);
+        self.rota.note_change(group.leaf);
         match is_in {
             true => self.tree.add(group.leaf, &slots(count.into()), Ledger::Both),
             false => self.tree.subtract(group.leaf, &slots(count.into()), Ledger::Both),
         }
+    }
+
+    /// Counts a task or a gang into the line, or out of it.
+    #[inline]
+    pub(super) fn count_waiting(&mut self, sharer: Sharer, change: i64) {
+        let Some(group) = sharer.map(|key| &mut self.entries[key]) else {
+            return self.loose_waiting = self.loose_waiting.wrapping_add_signed(change);
+        };
+        group.waiting = group.waiting.wrapping_add_signed(change);
+        if group.waiting <= 1 {
+            self.rota.note_change(group.leaf);
+        }
+    }
+
+    pub(super) fn have_limits(&self) -> bool {
+        self.tree.has_limits()
     }
 
     /// Brings the count of the tasks of no group up to date. Call it before the queries below.
@@ -300,35 +331,25 @@ impl Groups {
         self.tree.headroom(self.leaf(sharer), &slots(1), None).times.into()
     }
 
-    /// Shares `free` slots out among those who want so many each. They are in the order of their first slots.
-    pub(super) fn share_out(&mut self, wanted: &[(Sharer, u64)], free: u64) -> Vec<(Sharer, u64)> {
-        if let [(sharer, wanted)] = *wanted {
-            return Vec::from_iter(
-                Some((sharer, wanted.min(free).min(self.headroom(sharer)))).filter(|it| it.1 > 0),
-            );
-        }
-        let by_leaf = Map::<_, _>::from_iter(
-            wanted.iter().map(|&(sharer, wanted)| (self.leaf(sharer), (sharer, wanted))),
-        );
-        let (mut turns, one) = (Turns::new(Ranking::GuaranteesFirst), slots(1));
-        wanted.iter().for_each(|&(sharer, _)| turns.refresh(&self.tree, self.leaf(sharer)));
-        let (mut shares, mut left) = (crate::model::OrderedMap::<QueueKey, u64>::default(), free);
-        while let Some(leaf) = turns.first().filter(|_| left > 0) {
-            let (sharer, wanted) = by_leaf[&leaf];
-            if shares.get(&leaf).is_some_and(|&share| share >= wanted) || self.headroom(sharer) == 0
-            {
-                turns.remove(&self.tree, leaf);
-                continue;
-            }
-            *shares.entry(leaf).or_default() += 1;
-            left -= 1;
-            self.tree.add(leaf, &one, Ledger::Settled);
-            turns.refresh(&self.tree, leaf);
-        }
-        shares
-            .iter()
-            .for_each(|(&leaf, &share)| self.tree.subtract(leaf, &slots(share), Ledger::Settled));
-        shares.into_iter().map(|(leaf, share)| (by_leaf[&leaf].0, share)).collect()
+    /// Shares `free` slots out among those with work in line, in the order of their first slots.
+    /// `wanted` says how many one could use. One that could use none is not asked again before
+    /// [`ask_all_again`](Self::ask_all_again).
+    pub(super) fn share_out(
+        &mut self,
+        free: u64,
+        mut wanted: impl FnMut(Sharer) -> u64,
+    ) -> Vec<(Sharer, u64)> {
+        let sharer = |leaf| self.by_leaf.get(&leaf).copied();
+        let waiting = |leaf| sharer(leaf).map_or(self.loose_waiting, |it| self.entries[it].waiting);
+        self.rota.note_change(self.loose_leaf);
+        self.rota.catch_up(&self.tree, |leaf| waiting(leaf) > 0);
+        let shares = self.rota.share_out(&mut self.tree, free, |leaf| wanted(sharer(leaf)));
+        shares.into_iter().map(|(leaf, share)| (sharer(leaf), share)).collect()
+    }
+
+    /// Call it at the end of each binding.
+    pub(super) fn ask_all_again(&mut self) {
+        self.rota.ask_all_again();
     }
 
     fn leaf(&self, sharer: Sharer) -> QueueKey {

@@ -66,6 +66,7 @@ mod pools;
 mod query;
 mod ready;
 mod reservation;
+mod rota;
 pub(crate) mod rows;
 mod scaler;
 mod scaling;

@@ -122,6 +122,13 @@ impl Needs {
         self.devices.as_ref()
     }
 
+    /// Whether any one slot will do.
+    pub(super) fn is_plain(&self) -> bool {
+        self.slots == 1
+            && self.isolation == Isolation::None
+            && (self.devices.is_none() && self.failed_on.is_none() && self.wish.is_none())
+    }
+
     /// Whether smaller tasks could take its room piece by piece.
     pub(super) fn is_large(&self) -> bool {
         self.slots > 1 || self.devices.is_some() || self.isolation == Isolation::Alone

@@ -32,12 +32,12 @@ impl Reservation {
         collects: bool,
     ) -> Option<(Time, Self)> {
         let (queues, gangs_waiting) = (ready[pool].queues(), ready[pool].gangs().len());
-        if queues.len() + gangs_waiting < 2
-            || (gangs_waiting == 0 && !queues.keys().any(Needs::is_large))
+        if queues.keys().len() + gangs_waiting < 2
+            || (gangs_waiting == 0 && !queues.watched().any(|(needs, _)| needs.is_large()))
         {
             return None;
         }
-        let heads = Vec::from_iter(ready[pool].queue_keys().filter_map(|key| {
+        let heads = Vec::from_iter(ready[pool].queues().keys().filter_map(|key| {
             let mut lines = ready.lines(pool, key);
             lines
                 .queue

@@ -200,7 +200,7 @@ impl Scaling {
         copies: &CopyDemand,
     ) -> Backlog {
         const ONE: u128 = 1 << 32;
-        let load = |needs, count: u64| {
+        let load = |needs: &Needs, count: u64| {
             u128::from(count) * ONE / u128::from(self.tasks_per_worker(needs).max(1))
         };
         let mut queued: u128 =
@@ -209,7 +209,11 @@ impl Scaling {
         if self.resting_until.is_some() {
             return Backlog::new(0, occupied.into()).with_workers(fleet.len());
         }
-        for (needs, queue) in waiting.queues() {
+        // The tasks of calm queues are all alike, so without limits only their number matters.
+        let (queues, mut plain) = (waiting.queues(), waiting.queues().tasks());
+        let limited = groups.into_iter().flat_map(|_| queues.calm());
+        for (needs, queue) in queues.watched().chain(limited) {
+            plain -= queue.len();
             match queue.outlook.reason() {
                 _ if needs.required_worker().is_some() => continue,
                 Some(UnplaceableReason::TooLarge) if self.tasks_per_worker(needs) == 0 => continue,
@@ -221,6 +225,7 @@ impl Scaling {
                 groups.map_or(u64::MAX, |it| it.headroom(needs.group()) / u64::from(needs.slots()));
             queued += load(needs, queue.len().min(allowed));
         }
+        queued += load(&Needs::new(1, None), plain);
         queued += copies.sizes.iter().map(|size| load(size, 1)).sum::<u128>();
         occupied = occupied.max(copies.beyond_workers.min(fleet.len()));
         let sizes = first_gang.into_iter().flat_map(|part| &part.sizes);
@@ -280,7 +285,7 @@ impl Scaling {
         let is_unused = |&key: &WorkerKey| {
             !fleet[key].used && fleet[key].duty == Duty::Usable && fleet[key].is_idle()
         };
-        let passed_over = !waiting.queues().is_empty() && waiting.gangs().is_empty();
+        let passed_over = waiting.queues().keys().len() > 0 && waiting.gangs().is_empty();
         let mut misplaced = Vec::new();
         while let Some(&(at, worker)) = self.newcomers.front() {
             match key_of(worker).filter(is_unused) {

@@ -64,13 +64,41 @@ pub(super) struct Groups {
     /// Each slot's group, and when its node was added.
     filed: Vec<Option<(u32, u64)>>,
     serials: u64,
+    /// The groups of the latest joins and leaves, and how many earlier ones have been dropped.
+    changes: Vec<u32>,
+    dropped_changes: u64,
     /// None until the groups are first read.
     reader: Option<Reader>,
 }
 
 impl Groups {
+    /// How often a node has joined or left a group.
+    pub(super) fn version(&self) -> u64 {
+        self.dropped_changes + self.changes.len() as u64
+    }
+
+    /// The groups that have changed since `version`, unless that is too long ago.
+    pub(super) fn changed_since(&self, version: u64) -> Option<&[u32]> {
+        self.changes.get(version.checked_sub(self.dropped_changes)? as usize..)
+    }
+
+    pub(super) fn get(&self, index: u32) -> Option<&Group> {
+        self.groups.get(index)
+    }
+
+    fn note_change(&mut self, index: u32) {
+        // Going through more changes than there are groups would be slower than starting again.
+        if self.changes.len() > 2 * self.groups.len() {
+            let old = self.changes.len() - self.groups.len();
+            self.changes.drain(..old);
+            self.dropped_changes += old as u64;
+        }
+        self.changes.push(index);
+    }
+
     fn leave(&mut self, slot: u32) {
         let Some((index, added)) = grown(&mut self.filed, slot as usize).take() else { return };
+        self.note_change(index);
         let group = &mut self.groups[index];
         group.members.remove(&(added, slot));
         if group.members.is_empty() {
@@ -94,6 +122,7 @@ impl Groups {
         };
         self.groups[index].members.insert((live.added, slot));
         self.filed[slot as usize] = Some((index, live.added));
+        self.note_change(index);
     }
 }
 

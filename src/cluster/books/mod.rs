@@ -44,6 +44,7 @@ pub(super) struct Books {
     claims: claims::Claims,
     sorted: Vec<sorted::SortedNodes>,
     groups: groups::Groups,
+    censuses: census::Censuses,
     stale: stale::Stale,
     /// The last search's results.
     found: Vec<(u128, u32)>,
@@ -58,6 +59,11 @@ impl Books {
     /// The slots in use, in the order of their nodes' ids.
     pub(super) fn slots(&self) -> impl ExactSizeIterator<Item = u32> {
         self.by_id.values().copied()
+    }
+
+    /// Every slot is below this.
+    pub(super) fn slot_count(&self) -> u32 {
+        self.stale.slot_count() as u32
     }
 
     #[inline]

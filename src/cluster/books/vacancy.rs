@@ -108,6 +108,12 @@ impl Vacancy {
         }
     }
 
+    /// Whether all of it is free in `other` too.
+    pub(in crate::cluster) fn is_within(&self, other: &Self) -> bool {
+        other.free.checked_sub(&self.free).is_some()
+            && self.devices.iter().zip(&other.devices).all(|(mine, theirs)| mine <= theirs)
+    }
+
     /// Keeps only what is free in `other` too.
     pub(in crate::cluster) fn narrow(&mut self, other: &Self) {
         let mut excess = self.clone();

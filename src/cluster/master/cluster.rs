@@ -175,6 +175,7 @@ impl Cluster {
         };
         let now = self.now();
         let deadline = now + self.config.launch_timeout;
+        let only_grows = matches!(&job.kinds[..], [only] if only.held > 0);
         for (kind, claims) in kinds.into_iter().zip(claims) {
             job.executors.reserve(claims.len());
             for claim in claims {
@@ -200,12 +201,16 @@ impl Cluster {
         if std::mem::take(&mut job.gathering) {
             job.gathered = job.issued;
         }
-        self.due.insert(job.id);
         if job.times.running_since.is_none() {
             self.notices.push(JobNotice::Started { job: job.id });
         }
         job.times.start(now);
         job.rescale(now, self.books());
+        // A job that grows in its one kind still wants what is left of its ask.
+        let is_ask_current = only_grows && self.scheduler.has_ask(job.tenant, lane);
+        if job.follow_blacklist(now) || !is_ask_current {
+            self.due.insert(job.id);
+        }
         if self.announcing.back() != Some(&job.id) {
             self.announcing.push_back(job.id);
         }

@@ -43,7 +43,6 @@ pub(super) fn update(
             None => cluster.scheduler.withdraw(job.tenant, lane),
         }
     }
-    cluster.rearm(job);
 }
 
 /// What a job wants in the lane of `kind`.
@@ -82,10 +81,10 @@ fn judge_fit(cluster: &mut Cluster, job: &mut Job) {
     if cluster.books().usable() == 0 || !cluster.nodes.are_all_confirmed() {
         return;
     }
-    let demands: Vec<_> = job.demands().collect();
-    if demands.iter().all(|demand| job.kinds[demand.kind].judged) {
+    if job.demands().all(|demand| job.kinds[demand.kind].judged) {
         return;
     }
+    let demands: Vec<_> = job.demands().collect();
     let mut misfits = Vec::from_iter(demands.iter().map(|&demand| {
         Some(census(cluster, job, &job.spec.executors[demand.kind].request, demand))
             .filter(|it| !it.can_ever_fit())

@@ -284,8 +284,8 @@ impl Job {
         self.tracker.set_scale(now, &scale.with_strangers(strangers as u32));
     }
 
-    /// Takes up the tracker's changes to the blacklist.
-    pub(super) fn follow_blacklist(&mut self, now: Time) {
+    /// Takes up the tracker's changes to the blacklist, and says whether there were any.
+    pub(super) fn follow_blacklist(&mut self, now: Time) -> bool {
         let mut changed = false;
         while let Some(change) = self.tracker.poll_change(now) {
             changed |= match change {
@@ -296,5 +296,6 @@ impl Job {
         for (kind, spec) in self.kinds.iter_mut().zip(&self.spec.executors).filter(|_| changed) {
             kind.request = spec.request.clone().with_avoided(&self.blacklist).into();
         }
+        changed
     }
 }

@@ -157,6 +157,7 @@ fn restore_job(
         );
     }
     demand::update(cluster, &mut job, waited);
+    cluster.rearm(&mut job);
     jobs.insert(cluster, job);
     drop(by_lane);
     Ok(asks)

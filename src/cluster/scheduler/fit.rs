@@ -60,11 +60,23 @@ pub(super) fn is_counted(ask: &Ask) -> bool {
     ask.span().is_free() && ask.parts.len() == 1 && !(ask.is_gang() && ask.parts[0].merge.is_some())
 }
 
+/// Whether an ask that [is counted](is_counted) has the least that is of use to it on one node.
+pub(super) fn fits_on(books: &Books, ask: &Ask, kept: Kept<'_>, slot: u32) -> bool {
+    let part = &ask.parts[0];
+    books.get(slot).is_some_and(|live| {
+        books.scope(&part.request, part.request.relax).admits(slot, live, &part.request).is_ok()
+            && kept.room(slot, live, part).min(MAX_UNITS.into()) >= least(ask, part).into()
+    })
+}
+
+fn least(ask: &Ask, part: &Part) -> u32 {
+    if ask.is_gang() { part.units } else { 1 }
+}
+
 /// Enough of the nodes with room to seat `ask` if any can, or `None` if some part has too little room.
 pub(super) fn roomy_nodes(books: &mut Books, ask: &Ask, kept: Kept<'_>) -> Option<Vec<u32>> {
-    let least = |part: &Part| if ask.is_gang() { part.units } else { 1 };
     // A part that has as many nodes as the gang has members finds room whatever the others take.
-    let members: u64 = ask.parts.iter().map(|part| u64::from(least(part))).sum();
+    let members: u64 = ask.parts.iter().map(|part| u64::from(least(ask, part))).sum();
     let needs_all =
         !ask.span().is_free() || (ask.is_gang() && ask.parts.iter().any(|it| it.merge.is_some()));
     let limit = if needs_all { usize::MAX } else { members as usize };
@@ -82,7 +94,7 @@ pub(super) fn roomy_nodes(books: &mut Books, ask: &Ask, kept: Kept<'_>) -> Optio
                 .map(|it| it.1),
         );
         let rooms = slots[first..].iter().map(|&slot| kept.room(slot, books.live(slot), part));
-        if rooms.fold(0, u64::saturating_add).min(MAX_UNITS.into()) < least(part).into() {
+        if rooms.fold(0, u64::saturating_add).min(MAX_UNITS.into()) < least(ask, part).into() {
             return None;
         }
     }

@@ -62,11 +62,14 @@ pub(super) struct Entry {
     aged_from: Moment,
 }
 
-/// The counts of changes at which a line was last found to have no room, and no victims.
+/// What the last searches for a line found.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Blocked {
+pub(super) struct Findings {
+    /// The counts of changes at which there was no room, and at which there were no victims.
     pub(super) no_room: Option<u64>,
     pub(super) no_victims: Option<u64>,
+    /// A node that had room. It often still has, which spares a search.
+    pub(super) last_roomy: Option<u32>,
 }
 
 /// The tenant is part of it only where an ask's nodes depend on its tenant.
@@ -76,7 +79,7 @@ type LineName = (QueueKey, Shape, Option<TenantKey>);
 struct Line {
     name: LineName,
     sequences: [BTreeSet<(Place, AskKey)>; 2],
-    blocked: Blocked,
+    findings: Findings,
 }
 
 #[derive(Debug, Default)]
@@ -219,8 +222,8 @@ impl Lines {
         self.by_name.iter().map(|(name, &line)| (name.0, line))
     }
 
-    pub(super) fn blocked(&mut self, line: LineKey) -> &mut Blocked {
-        &mut self.lines[line].blocked
+    pub(super) fn findings(&mut self, line: LineKey) -> &mut Findings {
+        &mut self.lines[line].findings
     }
 
     /// The asks of a line that come after `place`. A line that is gone has none.
@@ -267,12 +270,12 @@ impl Lines {
         let tenant = matches!(entry.ask.manner, Manner::Beside(_)).then_some(entry.tenant);
         let name = (terms.queue, Shape(entry.ask.clone()), tenant);
         entry.line = *self.by_name.entry(name).or_insert_with_key(|name| {
-            let (sequences, blocked) = Default::default();
-            self.lines.insert(Line { name: name.clone(), sequences, blocked })
+            let (sequences, findings) = Default::default();
+            self.lines.insert(Line { name: name.clone(), sequences, findings })
         });
         let line = &mut self.lines[entry.line];
         // The newcomer may have a higher priority than those that found no victims.
-        line.blocked.no_victims = None;
+        line.findings.no_victims = None;
         for (sequence, place) in line.sequences.iter_mut().zip(entry.places) {
             sequence.insert((place, key));
         }

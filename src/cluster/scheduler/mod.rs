@@ -37,6 +37,7 @@ pub(crate) use self::outcome::{Decision, KeptSeat, Outlook, Wait, Waited, Warned
 use self::reservations::{Binding, Reservations, Standing};
 pub use self::rules::PreemptionConfig;
 pub(crate) use self::rules::Rules;
+use self::samples::Samples;
 use self::scene::{Scene, measure};
 use self::seating::Seat;
 use self::sketch::Sketch;
@@ -266,6 +267,7 @@ impl Scheduler {
     pub(crate) fn set_device_service(&mut self, node: &NodeId, device: usize, in_service: bool) {
         let Some(slot) = self.inventory.books.slot(node) else { return };
         self.inventory.books.set_in_service(slot, device, in_service);
+        self.takeovers.note_leaving(slot);
         self.refresh(slot);
         self.start_over();
     }
@@ -361,6 +363,10 @@ impl Scheduler {
     /// Has the asks that the owner places itself get another turn.
     pub(crate) fn wake(&mut self) {
         self.agenda.needs_sweep = true;
+    }
+
+    pub(crate) fn has_ask(&self, tenant: TenantKey, lane: Lane) -> bool {
+        self.lines.find(tenant, lane).is_some()
     }
 
     /// How long the ask in a lane has waited, if there is one.
@@ -579,8 +585,11 @@ impl Scheduler {
         self.update_domains(ask);
         let config = self.rules.preemption.clone().with_reclaim(true).with_by_priority(true);
         let taker = Taker { tenant: None, terms, ask, units: u32::MAX, needs_guarantee: false };
+        let Self { inventory, takeovers, tenants, paused, .. } = self;
+        let samples = Samples::new(&mut inventory.books, takeovers, tenants, paused, ask);
         let scene = scene!(self);
-        let proposal = Search::new(scene, &mut self.tree, &config, taker).run(scene.usable())?;
+        let proposal = Search::new(scene, &mut self.tree, &config, taker)
+            .run(samples, |slot| scene.is_usable(slot))?;
         Some(proposal.victims.into_iter().flat_map(|victim| victim.claims).collect())
     }
 
@@ -1014,7 +1023,7 @@ impl Scheduler {
     fn standing(&self, ask: AskKey) -> Standing {
         let entry = self.lines.get(ask);
         let is_guaranteed =
-            self.tree.has_guarantees() && self.tree.guaranteed(entry.queue, &entry.least) > 0;
+            self.tree.has_guarantees() && self.tree.guarantor(entry.queue, &entry.least).is_some();
         let priority = self.terms(entry.tenant).priority;
         Standing {
             ask,
@@ -1049,16 +1058,23 @@ impl Scheduler {
     fn has_room(&mut self, key: AskKey) -> bool {
         let (line, openings) = (self.lines.get(key).line, Some(self.agenda.openings));
         let has_room =
-            self.lines.blocked(line).no_room != openings && self.find_room(key, 0).is_some();
-        self.lines.blocked(line).no_room = openings.filter(|_| !has_room);
+            self.lines.findings(line).no_room != openings && self.find_room(key, 0).is_some();
+        self.lines.findings(line).no_room = openings.filter(|_| !has_room);
         has_room
     }
 
     /// If an ask has room, its seats. There are none for an ask whose units need only be counted.
     fn find_room(&mut self, key: AskKey, binding: Binding) -> Option<Vec<Seat>> {
+        let line = self.lines.get(key).line;
+        let last_roomy = self.lines.findings(line).last_roomy;
         let (entry, kept) = (self.lines.get(key), kept!(self, binding));
-        let slots = fit::roomy_nodes(&mut self.inventory.books, &entry.ask, kept)?;
+        let books = &mut self.inventory.books;
+        if last_roomy.is_some_and(|slot| fit::fits_on(books, &entry.ask, kept, slot)) {
+            return Some(Vec::new());
+        }
+        let slots = fit::roomy_nodes(books, &entry.ask, kept)?;
         if fit::is_counted(&entry.ask) {
+            self.lines.findings(line).last_roomy = slots.first().copied();
             return Some(Vec::new());
         }
         if !entry.ask.span().is_free() {
@@ -1169,7 +1185,7 @@ impl Scheduler {
             && self.lines.get(key).ask.manner != Manner::ByOwner { takes_any_node: false };
         let (line, changes) = (self.lines.get(key).line, Some(self.agenda.changes));
         if !may_preempt
-            || self.lines.blocked(line).no_victims == changes
+            || self.lines.findings(line).no_victims == changes
             || self.unpromised(key) == 0
         {
             return false;
@@ -1177,7 +1193,10 @@ impl Scheduler {
         if self.reserve_for_claimants() {
             return true;
         }
-        self.update_domains(&self.lines.get(key).ask.clone());
+        let ask = self.lines.get(key).ask.clone();
+        self.update_domains(&ask);
+        let Self { inventory, takeovers, tenants, paused, .. } = self;
+        let samples = Samples::new(&mut inventory.books, takeovers, tenants, paused, &ask);
         let (entry, scene, binding) = (self.lines.get(key), scene!(self), self.binding(standing));
         let tenant = self.tenants.get(entry.tenant);
         let (units, needs_guarantee) = (self.unpromised(key), tenant.evictions.was_reclaimed);
@@ -1188,11 +1207,11 @@ impl Scheduler {
             units,
             needs_guarantee,
         };
-        let is_open = |&slot: &u32| {
+        let is_open = |slot| {
             !scene.books.live(slot).draining && !self.reservations.is_reserved(slot, binding)
         };
         let mut search = Search::new(scene, &mut self.tree, &self.rules.preemption, taker);
-        let proposal = search.run(scene.books.slots().filter(is_open));
+        let proposal = search.run(samples, is_open);
         self.agenda.retry_at = earliest([self.agenda.retry_at, search.protection_ends()]);
         self.agenda.has_held_back |= binding != 0;
         let Some(Proposal { victims, seats, anchor, .. }) = proposal else {
@@ -1201,7 +1220,7 @@ impl Scheduler {
                 self.note_blocked_alone(standing);
                 return true;
             }
-            self.lines.blocked(line).no_victims = changes;
+            self.lines.findings(line).no_victims = changes;
             return false;
         };
         let (mut ready_at, grace_ends) = (self.now, self.now + self.rules.preemption.grace);
@@ -1443,6 +1462,7 @@ impl Scheduler {
             _ => {}
         }
         self.tenants.set_tenure(id, tenure);
+        self.takeovers.note_leaving(claim.slot);
         self.agenda.changes += 1;
         if self.takeovers.spare(claim.slot).is_some() {
             self.agenda.openings += 1;

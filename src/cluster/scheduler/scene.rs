@@ -23,9 +23,11 @@ pub(super) struct Scene<'a> {
 impl<'a> Scene<'a> {
     /// The nodes that take claims, or are expected to.
     pub(super) fn usable(self) -> impl Iterator<Item = u32> {
-        self.books
-            .slots()
-            .filter(move |slot| !self.books.live(*slot).draining || self.paused.contains(slot))
+        self.books.slots().filter(move |&slot| self.is_usable(slot))
+    }
+
+    pub(super) fn is_usable(self, slot: u32) -> bool {
+        !self.books.live(slot).draining || self.paused.contains(&slot)
     }
 
     /// Splits `slots` into the sets of nodes within one of which `ask` must stay.

@@ -13,7 +13,7 @@ use super::seating::Seat;
 use super::tenants::{TenantKey, Tenants, Tenure};
 use crate::cluster::ClaimId;
 use crate::cluster::books::{Books, Claim, Vacancy};
-use crate::model::{Map, Time};
+use crate::model::{Map, OrderedSet, Time};
 use crate::share::{Amounts, QueueKey, QueueTree};
 
 /// A seat that is kept for a taker.
@@ -52,6 +52,8 @@ struct Fenced {
 pub(super) struct Takeovers {
     by_ask: BTreeMap<AskKey, Takeover>,
     by_slot: Map<u32, Fenced>,
+    /// At least the nodes that will have more room than now, once all has left and come.
+    clearing: OrderedSet<u32>,
     /// The seats that may have come free.
     due: BTreeSet<(AskKey, u32)>,
     /// The seats that wait for a queue to fall below its limit.
@@ -107,6 +109,22 @@ impl Takeovers {
         self.spare(slot).cloned().unwrap_or_else(|| without_leaving(books, tenants, slot))
     }
 
+    pub(super) fn note_leaving(&mut self, slot: u32) {
+        self.clearing.insert(slot);
+    }
+
+    /// The nodes whose [settled](Self::settled) room is in some way more than they have free now.
+    pub(super) fn clearing(&mut self, books: &Books, tenants: &Tenants) -> Vec<u32> {
+        let mut clearing = std::mem::take(&mut self.clearing);
+        clearing.retain(|&slot| {
+            books.get(slot).is_some_and(|live| {
+                !self.settled(books, tenants, slot).is_within(&Vacancy::of(live))
+            })
+        });
+        self.clearing = clearing;
+        self.clearing.iter().copied().collect()
+    }
+
     /// Adds seats for `ask`. Each of their slots must be [refreshed](Self::refresh).
     pub(super) fn promise(
         &mut self,
@@ -138,6 +156,7 @@ impl Takeovers {
     pub(super) fn withdraw(&mut self, ask: AskKey, slot: u32, mut units: u32) {
         let Some(takeover) = self.by_ask.get_mut(&ask) else { return };
         let Some(promises) = takeover.promises.get_mut(&slot) else { return };
+        self.clearing.insert(slot);
         promises.retain(|Promise { seat, .. }| {
             let taken = units.min(seat.units);
             (units, seat.units) = (units - taken, seat.units - taken);

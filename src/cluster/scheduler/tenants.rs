@@ -93,7 +93,8 @@ pub(super) struct Tenants {
     /// By the claim's index.
     holdings: Vec<Option<Holding>>,
     claims: usize,
-    leaving: OrderedSet<ClaimId>,
+    /// How many claims are not staying.
+    leaving: usize,
     /// The latest time at which claims were made, and the tenants that got them.
     latest: (Moment, OrderedSet<TenantKey>),
     /// For each queue, how many tenants of each priority hold something.
@@ -164,11 +165,7 @@ impl Tenants {
     }
 
     pub(super) fn is_any_leaving(&self) -> bool {
-        !self.leaving.is_empty()
-    }
-
-    pub(super) fn leaving(&self) -> impl Iterator<Item = ClaimId> {
-        self.leaving.iter().copied()
+        self.leaving > 0
     }
 
     pub(super) fn lowest_priority(&self, queue: QueueKey) -> Option<i32> {
@@ -206,10 +203,8 @@ impl Tenants {
 
     pub(super) fn set_tenure(&mut self, claim: ClaimId, tenure: Tenure) {
         if let Some(holding) = &mut self.holdings[claim.index as usize] {
-            match tenure {
-                Tenure::Staying => self.leaving.swap_remove(&claim),
-                _ => self.leaving.insert(claim),
-            };
+            self.leaving += usize::from(tenure != Tenure::Staying);
+            self.leaving -= usize::from(holding.tenure != Tenure::Staying);
             holding.tenure = tenure;
         }
     }
@@ -228,9 +223,7 @@ impl Tenants {
                 .for_each(|it| it.position = holding.position);
         }
         self.claims -= 1;
-        if holding.tenure != Tenure::Staying {
-            self.leaving.swap_remove(&claim);
-        }
+        self.leaving -= usize::from(holding.tenure != Tenure::Staying);
     }
 
     /// Counts a tenant that holds something in or out of `priorities`.

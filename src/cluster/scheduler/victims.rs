@@ -3,7 +3,7 @@
 //! For each unit it takes the node that is cheapest to clear. Then it walks back over the victims,
 //! the dearest first, and spares each that the others make needless.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::ask::{Ask, Part, Parts};
 use super::rules::PreemptionConfig;
-use super::samples::samples;
+use super::samples::Samples;
 use super::scene::{Scene, measure};
 use super::seating::{Seat, seat};
 use super::sketch::{Sketch, Spot};
@@ -141,20 +141,23 @@ impl<'a> Search<'a> {
         self.protection_ends
     }
 
-    /// The cheapest way that it finds to make room on `slots`.
-    pub(super) fn run(&mut self, slots: impl Iterator<Item = u32>) -> Option<Proposal> {
-        let (slots, parts) =
-            (Vec::from_iter(slots), self.taker.ask.parts_to_plan(self.taker.units));
-        // A sample would break up the domains of an ask that cares where it is.
-        let sampled = if self.taker.ask.span().is_free() { &slots[..] } else { &[] };
-        for sample in samples(self.scene, &parts, sampled) {
+    /// The cheapest way that it finds to make room on the nodes that are open.
+    pub(super) fn run(
+        &mut self,
+        samples: Option<Samples>,
+        is_open: impl Fn(u32) -> bool,
+    ) -> Option<Proposal> {
+        let (books, parts) = (self.scene.books, self.taker.ask.parts_to_plan(self.taker.units));
+        let units = parts.iter().map(|part| part.units as usize).sum();
+        for sample in samples.iter().flat_map(|it| it.iter(books, units, &is_open)) {
             let proposal = self.search(&sample);
             self.roll_back(0);
             if proposal.as_ref().is_some_and(|it| self.is_good_enough(it, &parts)) {
                 return proposal;
             }
         }
-        let areas = self.scene.areas(self.taker.ask, self.taker.tenant, slots.into_iter());
+        let slots = books.slots().filter(|&slot| is_open(slot));
+        let areas = self.scene.areas(self.taker.ask, self.taker.tenant, slots);
         let proposals = areas.iter().filter_map(|area| {
             let proposal = self.search(area);
             self.roll_back(0);
@@ -291,16 +294,19 @@ impl<'a> Search<'a> {
         if here.is_empty() || !spot.admits(part) {
             return None;
         }
-        here.sort_by_cached_key(|&pick| self.preference(&[pick]));
         let fits = |this: &Self, picks: &[usize]| {
             let live = this.scene.books.live(spot.slot);
             sketch.parts()[part].room(live, &this.vacated(spot, picks)) > 0
         };
-        let alone = here.iter().find(|&&pick| self.may_evict(pick, wanted) && fits(self, &[pick]));
-        let alone = alone.map(|&pick| Picks::from_slice(&[pick]));
-        if alone.as_ref().is_some_and(|alone| alone[0] == here[0]) {
-            return alone.map(|picks| (self.preference(&picks), picks));
+        let is_enough = |pick| self.may_evict(pick, wanted) && fits(self, &[pick]);
+        let first = *here.iter().min_by(|&&a, &&b| self.compare(a, b))?;
+        if is_enough(first) {
+            return Some((self.preference(&[first]), Picks::from_slice(&[first])));
+        } else if !here.iter().any(|&pick| self.may_evict(pick, wanted)) {
+            return None;
         }
+        here.sort_by(|&a, &b| self.compare(a, b));
+        let alone = here.iter().find(|&&it| is_enough(it)).map(|&it| Picks::from_slice(&[it]));
 
         let before = self.chosen.len();
         // Twice, since victims of its own queue can bring the taker within its guarantee.
@@ -338,6 +344,14 @@ impl<'a> Search<'a> {
         let first = &self.candidates[picks[0]];
         let rank = self.tree.rank(first.queue, Ranking::Borrowing);
         (self.price(picks), Reverse(rank), Reverse(first.started))
+    }
+
+    /// Orders two candidates by their preferences, and ranks their queues only if that decides.
+    fn compare(&self, a: usize, b: usize) -> Ordering {
+        let (a, b) = (&self.candidates[a], &self.candidates[b]);
+        let rank = |it: &Candidate| self.tree.rank(it.queue, Ranking::Borrowing);
+        let by_queue = || if a.queue == b.queue { Ordering::Equal } else { rank(b).cmp(&rank(a)) };
+        a.price.cmp(&b.price).then_with(by_queue).then(b.started.cmp(&a.started))
     }
 
     fn price(&self, picks: &[usize]) -> Price {
@@ -420,12 +434,17 @@ impl<'a> Search<'a> {
     fn may_evict(&self, pick: usize, wanted: &Amounts) -> bool {
         let (Candidate { queue, amounts, is_chosen, started, .. }, taker) =
             (&self.candidates[pick], self.taker.terms.queue);
-        let uncounted = Some(&self.just_placed).filter(|_| *started < self.scene.now.into());
         let may_reclaim = || {
-            self.tree.has_claim_against(taker, wanted, *queue)
-                && self.tree.borrows_from(*queue, amounts, taker, uncounted)
+            self.is_borrowed(*queue, amounts, *started)
+                && self.tree.has_claim_against(taker, wanted, *queue)
         };
         !is_chosen && (*queue == taker || may_reclaim())
+    }
+
+    /// Whether another queue's work is beyond its guarantees, as seen from the taker.
+    fn is_borrowed(&self, queue: QueueKey, amounts: &Amounts, started: Moment) -> bool {
+        let uncounted = Some(&self.just_placed).filter(|_| started < self.scene.now.into());
+        self.tree.borrows_from(queue, amounts, self.taker.terms.queue, uncounted)
     }
 
     fn choose(&mut self, pick: usize) {
@@ -525,6 +544,10 @@ impl<'a> Search<'a> {
         let mut amounts = Amounts::default();
         for claim in claims.iter().filter_map(|&claim| books.claim(claim)) {
             amounts.add(&measure(books, self.tree, claim));
+        }
+        // Choosing victims only lowers what queues hold, so this work will not come to be borrowed.
+        if !is_own && self.chosen.is_empty() && !self.is_borrowed(terms.queue, &amounts, started) {
+            return None;
         }
         let weight =
             u128::from(self.tree.size(&amounts)) * (1 + u128::from(tenant.evictions.count));

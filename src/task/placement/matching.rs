@@ -8,12 +8,9 @@ use crate::locality::ReplicaMatching;
 use crate::model::{HostId, Map, Set};
 use crate::support::Key;
 use crate::task::keys::{TaskKey, WorkerKey};
-use crate::task::ready::{Lines, Queue, Rank};
+use crate::task::ready::{Lines, Queue, Rank, WHOLE_QUEUE};
 use crate::task::tasks::Tasks;
 use crate::task::workers::Scope;
-
-/// A queue this few times longer than the room is matched whole, not host by host.
-const WHOLE_QUEUE: u64 = 4;
 
 /// It keeps nothing but its memory between calls.
 #[derive(Debug, Default)]
@@ -30,8 +27,47 @@ impl HostMatcher {
         tasks: &Tasks,
     ) -> Vec<(TaskKey, WorkerKey)> {
         let search = Search::single(lines.needs, lines.queue.outlook.avoid());
-        let mut room = room_on(hosts, lines.queue.len(), space, search);
-        let mut pairs = self.solve(&mut lines, rank, hosts, &room, tasks);
+        if let [host] = *hosts {
+            return fill_host(lines, rank, host, space);
+        }
+        let room = room_on(hosts.iter().copied(), lines.queue.len(), space, search);
+        let pairs = self.solve(&mut lines, rank, hosts, &room, tasks);
+        self.seat(pairs, room, (space, search), tasks)
+    }
+
+    /// The same on every host, with no look at the hosts' lines.
+    pub(in crate::task) fn propose_all(
+        &mut self,
+        mut lines: Lines<'_>,
+        rank: Rank,
+        space: Space<'_>,
+        tasks: &Tasks,
+    ) -> Vec<(TaskKey, WorkerKey)> {
+        let search = Search::single(lines.needs, lines.queue.outlook.avoid());
+        let (matching, mut all) = (&mut self.0, Vec::new());
+        lines.copy_first(Queue::ALL, usize::MAX, rank, &mut all);
+        matching.clear();
+        all.iter().for_each(|it| _ = matching.add_task(tasks[it.who()].wanted_hosts()));
+        let hosts = matching.loads().map(|(host, _)| Scope::Host(host));
+        let room = room_on(hosts, lines.queue.len(), space, search);
+        matching.solve(|host| room.get(&Scope::Host(host)).copied().unwrap_or(0));
+        let pairs = self.pairs(all.into_iter().map(|it| it.who()));
+        self.seat(pairs, room, (space, search), tasks)
+    }
+
+    /// Those of the matching's tasks that have a host.
+    fn pairs(&self, tasks: impl Iterator<Item = TaskKey>) -> Vec<(TaskKey, HostId)> {
+        tasks.enumerate().filter_map(|(at, task)| Some((task, self.0.host_of(at)?))).collect()
+    }
+
+    /// Finds a worker for each pair of the matching, which was made for `room`.
+    fn seat(
+        &self,
+        mut pairs: Vec<(TaskKey, HostId)>,
+        mut room: Map<Scope, u32>,
+        (space, search): (Space<'_>, Search<'_>),
+        tasks: &Tasks,
+    ) -> Vec<(TaskKey, WorkerKey)> {
         for (host, load) in self.0.loads().filter(|&(_, load)| load > 0) {
             room.entry(Scope::Host(host)).and_modify(|slots| *slots -= load);
         }
@@ -105,17 +141,43 @@ impl HostMatcher {
             depths.retain(|_| deepest.next().is_some_and(|task| !left_over.contains(task)));
             depths.iter_mut().for_each(|(_, depth)| *depth *= 2);
         }
-        candidates
-            .into_iter()
-            .enumerate()
-            .filter_map(|(number, task)| Some((task, matching.host_of(number)?)))
-            .collect()
+        self.pairs(candidates.into_iter())
     }
 }
 
+/// With only one host, as when one task has ended, there is nothing to match: its line goes in order.
+fn fill_host(
+    mut lines: Lines<'_>,
+    rank: Rank,
+    host: Scope,
+    space: Space<'_>,
+) -> Vec<(TaskKey, WorkerKey)> {
+    let (search, mut first) =
+        (Search::single(lines.needs, lines.queue.outlook.avoid()), Vec::new());
+    let seats = seats_on(host, space, search);
+    let count = seats.clone().take(lines.queue.len() as usize).count();
+    lines.copy_first(host, count, rank, &mut first);
+    first.into_iter().filter(|it| it.rank() == rank).map(|it| it.who()).zip(seats).collect()
+}
+
+/// Each worker of a host, once for every task that could start there.
+fn seats_on(
+    host: Scope,
+    space: Space<'_>,
+    search: Search<'_>,
+) -> impl Iterator<Item = WorkerKey> + Clone {
+    let workers = space.fleet.open(host).iter();
+    workers.flat_map(move |worker| std::iter::repeat_n(worker, space.room(worker, search) as usize))
+}
+
 /// How many tasks, up to `most`, could start on each of `hosts` where any could.
-fn room_on(hosts: &[Scope], most: u64, space: Space<'_>, search: Search<'_>) -> Map<Scope, u32> {
-    let room = |&host: &Scope| {
+fn room_on(
+    hosts: impl Iterator<Item = Scope>,
+    most: u64,
+    space: Space<'_>,
+    search: Search<'_>,
+) -> Map<Scope, u32> {
+    let room = |host| {
         let mut slots = 0;
         for worker in space.fleet.open(host).iter() {
             slots = most.min(slots + u64::from(space.room(worker, search)));
@@ -125,7 +187,7 @@ fn room_on(hosts: &[Scope], most: u64, space: Space<'_>, search: Search<'_>) -> 
         }
         (slots > 0).then_some((host, slots as u32))
     };
-    hosts.iter().filter_map(room).collect()
+    hosts.filter_map(room).collect()
 }
 
 /// Moves tasks with weighted hosts to heavier ones that have `spare` room.

@@ -101,7 +101,8 @@ impl<T: Ord + Copy> Line<T> {
         }
     }
 
-    fn len(&self) -> usize {
+    /// How many items it has, live or not.
+    pub(super) fn len(&self) -> usize {
         self.run.len() + self.strays.len()
     }
 }

@@ -1,13 +1,14 @@
 //! Who goes next: the tasks and gangs that could start if there were room.
 //!
-//! Invariant: a waiting task holds one ticket, and stands in a line for every scope within its
-//! reach. It leaves by giving the ticket up, and each line drops it when it comes across it.
+//! Invariant: a waiting task holds one ticket, and stands or is about to stand in a line for every
+//! scope within its reach. It leaves by giving the ticket up, and each line drops it when it comes across it.
 
 mod line;
 mod locality;
 mod parking;
 mod position;
 mod queue;
+mod queues;
 mod turns;
 
 use std::collections::BTreeSet;
@@ -20,7 +21,8 @@ pub(super) use locality::{Reach, Widening};
 use position::Tickets;
 pub(super) use position::{Position, Rank};
 pub(super) use queue::Queue;
-pub(super) use turns::{Claimant, QueueKey, Turn, Turns};
+pub(super) use queues::{QueueKey, Queues};
+pub(super) use turns::{Claimant, Turn, Turns};
 
 use super::gangs::Gang;
 use super::keys::{GangKey, PoolKey, TaskKey};
@@ -31,12 +33,13 @@ use super::workers::{Fleet, Scope, WorkerSet};
 use crate::model::{Locality, Map, OrderedMap, Time, Topology};
 use crate::support::Key;
 
+/// A queue this few times longer than the room is matched whole, not host by host.
+pub(super) const WHOLE_QUEUE: u64 = 4;
+
 /// The work that waits for one pool.
 #[derive(Debug, Default)]
 pub(super) struct Waiting {
-    /// An empty queue stays until the next review, so that queue keys stay valid while tasks are
-    /// being placed.
-    queues: OrderedMap<Needs, Queue>,
+    queues: Queues,
     /// Tasks with preferred hosts whose locality clock has not started.
     unclocked: Line<Position<TaskKey>>,
     parking: Parking,
@@ -87,7 +90,7 @@ impl Ready {
         self.locality.begin(key, now, if prefers { Locality::Host } else { Locality::Anywhere });
         waiting.count(task, 1);
         match task.needs.parked().filter(|size| waiting.parking.admit(size, position)) {
-            Some(size) => waiting.queues.entry(size).or_default().join(position, &self.tickets),
+            Some(size) => _ = waiting.queues.join(&size, position, &self.tickets),
             None => waiting.file(position, task, &self.tickets),
         }
     }
@@ -99,13 +102,15 @@ impl Ready {
         if waiting.parking.is_empty() {
             return;
         }
-        for size in Vec::from_iter(waiting.queues.keys().filter(|it| it.is_parked()).cloned()) {
-            let Some(first) = waiting.queues[&size].first(Queue::ALL, &self.tickets) else {
+        for key in waiting.queues.watched_keys() {
+            let (size, queue) = waiting.queues.get_mut(key);
+            let first = size.is_parked().then(|| queue.first(Queue::ALL, &self.tickets));
+            let Some((first, size)) = first.flatten().map(|first| (first, size.clone())) else {
                 continue;
             };
             // More urgent tasks of their size that go anywhere will take their slots first.
             let mut ahead = Vec::new();
-            if let Some(queue) = waiting.queues.get_mut(&size.unfailed()) {
+            if let Some(queue) = waiting.queues.find_mut(&size.unfailed()) {
                 queue.copy_first(
                     Scope::Everywhere,
                     free_slots as usize,
@@ -116,8 +121,9 @@ impl Ready {
             }
             ahead.retain(|it| it.rank() < first.rank());
             while waiting.parking.has_room(&size, free_slots - ahead.len() as u64)
-                && let Some(position) = waiting.queues[&size].pop(&self.tickets)
+                && let Some(position) = waiting.queues.get_mut(key).1.pop(&self.tickets)
             {
+                waiting.queues.leave(&size);
                 waiting.parking.unpark(&size, position);
                 waiting.file(position, &tasks[position.who()], &self.tickets);
             }
@@ -129,14 +135,14 @@ impl Ready {
         self.tickets.revoke(key);
         let waiting = &mut self[task.pool];
         let parked = task.needs.parked().filter(|size| waiting.parking.remove(size, key));
-        waiting.queues[parked.as_ref().unwrap_or(&task.needs)].leave();
+        waiting.queues.leave(parked.as_ref().unwrap_or(&task.needs));
         waiting.count(task, -1);
     }
 
     /// The queue of a task that is in line by itself.
     pub(super) fn queue_of(&self, key: TaskKey, task: &TaskEntry) -> Option<&Queue> {
         let parked = task.needs.parked().filter(|_| self[task.pool].parking.is_parked(key));
-        self[task.pool].queues.get(parked.as_ref().unwrap_or(&task.needs))
+        self[task.pool].queues.find(parked.as_ref().unwrap_or(&task.needs))
     }
 
     /// Puts a gang in line, at its members' highest priority.
@@ -182,60 +188,25 @@ impl Ready {
     }
 
     /// Gives a task its new reach, and puts it in the lines that have come within that.
-    pub(super) fn widen(
-        &mut self,
-        from: Widening,
-        reach: Reach,
-        task: &TaskEntry,
-        topology: &Topology,
-    ) {
+    pub(super) fn widen(&mut self, from: Widening, reach: Reach, task: &TaskEntry) {
         self.locality.set(from.position, reach, &self.tickets);
         if reach.level == Locality::Host {
             return;
         }
-        let queue = &mut self.pools[task.pool.index()].queues[&task.needs];
-        let racks = || task.wanted_hosts().filter_map(|host| topology.rack_of(host));
-        for (index, rack) in racks().enumerate().filter(|_| from.level <= Locality::Rack) {
-            if !racks().take(index).any(|earlier| earlier == rack) {
-                queue.file(Scope::Rack(rack), from.position, &self.tickets);
-            }
+        let queue = self.pools[task.pool.index()].queues.find_mut(&task.needs);
+        let queue = queue.expect("a task in line has a queue");
+        if from.level <= Locality::Rack {
+            queue.file_later(Locality::Rack, from.position, &self.tickets);
         }
         if reach.level == Locality::Anywhere {
             queue.file(Scope::Everywhere, from.position, &self.tickets);
         }
     }
 
-    /// Gives a turn to each line of a pool in which a task might start now.
-    pub(super) fn add_turns(
-        &mut self,
-        pool: PoolKey,
-        fleet: &Fleet,
-        freed: &WorkerSet,
-        turns: &mut Turns,
-    ) {
-        let queues = self.pools[pool.index()].queues.iter_mut().enumerate();
-        for (index, (_, queue)) in queues.filter(|(_, (needs, _))| !needs.is_parked()) {
-            let Some(head) = queue.first(Queue::ALL, &self.tickets) else { continue };
-            turns.add(queue.take_dirty(fleet, freed).into_iter().filter_map(|scope| {
-                let turn = Turn::new(
-                    queue.first(scope, &self.tickets)?,
-                    pool,
-                    Claimant::Tasks(QueueKey::new(index), scope),
-                );
-                Some(if scope.level() == Locality::Host {
-                    turn.alongside(head.ticket())
-                } else {
-                    turn
-                })
-            }));
-        }
-    }
-
     /// One queue, to read its lines. That drops the tasks which have left them, and changes nothing else.
-    pub(super) fn lines(&mut self, pool: PoolKey, queue: QueueKey) -> Lines<'_> {
-        let found = self.pools[pool.index()].queues.get_index_mut(queue.index());
-        let (needs, queue) = found.expect("a queue's key holds until its pool's next review");
-        Lines { needs, queue, tickets: &self.tickets }
+    pub(super) fn lines(&mut self, pool: PoolKey, key: QueueKey) -> Lines<'_> {
+        let (needs, queue) = self.pools[pool.index()].queues.get_mut(key);
+        Lines { needs, queue, tickets: &self.tickets, pool, key }
     }
 
     /// The first `count` waiting tasks of a pool, members of gangs included.
@@ -247,7 +218,8 @@ impl Ready {
         tasks: &Tasks,
     ) -> Vec<TaskKey> {
         let (waiting, mut first) = (&mut self.pools[pool.index()], Vec::new());
-        for queue in waiting.queues.values_mut() {
+        for key in waiting.queues.keys() {
+            let (_, queue) = waiting.queues.get_mut(key);
             queue.copy_first(Queue::ALL, count, None, &self.tickets, &mut first);
         }
         let members = waiting
@@ -308,12 +280,12 @@ impl Ready {
 impl Waiting {
     /// Puts a task in the queue of its needs, and in the lines that are within its first reach.
     fn file(&mut self, position: Position<TaskKey>, task: &TaskEntry, tickets: &Tickets) {
-        let queue = self.queues.entry(task.needs.clone()).or_default();
-        queue.join(position, tickets);
-        task.wanted_hosts().for_each(|host| queue.file(Scope::Host(host), position, tickets));
-        match task.has_preference() {
-            true => self.unclocked.push(position, tickets.live()),
-            false => queue.file(Scope::Everywhere, position, tickets),
+        let queue = self.queues.join(&task.needs, position, tickets);
+        if task.has_preference() {
+            queue.file_later(Locality::Host, position, tickets);
+            self.unclocked.push(position, tickets.live());
+        } else {
+            queue.file(Scope::Everywhere, position, tickets);
         }
     }
 
@@ -327,20 +299,12 @@ impl Waiting {
         self.turnover += 1;
     }
 
-    pub(super) fn drop_empty_queues(&mut self) {
-        self.queues.retain(|_, queue| queue.len() > 0);
-    }
-
-    pub(super) fn queue_keys(&self) -> impl Iterator<Item = QueueKey> + use<> {
-        (0..self.queues.len()).map(QueueKey::new)
-    }
-
-    pub(super) fn queues(&self) -> &OrderedMap<Needs, Queue> {
+    pub(super) fn queues(&self) -> &Queues {
         &self.queues
     }
 
-    pub(super) fn queues_mut(&mut self) -> impl Iterator<Item = (&Needs, &mut Queue)> {
-        self.queues.iter_mut()
+    pub(super) fn queues_mut(&mut self) -> &mut Queues {
+        &mut self.queues
     }
 
     pub(super) fn gangs(&self) -> &BTreeSet<Position<GangKey>> {
@@ -353,7 +317,7 @@ impl Waiting {
 
     /// How many tasks wait, members of gangs included.
     pub(super) fn len(&self) -> u64 {
-        self.queues.values().map(Queue::len).chain(self.members.values().copied()).sum()
+        self.queues.tasks() + self.members.values().sum::<u64>()
     }
 
     /// How many of them prefer some host.
@@ -371,9 +335,51 @@ pub(super) struct Lines<'a> {
     pub(super) needs: &'a Needs,
     pub(super) queue: &'a mut Queue,
     tickets: &'a Tickets,
+    pool: PoolKey,
+    key: QueueKey,
 }
 
 impl Lines<'_> {
+    /// Gives the queue its turns in a binding, before which the workers in `freed` gained room. If
+    /// it is mostly new and much of it could start, that is one turn for all of it.
+    pub(super) fn add_turns(
+        &mut self,
+        (fleet, freed): (&Fleet, &WorkerSet),
+        tasks: &Tasks,
+        topology: &Topology,
+        turns: &mut Turns,
+    ) {
+        if self.queue.is_mostly_new() && self.queue.len() <= WHOLE_QUEUE * fleet.free_slots() {
+            let head = self.first(Queue::ALL);
+            turns.add(head.map(|it| Turn::new(it, self.pool, Claimant::Newcomers(self.key))));
+        } else {
+            self.add_line_turns((fleet, freed), tasks, topology, turns);
+        }
+    }
+
+    /// Gives a turn to each line in which a task might start now.
+    pub(super) fn add_line_turns(
+        &mut self,
+        (fleet, freed): (&Fleet, &WorkerSet),
+        tasks: &Tasks,
+        topology: &Topology,
+        turns: &mut Turns,
+    ) {
+        let Some(head) = self.first(Queue::ALL).filter(|_| !self.needs.is_parked()) else { return };
+        self.queue.file_all(self.tickets, tasks, topology);
+        self.queue.take_dirty(fleet, freed, |queue, scope| {
+            let turn = |first| Turn::new(first, self.pool, Claimant::Tasks(self.key, scope));
+            turns.add(match scope {
+                Scope::Host(_) => {
+                    queue.first(scope, self.tickets).map(|it| turn(it).alongside(head.ticket()))
+                }
+                // Nearer tasks often take all the room. So this line is not read before its turn,
+                // which is as early as it could be.
+                _ => Some(turn(head)),
+            });
+        });
+    }
+
     /// Every task, in order.
     pub(super) fn all(&self) -> Vec<TaskKey> {
         self.queue.all(self.tickets)
@@ -433,10 +439,18 @@ pub(super) mod tests {
     #[test]
     fn a_near_task_goes_before_an_earlier_one_but_not_before_a_higher_priority() {
         let urgent = Task::new(3).with_slots(2).with_priority(1);
-        let (mut ready, _) =
+        let (mut ready, tasks) =
             lined_up([(Task::new(1), &[][..]), (Task::new(2), &[0]), (urgent, &[])]);
         let mut turns = Turns::default();
-        ready.add_turns(PoolKey::new(0), &fleet_of(&[2]), &WorkerSet::default(), &mut turns);
+        for queue in [0, 1].map(QueueKey::new) {
+            let room = (&fleet_of(&[2]), &WorkerSet::default());
+            ready.lines(PoolKey::new(0), queue).add_line_turns(
+                room,
+                &tasks,
+                &Topology::new(),
+                &mut turns,
+            );
+        }
         let served = Vec::from_iter(std::iter::from_fn(|| turns.pop()).map(|turn| turn.claimant));
         let expected =
             [(1, Scope::Everywhere), (0, Scope::Host(crate::HostId(0))), (0, Scope::Everywhere)];

@@ -1,15 +1,16 @@
 //! The waiting tasks that have equal needs, in a line for each scope that they would go to.
 //!
 //! Invariant: a task can start only in a dirty scope, which is one that has gained a task or some
-//! room since the last binding.
+//! room since the last binding, or in one whose line it has yet to join.
 
 use std::mem;
 
 use super::line::Line;
 use super::position::{Position, Rank, Tickets};
-use crate::model::Map;
+use crate::model::{Locality, Map, Topology};
 use crate::task::keys::TaskKey;
 use crate::task::outlook::Outlook;
+use crate::task::tasks::Tasks;
 use crate::task::workers::{Fleet, Scope, WorkerSet};
 
 #[derive(Debug, Default)]
@@ -22,6 +23,9 @@ struct ScopeLine {
 pub(in crate::task) struct Queue {
     len: u64,
     lines: Map<Scope, ScopeLine>,
+    /// The tasks that have yet to join the lines of their hosts, and those of their racks. That is
+    /// put off, since a task that finds room at once never needs them.
+    unfiled: [Line<Position<TaskKey>>; 2],
     dirty: Vec<Scope>,
     /// Whether no open worker fitted at the last try, so that only freed ones need a look.
     exhausted: bool,
@@ -55,17 +59,49 @@ impl Queue {
         }
     }
 
+    /// Notes that a task may go to its hosts, or to their racks.
+    pub(super) fn file_later(
+        &mut self,
+        level: Locality,
+        position: Position<TaskKey>,
+        tickets: &Tickets,
+    ) {
+        self.unfiled[level as usize].push(position, tickets.live());
+    }
+
+    /// Whether at least half of its tasks have yet to join their hosts' lines.
+    pub(super) fn is_mostly_new(&self) -> bool {
+        2 * self.unfiled[Locality::Host as usize].len() as u64 >= self.len
+    }
+
+    /// Does all the filing that was put off.
+    pub(super) fn file_all(&mut self, tickets: &Tickets, tasks: &Tasks, topology: &Topology) {
+        let next = |line: &mut Line<_>| line.pop_if(tickets.live(), |_| true);
+        while let Some(position) = next(&mut self.unfiled[Locality::Host as usize]) {
+            for host in tasks[position.who()].wanted_hosts() {
+                self.file(Scope::Host(host), position, tickets);
+            }
+        }
+        while let Some(position) = next(&mut self.unfiled[Locality::Rack as usize]) {
+            let racks =
+                || tasks[position.who()].wanted_hosts().filter_map(|it| topology.rack_of(it));
+            for (index, rack) in racks().enumerate() {
+                if !racks().take(index).any(|earlier| earlier == rack) {
+                    self.file(Scope::Rack(rack), position, tickets);
+                }
+            }
+        }
+    }
+
     pub(super) fn first(&mut self, scope: Scope, tickets: &Tickets) -> Option<Position<TaskKey>> {
         let first = self.lines.get_mut(&scope).and_then(|entry| entry.line.first(tickets.live()));
         self.exhausted &= first.is_some() || scope != Scope::Everywhere;
         first
     }
 
-    /// Takes the first task out of the queue, although it keeps its ticket.
+    /// Takes the first task out of its line, although it keeps its ticket and is still counted.
     pub(super) fn pop(&mut self, tickets: &Tickets) -> Option<Position<TaskKey>> {
-        let first = self.lines.get_mut(&Self::ALL)?.line.pop_if(tickets.live(), |_| true)?;
-        self.leave();
-        Some(first)
+        self.lines.get_mut(&Self::ALL)?.line.pop_if(tickets.live(), |_| true)
     }
 
     /// Appends the first `count` tasks of a line to `out`, down to the rank `last` if one is given.
@@ -114,8 +150,13 @@ impl Queue {
         }
     }
 
-    /// Takes the scopes in which a task might start now, given the workers that were `freed`.
-    pub(super) fn take_dirty(&mut self, fleet: &Fleet, freed: &WorkerSet) -> Vec<Scope> {
+    /// Takes and visits the scopes in which a task might start now, given the workers that were `freed`.
+    pub(super) fn take_dirty(
+        &mut self,
+        fleet: &Fleet,
+        freed: &WorkerSet,
+        mut visit: impl FnMut(&mut Self, Scope),
+    ) {
         if freed.len() > self.lines.len() {
             self.try_everywhere();
         } else {
@@ -125,12 +166,12 @@ impl Queue {
                 }
             }
         }
-        let mut scopes = mem::take(&mut self.dirty);
-        scopes.retain(|scope| {
-            self.lines.entry(*scope).or_default().dirty = false;
-            !fleet.open(*scope).is_empty()
-        });
-        scopes
+        while let Some(scope) = self.dirty.pop() {
+            self.lines.entry(scope).or_default().dirty = false;
+            if !fleet.open(scope).is_empty() {
+                visit(self, scope);
+            }
+        }
     }
 }
 
@@ -152,7 +193,9 @@ mod tests {
         let mut dirty_after_freeing = |worker| {
             let mut freed = WorkerSet::default();
             freed.extend([WorkerKey::new(worker)]);
-            queue.take_dirty(&fleet, &freed)
+            let mut dirty = Vec::new();
+            queue.take_dirty(&fleet, &freed, |_, scope| dirty.push(scope));
+            dirty
         };
         assert_eq!([0, 0, 1].map(&mut dirty_after_freeing), [vec![near], vec![], vec![near]]);
     }

@@ -4,20 +4,18 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::position::{Position, Rank, Ticket};
+use super::queues::QueueKey;
 use crate::model::Locality;
-use crate::support::{Key, keys};
+use crate::support::Key;
 use crate::task::keys::{PoolKey, WorkerKey};
 use crate::task::workers::Scope;
-
-keys! {
-    /// A queue within its pool. It holds until the pool's next review.
-    pub(in crate::task) struct QueueKey;
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::task) enum Claimant {
     /// The tasks of a queue that would go to a scope.
     Tasks(QueueKey, Scope),
+    /// All tasks of a queue, most of which are in no host's line yet.
+    Newcomers(QueueKey),
     Gangs,
 }
 
@@ -41,6 +39,7 @@ impl Turn {
     ) -> Self {
         let level = match claimant {
             Claimant::Tasks(_, scope) => scope.level(),
+            Claimant::Newcomers(_) => Locality::Host,
             Claimant::Gangs => Locality::Anywhere,
         };
         Self {

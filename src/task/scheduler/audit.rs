@@ -6,6 +6,7 @@ use crate::model::{Error, agree};
 use crate::task::attempts::Phase;
 use crate::task::keys::{PoolKey, WorkerRef};
 use crate::task::needs::Needs;
+use crate::task::tasks::TaskEntry;
 use crate::task::workers::{Duty, Scope};
 
 pub(super) fn audit(scheduler: &TaskScheduler) -> Result<(), Error> {
@@ -36,12 +37,17 @@ pub(super) fn audit(scheduler: &TaskScheduler) -> Result<(), Error> {
         agree("a task that is over", false, task.is_ended && !is_kept)?;
     }
     for (key, group) in scheduler.groups.iter() {
-        let is_its = |task: &crate::task::tasks::TaskEntry| task.needs.group() == Some(key);
+        let is_its = |task: &TaskEntry| task.needs.group() == Some(key);
         agree(
             "a group's tasks",
             group.live.len(),
             tasks.iter().filter(|(_, it)| is_its(it) && !it.is_ended).count(),
         )?;
+        let waits = |&(key, task): &(_, &TaskEntry)| {
+            let leads = |gang| ready.gang(gang).is_some() && gangs[gang].members[0] == key;
+            is_its(task) && (in_line(key) || task.gang.is_some_and(leads))
+        };
+        agree("a group's work in line", group.waiting, tasks.iter().filter(waits).count() as u64)?;
         agree(
             "a group's attempts",
             group.attempts as usize,
@@ -84,10 +90,13 @@ fn audit_pool(
     agree("waiting tasks", ready[pool].len(), in_line.clone().count() as u64)?;
     let with_preference = in_line.filter(|(_, task)| task.has_preference()).count();
     agree("tasks with preferences", ready[pool].with_preference(), with_preference as u64)?;
-    for (needs, queue) in ready[pool].queues() {
+    for (needs, queue) in ready[pool].queues().iter() {
         let belongs = |own: &Needs| own == needs || own.parked().as_ref() == Some(needs);
         let lined = ready.tasks_in(queue).into_iter().filter(|&key| belongs(&tasks[key].needs));
         agree("a queue's length", queue.len(), lined.count() as u64)?;
+    }
+    for (needs, queue) in ready[pool].queues().calm() {
+        agree("a calm queue", true, needs.is_plain() && queue.outlook.obstacle().is_none())?;
     }
 
     let fleet = &workers[pool];

@@ -30,7 +30,7 @@ use super::needs::{Avoid, Isolation, Needs, Site};
 use super::outlook::Outlook;
 use super::placement::{HostMatcher, Search, Seating, Space};
 use super::pools::{PoolKind, Pools};
-use super::ready::{Claimant, Position, QueueKey, Ready, ShortGangs, Turn, Turns, Widening};
+use super::ready::{Claimant, Lines, Position, QueueKey, Ready, ShortGangs, Turn, Turns, Widening};
 use super::reservation::{Reservation, leading_gang};
 use super::rows;
 use super::scaling::{CopyDemand, Findings, Scaling};
@@ -581,6 +581,7 @@ impl TaskScheduler {
         let task = &self.tasks[key];
         self.pools.touch(task.pool);
         self.ready.push_task(self.now, key, task);
+        self.groups.count_waiting(task.needs.group(), 1);
         task.gang.into_iter().for_each(|gang| self.gangs.change_running(gang, 1));
     }
 
@@ -588,19 +589,26 @@ impl TaskScheduler {
         let task = &self.tasks[key];
         self.pools.touch(task.pool);
         self.ready.remove_task(key, task);
+        self.groups.count_waiting(task.needs.group(), -1);
         task.gang.into_iter().for_each(|gang| self.gangs.change_running(gang, -1));
     }
 
     fn enqueue_gang(&mut self, key: GangKey) {
         self.tasks.mark(self.gangs[key].members[0]);
         self.ready.push_gang(self.now, key, &self.gangs[key], &self.tasks);
+        self.groups.count_waiting(self.group_of(key), 1);
         self.touch_gang(key);
         self.dispatch(&self.gangs[key].members.clone());
     }
 
     fn dequeue_gang(&mut self, key: GangKey) {
         self.ready.remove_gang(key, &self.gangs[key], &self.tasks);
+        self.groups.count_waiting(self.group_of(key), -1);
         self.touch_gang(key);
+    }
+
+    fn group_of(&self, gang: GangKey) -> Option<GroupKey> {
+        self.tasks[self.gangs[gang].members[0]].needs.group()
     }
 
     /// Hands commands to the allocator, unless one of them could never run.
@@ -1285,8 +1293,8 @@ impl TaskScheduler {
         Ok(())
     }
 
-    /// Puts `host` in `rack`, or in none. Tasks whose wait for a host is over keep the racks that
-    /// their hosts had then.
+    /// Puts `host` in `rack`, or in none. Tasks whose wait for a host is over may keep the racks
+    /// that their hosts had then.
     ///
     /// # Errors
     /// A name is malformed.
@@ -1673,9 +1681,9 @@ impl TaskScheduler {
     /// Before each binding: what can run nowhere, whose locality clock starts, and who reserves.
     fn review(&mut self, pool: PoolKey) {
         self.ready.unpark(pool, self.workers[pool].free_slots(), &self.tasks);
-        self.ready[pool].drop_empty_queues();
-        for queue in self.ready[pool].queue_keys() {
+        for queue in self.ready[pool].queues_mut().begin_review(self.workers[pool].epoch()) {
             self.review_queue(pool, queue);
+            self.ready[pool].queues_mut().note_reviewed(queue);
         }
         while self.workers[pool].free_slots() > 0
             && let Some(widening) = self.ready.pop_unclocked(pool, self.now)
@@ -1730,7 +1738,7 @@ impl TaskScheduler {
         });
         let has_hope = |scope| more_may_come || !fleet.usable(scope).is_empty();
         let reach = widening.reach(task, &self.topology, &self.config, has_hope);
-        self.ready.widen(widening, reach, task, &self.topology);
+        self.ready.widen(widening, reach, task);
     }
 
     /// The first gang in a pool's line that its workers could hold. Those before it are given
@@ -1816,14 +1824,25 @@ impl TaskScheduler {
         let (mut turns, mut freed) = (Turns::default(), SmallVec::<[_; 2]>::new());
         for &pool in pools {
             let workers = self.workers[pool].take_freed();
-            if self.workers[pool].free_slots() > 0 {
-                turns.add(self.next_gang(pool).map(|gang| Turn::new(gang, pool, Claimant::Gangs)));
-                self.ready.add_turns(pool, &self.workers[pool], &workers, &mut turns);
+            if self.workers[pool].free_slots() == 0 {
+                continue;
             }
-            match self.groups.are_in_use() {
-                true => sharing::bind(self, pool, std::mem::take(&mut turns), &workers),
-                false => freed.push((pool, workers)),
+            let gang = self.next_gang(pool).map(|gang| Turn::new(gang, pool, Claimant::Gangs));
+            if self.groups.are_in_use() {
+                sharing::bind(self, pool, gang, &workers);
+                continue;
             }
+            turns.add(gang);
+            for queue in self.ready[pool].queues().keys() {
+                let room = (&self.workers[pool], &workers);
+                self.ready.lines(pool, queue).add_turns(
+                    room,
+                    &self.tasks,
+                    &self.topology,
+                    &mut turns,
+                );
+            }
+            freed.push((pool, workers));
         }
         freed.sort_unstable_by_key(|(pool, _)| *pool);
         while let Some(turn) = turns.pop() {
@@ -1837,6 +1856,15 @@ impl TaskScheduler {
         match turn.claimant {
             Claimant::Tasks(queue, Scope::Host(_)) => self.serve_hosts(turn, queue, most, turns),
             Claimant::Tasks(queue, scope) => turns.add(self.serve_line(turn, queue, scope, freed)),
+            Claimant::Newcomers(queue) => {
+                let space = space(&self.workers, &self.pools, &self.config, turn.pool);
+                let lines = self.ready.lines(turn.pool, queue);
+                let pairs = self.matcher.propose_all(lines, turn.rank, space, &self.tasks);
+                pairs.iter().take(most).for_each(|&(task, on)| self.start_waiting(task, on));
+                let (mut lines, fleet) =
+                    (self.ready.lines(turn.pool, queue), &self.workers[turn.pool]);
+                lines.add_line_turns((fleet, freed), &self.tasks, &self.topology, turns);
+            }
             Claimant::Gangs => turns.add(self.serve_gangs(turn)),
         }
     }
@@ -1886,6 +1914,9 @@ impl TaskScheduler {
         scope: Scope,
         freed: &WorkerSet,
     ) -> Option<Turn> {
+        if self.workers[turn.pool].open(scope).is_empty() {
+            return None;
+        }
         let mut lines = self.ready.lines(turn.pool, queue);
         let first = lines.first(scope)?;
         if !turn.is_for(first) {
@@ -1981,7 +2012,7 @@ impl TaskScheduler {
             &self.gangs,
             &self.workers[pool],
         );
-        let is_limited = self.groups.are_in_use() && !self.pools[pool].has_commands();
+        let is_limited = self.groups.have_limits() && !self.pools[pool].has_commands();
         let findings = Findings { groups: is_limited.then_some(&self.groups), copies, ..findings };
         let Some(scaling) = &mut self.pools[pool].scaling else { return };
         for key in scaling.decide(self.now, pool, &self.workers, &self.ready[pool], findings) {
@@ -2000,7 +2031,8 @@ impl TaskScheduler {
         let (now, reserves_at) = (self.now, self.claim(pool).map(|(from, _)| from));
         let mut wake = reserves_at.filter(|&from| from > now);
         let space = space(&self.workers, &self.pools, &self.config, pool);
-        for (needs, queue) in self.ready[pool].queues_mut() {
+        for key in self.ready[pool].queues().watched_keys() {
+            let Lines { needs, queue, .. } = self.ready.lines(pool, key);
             // A task's wait for a preferred worker, or for a place where it has not failed, starts
             // only when it turns down a free slot.
             if (!needs.failed_on().is_empty() || needs.wish().is_some())

@@ -194,7 +194,7 @@ pub(super) fn give_way(scheduler: &mut TaskScheduler, pool: PoolKey) {
         return;
     }
     let mut to_stop = Vec::new();
-    for (needs, queue) in scheduler.ready[pool].queues() {
+    for (needs, queue) in scheduler.ready[pool].queues().iter() {
         let Some(stalled) =
             by_group.get_mut(&needs.group()).filter(|_| queue.outlook.obstacle().is_none())
         else {

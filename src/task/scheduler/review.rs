@@ -59,7 +59,8 @@ pub(super) fn findings<'a>(
     fleet: &Fleet,
 ) -> Findings<'a> {
     let first = ready.gangs_of(key).next();
-    let stranded = ready[key].queues().iter().filter(|(_, queue)| queue.outlook.wants_new_worker());
+    let stranded =
+        ready[key].queues().watched().filter(|(_, queue)| queue.outlook.wants_new_worker());
     let mut exchanged =
         stranded.filter_map(|(needs, _)| pool.supply().worth_exchanging(needs, fleet));
     Findings {
