@@ -240,9 +240,11 @@ fn explain(nodes: usize) -> Duration {
         inventory.add_node(Node::new(format!("n{number}"), size)).unwrap();
     }
     let [small, large] = [1, 48].map(|cores| ClaimRequest::new(Resources::new().with_cores(cores)));
-    inventory.explain(&large, 1);
-    each(20, |_| {
+    let mut event = |_| {
         inventory.claim(&small).unwrap();
         black_box(inventory.explain(&large, 1));
-    })
+    };
+    // The first claim and the first explanation build their indexes, which looks at every node.
+    event(0);
+    each(200, event)
 }

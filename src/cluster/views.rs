@@ -5,7 +5,7 @@ use std::fmt;
 use super::books::{Books, Claim, LiveNode};
 use super::{ClaimId, ClaimRequest, Node};
 use crate::device::{DevicePool, Share};
-use crate::model::{DeviceAddresses, OrderedMap, Resources};
+use crate::model::{DeviceAddresses, HostName, OrderedMap, Resources};
 
 /// A node in an [`Inventory`](super::Inventory), as it stands.
 #[derive(Clone, Copy)]
@@ -79,6 +79,12 @@ pub struct ClaimView<'a> {
 }
 
 impl<'a> ClaimView<'a> {
+    /// Its node's host, unless that goes by the node's id.
+    #[inline]
+    pub(super) fn named_host(&self) -> Option<&'a HostName> {
+        self.live.names_host.then(|| self.live.node.host())
+    }
+
     /// The node that it is on.
     #[inline]
     pub fn node(&self) -> &'a Node {

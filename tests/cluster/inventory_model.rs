@@ -115,6 +115,7 @@ proptest! {
         steps in prop::collection::vec(step(), 0..200),
         order in order(),
         spread: bool,
+        waiting in request(),
     ) {
         let mut inventory = match spread {
             true => Inventory::with_placement(Spread::new().with_order(order)),
@@ -136,10 +137,14 @@ proptest! {
                 }
                 Step::Claim(request, units) => {
                     let rooms = scan(&inventory, &added, order, &request);
-                    let census = inventory.explain(&request, units);
-                    prop_assert_eq!(census.room(), rooms.iter().map(|(_, room)| room).sum::<u64>());
-                    let hindered: u32 = census.obstacles().map(|(_, nodes)| nodes).sum();
-                    prop_assert_eq!(hindered as usize, added.len() - rooms.len());
+                    // The counts for the request that waits are kept up to date, and not made anew.
+                    for request in [&request, &waiting] {
+                        let rooms = scan(&inventory, &added, order, request);
+                        let census = inventory.explain(request, units);
+                        prop_assert_eq!(census.room(), rooms.iter().map(|(_, room)| room).sum::<u64>());
+                        let hindered: u32 = census.obstacles().map(|(_, nodes)| nodes).sum();
+                        prop_assert_eq!(hindered as usize, added.len() - rooms.len());
+                    }
 
                     let claims = inventory.claim_up_to(&request, units);
                     let on = |&claim: &_| inventory.claimed(claim).unwrap().node().id().clone();

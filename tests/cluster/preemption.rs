@@ -327,3 +327,19 @@ fn in_a_large_cluster_free_room_anywhere_spares_a_victim() {
     cluster.wait(HOUR);
     assert_eq!((cluster.held(taker), cluster.kills().len()), (2, 1));
 }
+
+#[test]
+fn in_a_large_cluster_what_one_victim_frees_beyond_its_takers_need_spares_another() {
+    let (mut cluster, _) = large_lender(job(299, 4), job(1, 4));
+    let takers = [(); 2].map(|()| cluster.submit_to("b", job(1, 2)));
+    cluster.wait(HOUR);
+    assert_eq!((takers.map(|it| cluster.held(it)), cluster.kills().len()), ([1, 1], 1));
+}
+
+#[test]
+fn in_a_large_cluster_the_one_victim_without_protection_is_found() {
+    let safe = job(299, 4).with_protection(Duration::MAX);
+    let (mut cluster, odd) = large_lender(safe, job(1, 4).with_priority(1));
+    cluster.submit_to("b", job(1, 4));
+    assert_eq!(cluster.warned(), [odd]);
+}

@@ -1,8 +1,10 @@
 //! Groups: how they share slots, and how each ends alone.
 
 use wharfinger::share::{Limit, QueueSpec};
-use wharfinger::task::{Failure, Group, Outcome, Task, TaskConfig, TaskNotice};
-use wharfinger::{ErrorKind, Resources};
+use wharfinger::task::{
+    AttemptId, Failure, Group, Outcome, Task, TaskAction, TaskConfig, TaskNotice, TaskScheduler,
+};
+use wharfinger::{ErrorKind, Resources, Time};
 
 use crate::scenario::{Scenario, at_once, id, secs, tasks, worker};
 
@@ -141,4 +143,41 @@ fn a_gang_counts_against_its_groups_limit() {
     assert!(app.scheduler.submit_gang(app.now, members(1..5)).is_err());
     assert_eq!(app.gang(members(1..4)).started(), [0]);
     assert_eq!(app.succeeds(0).started(), [1, 2, 3]);
+}
+
+#[test]
+fn each_slot_that_comes_free_goes_to_a_waiting_group_that_runs_the_least() {
+    let (now, mut random) = (Time::ZERO, fastrand::Rng::with_seed(1));
+    let mut tasks = TaskScheduler::new(TaskConfig::new().with_fair_groups(true), 1);
+    tasks.add_worker(now, worker(1).with_slots(40)).unwrap();
+    (0..12u64).for_each(|group| tasks.open_group(now, Group::new(group)).unwrap());
+    let (mut waiting, mut running, mut contested) = ([0u32; 12], Vec::<AttemptId>::new(), 0);
+    let group_of = |attempt: &AttemptId| attempt.task().get() as usize % 12;
+    for round in 0..3000u64 {
+        // Groups run dry and come back, as those of queries do between their stages.
+        let group = random.u64(..12);
+        if waiting[group as usize] == 0 {
+            waiting[group as usize] = random.u32(1..8);
+            for number in 0..u64::from(waiting[group as usize]) {
+                let task = Task::new(12 * (8 * round + number) + group).with_group(group);
+                tasks.submit(now, task).unwrap();
+            }
+        }
+        if running.len() == 40 {
+            tasks.succeeded(now, running.swap_remove(random.usize(..40)));
+        }
+        tasks.step(now);
+        while let Some(TaskAction::Start(start)) = tasks.poll_action() {
+            let held = |group| running.iter().filter(|it| group_of(it) == group).count();
+            let rivals = (0..12).filter(|&group| waiting[group] > 0);
+            if running.len() == 39 {
+                assert_eq!(Some(held(group_of(&start.attempt()))), rivals.clone().map(held).min());
+                contested += u32::from(rivals.count() > 1);
+            }
+            waiting[group_of(&start.attempt())] -= 1;
+            running.push(start.attempt());
+        }
+    }
+    assert!(contested > 2000, "{contested}");
+    tasks.audit().unwrap();
 }

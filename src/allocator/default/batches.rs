@@ -118,7 +118,8 @@ impl Batches {
         self.last_id =
             self.last_id.max(u64::from(incarnation.saturating_sub(1)) << 32).saturating_add(1);
         let batch = Batch::new(BatchId(self.last_id)).with_progress(self.progress);
-        &self.frozen.insert((body.into_iter().fold(batch, Batch::with_body), send_at)).0
+        let batch = if let Some(body) = body { batch.with_body(body) } else { batch };
+        &self.frozen.insert((batch, send_at)).0
     }
 
     #[inline]

@@ -330,7 +330,8 @@ impl DefaultAllocator {
         match outcome {
             _ if !self.batches.is_out(id) => {}
             BatchOutcome::Applied => {
-                for container in self.batches.thaw().iter().flat_map(Batch::releases) {
+                let Some(batch) = self.batches.thaw() else { return };
+                for container in batch.releases() {
                     if let Some(key) = self.books.ledger().find(container) {
                         self.books.history_mut(key).release_in_batch = false;
                     }

@@ -102,6 +102,17 @@ fn best_rooms(mut counts: Vec<Count>, most: u32) -> [u64; 2] {
 }
 
 impl Books {
+    /// Whether the first node would have room for `units` if it were idle. For most requests it
+    /// would, and then they need no census to know that they can fit.
+    pub(in crate::cluster) fn first_could_hold(&self, request: &ClaimRequest, units: u32) -> bool {
+        self.slots().next().is_some_and(|slot| {
+            let admitted =
+                self.scope(request, request.relax).admits(slot, self.live(slot), request);
+            let room = admitted.and_then(|()| self.live(slot).idle_room(request));
+            room.is_ok_and(|room| room.min(MAX_UNITS.into()) >= units.into())
+        })
+    }
+
     /// With `merge`, units after a node's first take only cores, on at most so many nodes.
     pub(in crate::cluster) fn census(
         &mut self,

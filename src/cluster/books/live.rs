@@ -19,6 +19,8 @@ pub(in crate::cluster) struct LiveNode {
     pub(super) tags: u64,
     /// Whether it has only cores and memory.
     pub(super) is_plain: bool,
+    /// Whether its host's name is not its id.
+    pub(in crate::cluster) names_host: bool,
     /// The head of the list of its claims.
     pub(super) last_claim: Option<u32>,
 }
@@ -41,6 +43,7 @@ impl LiveNode {
             free: node.resources().clone(),
             tags: tags_of(&node),
             is_plain: node.devices().is_empty() && node.resources().all_named().next().is_none(),
+            names_host: node.host().as_str() != node.id().as_str(),
             node,
             draining: false,
             added: 0,

@@ -61,11 +61,6 @@ impl Books {
         self.by_id.values().copied()
     }
 
-    /// Every slot is below this.
-    pub(super) fn slot_count(&self) -> u32 {
-        self.stale.slot_count() as u32
-    }
-
     #[inline]
     pub(super) fn get(&self, slot: u32) -> Option<&LiveNode> {
         self.nodes.get(slot)

@@ -154,9 +154,7 @@ impl Cluster {
                 (order.profile, Some(order.worker), Some(order.launch.clone()))
             }
         };
-        let host = Some(claim.node().host())
-            .filter(|host| host.as_str() != claim.node().id().as_str())
-            .cloned();
+        let host = claim.named_host().cloned();
         let rank = job.spec.has_ranks().then_some(record.rank);
         Executor::new(id, profile, claim, Details { host, rank, worker, launch })
     }

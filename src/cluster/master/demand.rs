@@ -86,8 +86,9 @@ fn judge_fit(cluster: &mut Cluster, job: &mut Job) {
     }
     let demands: Vec<_> = job.demands().collect();
     let mut misfits = Vec::from_iter(demands.iter().map(|&demand| {
-        Some(census(cluster, job, &job.spec.executors[demand.kind].request, demand))
-            .filter(|it| !it.can_ever_fit())
+        let request = &job.spec.executors[demand.kind].request;
+        let is_in_doubt = !cluster.books().first_could_hold(request, job.least(demand));
+        is_in_doubt.then(|| census(cluster, job, request, demand)).filter(|it| !it.can_ever_fit())
     }));
     // Kinds that fit one by one may not fit together, or not in one domain.
     if job.gathering

@@ -143,7 +143,10 @@ impl Executor {
         details: Details,
     ) -> Self {
         let (node, resources) = (claim.node().id().clone(), claim.resources().clone());
-        let details = (details != Details::default()).then(|| Box::new(details));
+        let details = match details {
+            Details { host: None, rank: None, worker: None, launch: None } => None,
+            details => Some(Box::new(details)),
+        };
         Self { id, profile, node, resources, devices: claim.devices().into(), details }
     }
 

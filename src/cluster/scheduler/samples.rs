@@ -7,6 +7,7 @@ use super::takeovers::Takeovers;
 use super::tenants::Tenants;
 use crate::cluster::books::{Books, Scope};
 use crate::model::Set;
+use crate::share::QueueKey;
 
 /// A cluster of up to so many nodes is always searched whole.
 const MOST_UNSAMPLED: usize = 256;
@@ -17,8 +18,7 @@ pub(super) struct Samples {
     /// The nodes that have room for the ask, or soon will. Each sample has them all, since to miss
     /// that room would be to evict without need.
     roomy: Vec<u32>,
-    /// Where the last takers left off.
-    start: u32,
+    nodes: usize,
 }
 
 impl Samples {
@@ -45,27 +45,30 @@ impl Samples {
             let vacancy = takeovers.settled(books, tenants, slot);
             ask.parts.iter().any(|part| part.room(books.live(slot), &vacancy) > 0)
         });
-        let start = (takeovers.ever_warned() % u64::from(books.slot_count())) as u32;
-        Some(Self { roomy, start })
+        Some(Self { roomy, nodes: books.slots().len() })
     }
 
-    /// Ever larger samples of the nodes that are open, for an ask of so many `units`.
-    pub(super) fn iter(
+    /// The sizes to try for an ask of so many `units`.
+    pub(super) fn sizes(&self, units: usize) -> impl Iterator<Item = usize> {
+        let first = Some(units.max(SMALLEST_SAMPLE));
+        std::iter::successors(first, |size| size.checked_mul(GROWTH))
+            .take_while(|&size| size <= self.nodes / 2)
+    }
+
+    /// The nodes of `size` claims of the first of `givers`, and of half as many of each next one.
+    /// `slots_of` gives the nodes of a queue's claims, those that should go first at the front.
+    pub(super) fn take<Slots: Iterator<Item = u32>>(
         &self,
-        books: &Books,
-        units: usize,
-        is_open: impl Fn(u32) -> bool,
-    ) -> impl Iterator<Item = Vec<u32>> {
-        let first = units.max(SMALLEST_SAMPLE);
-        let sizes = std::iter::successors(Some(first), |size| size.checked_mul(GROWTH));
-        sizes.take_while(|&size| size <= books.slots().len() / 2).map(move |size| {
-            let is_open = |&slot: &u32| books.get(slot).is_some() && is_open(slot);
-            let next = (self.start..books.slot_count()).chain(0..self.start).filter(is_open);
-            let roomy = self.roomy.iter().copied().filter(is_open);
-            let mut sample = Vec::from_iter(roomy.chain(next.take(size)));
-            sample.sort_unstable();
-            sample.dedup();
-            sample
-        })
+        size: usize,
+        givers: &[QueueKey],
+        slots_of: impl Fn(QueueKey) -> Slots,
+    ) -> Vec<u32> {
+        let counts = std::iter::successors(Some(size), |count| Some(count.div_ceil(2))).take(size);
+        let held =
+            givers.iter().zip(counts).flat_map(|(&queue, count)| slots_of(queue).take(count));
+        let mut sample = Vec::from_iter(held.chain(self.roomy.iter().copied()));
+        sample.sort_unstable();
+        sample.dedup();
+        sample
     }
 }

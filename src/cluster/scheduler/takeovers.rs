@@ -247,10 +247,6 @@ impl Takeovers {
         self.victims.insert((kill_at, self.warned), victim);
     }
 
-    pub(super) fn ever_warned(&self) -> u64 {
-        self.warned
-    }
-
     /// Each victim with the time of its kill, earliest first.
     pub(super) fn victims(&self) -> impl Iterator<Item = ((Time, u64), &Victim)> {
         self.victims.iter().map(|(key, victim)| (*key, victim))

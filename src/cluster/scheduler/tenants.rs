@@ -2,7 +2,8 @@
 //!
 //! Every claim in the inventory has one holding, and is listed once under its tenant.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::cluster::ClaimId;
@@ -97,8 +98,8 @@ pub(super) struct Tenants {
     leaving: usize,
     /// The latest time at which claims were made, and the tenants that got them.
     latest: (Moment, OrderedSet<TenantKey>),
-    /// For each queue, how many tenants of each priority hold something.
-    priorities: Map<QueueKey, BTreeMap<i32, u32>>,
+    /// For each queue, the tenants that hold something, by priority and then the latest first.
+    holders: Map<QueueKey, BTreeSet<(i32, Reverse<u64>, TenantKey)>>,
 }
 
 impl Tenants {
@@ -169,7 +170,13 @@ impl Tenants {
     }
 
     pub(super) fn lowest_priority(&self, queue: QueueKey) -> Option<i32> {
-        self.priorities.get(&queue)?.keys().next().copied()
+        Some(self.holders.get(&queue)?.first()?.0)
+    }
+
+    /// A queue's claims: those of the lowest priority first, and among them roughly the newest.
+    pub(super) fn claims_in(&self, queue: QueueKey) -> impl Iterator<Item = ClaimId> {
+        let holders = self.holders.get(&queue).into_iter().flatten();
+        holders.flat_map(|&(.., key)| self.get(key).claims.iter().rev().copied())
     }
 
     /// Enters new `claims`, which hold `amounts` in all.
@@ -226,17 +233,17 @@ impl Tenants {
         self.leaving -= usize::from(holding.tenure != Tenure::Staying);
     }
 
-    /// Counts a tenant that holds something in or out of `priorities`.
+    /// Counts a tenant that holds something in or out of `holders`.
     fn count(&mut self, key: TenantKey, is_in: bool) {
         let Tenant { terms, claims, .. } = &self.tenants[key];
         if claims.is_empty() {
             return;
         }
-        let counts = self.priorities.entry(terms.queue).or_default();
-        let count = counts.entry(terms.priority).or_default();
-        *count = if is_in { *count + 1 } else { *count - 1 };
-        if *count == 0 {
-            counts.remove(&terms.priority);
-        }
+        let holders = self.holders.entry(terms.queue).or_default();
+        let entry = (terms.priority, Reverse(terms.arrival), key);
+        match is_in {
+            true => holders.insert(entry),
+            false => holders.remove(&entry),
+        };
     }
 }

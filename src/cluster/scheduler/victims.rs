@@ -15,7 +15,7 @@ use super::samples::Samples;
 use super::scene::{Scene, measure};
 use super::seating::{Seat, seat};
 use super::sketch::{Sketch, Spot};
-use super::tenants::{Tenancy, TenantKey, Tenure};
+use super::tenants::{Holding, Tenancy, TenantKey, Tenure};
 use crate::cluster::ClaimId;
 use crate::cluster::books::Vacancy;
 use crate::model::{Map, Moment, Time, earliest};
@@ -147,16 +147,10 @@ impl<'a> Search<'a> {
         samples: Option<Samples>,
         is_open: impl Fn(u32) -> bool,
     ) -> Option<Proposal> {
-        let (books, parts) = (self.scene.books, self.taker.ask.parts_to_plan(self.taker.units));
-        let units = parts.iter().map(|part| part.units as usize).sum();
-        for sample in samples.iter().flat_map(|it| it.iter(books, units, &is_open)) {
-            let proposal = self.search(&sample);
-            self.roll_back(0);
-            if proposal.as_ref().is_some_and(|it| self.is_good_enough(it, &parts)) {
-                return proposal;
-            }
+        if let Some(proposal) = samples.and_then(|it| self.search_samples(&it, &is_open)) {
+            return Some(proposal);
         }
-        let slots = books.slots().filter(|&slot| is_open(slot));
+        let slots = self.scene.books.slots().filter(|&slot| is_open(slot));
         let areas = self.scene.areas(self.taker.ask, self.taker.tenant, slots);
         let proposals = areas.iter().filter_map(|area| {
             let proposal = self.search(area);
@@ -166,23 +160,58 @@ impl<'a> Search<'a> {
         proposals.min_by_key(|proposal| proposal.price)
     }
 
+    /// A way to make room on the nodes of the likeliest victims, if one is good enough.
+    fn search_samples(
+        &mut self,
+        samples: &Samples,
+        is_open: impl Fn(u32) -> bool,
+    ) -> Option<Proposal> {
+        let (Scene { books, tenants, now, .. }, config) = (self.scene, self.config);
+        let (parts, givers) =
+            (self.taker.ask.parts_to_plan(self.taker.units), self.likely_givers());
+        let open_slot = |claim| {
+            let Holding { tenant, started, tenure, .. } = *tenants.holding(claim);
+            let may_go = tenure == Tenure::Staying
+                && safe_until(&tenants.get(tenant).terms, started, config) <= now;
+            may_go.then(|| books.claim(claim))?.map(|it| it.slot).filter(|&slot| is_open(slot))
+        };
+        samples.sizes(parts.iter().map(|part| part.units as usize).sum()).find_map(|size| {
+            let mut sample =
+                samples.take(size, &givers, |queue| tenants.claims_in(queue).filter_map(open_slot));
+            sample.retain(|&slot| is_open(slot));
+            let proposal = self.search(&sample);
+            self.roll_back(0);
+            proposal.filter(|it| self.is_good_enough(it, &parts))
+        })
+    }
+
+    /// The queues that seem to have victims, the one that should give first at the front.
+    fn likely_givers(&mut self) -> Vec<QueueKey> {
+        let (least, now) = (self.taker.ask.least(self.tree), self.scene.now.into());
+        let givers = self.tree.keys().filter_map(|queue| {
+            let class @ (is_own, _) = self.lowest_class(queue)?;
+            let rank = || Reverse(self.tree.rank(queue, Ranking::Borrowing));
+            (is_own || self.is_borrowed(queue, &least, now)).then(|| (class, rank(), queue))
+        });
+        let mut givers = Vec::from_iter(givers);
+        givers.sort_unstable();
+        givers.into_iter().map(|(.., queue)| queue).collect()
+    }
+
+    /// The lowest [class](Price::class) of the work in a queue, if the taker may evict any there.
+    fn lowest_class(&self, queue: QueueKey) -> Option<(bool, i32)> {
+        let is_own = queue == self.taker.terms.queue;
+        let priority = self.scene.tenants.lowest_priority(queue)?;
+        (is_own || self.config.reclaim).then_some((is_own, priority))
+    }
+
     /// Whether the other nodes need no look: it seats all of `parts`, it is thrifty, and no work
     /// anywhere is of a lower class than its victims.
     fn is_good_enough(&self, proposal: &Proposal, parts: &[Part]) -> bool {
         let seated: u64 = proposal.seats.iter().map(|seat| u64::from(seat.units)).sum();
-        let lowest_class = |queue| {
-            let is_own = queue == self.taker.terms.queue;
-            Some((
-                is_own,
-                self.scene
-                    .tenants
-                    .lowest_priority(queue)
-                    .filter(|_| is_own || self.config.reclaim)?,
-            ))
-        };
         proposal.is_thrifty
             && seated == parts.iter().map(|part| u64::from(part.units)).sum::<u64>()
-            && proposal.price.class <= self.tree.keys().filter_map(lowest_class).min()
+            && proposal.price.class <= self.tree.keys().filter_map(|it| self.lowest_class(it)).min()
     }
 
     fn search(&mut self, area: &[u32]) -> Option<Proposal> {
@@ -531,7 +560,7 @@ impl<'a> Search<'a> {
         {
             return None;
         }
-        let safe_until = started.plus(terms.protected_for.unwrap_or(self.config.min_run_time));
+        let safe_until = safe_until(terms, started, self.config);
         if safe_until > now {
             self.protection_ends = earliest([self.protection_ends, Some(safe_until)]);
             return None;
@@ -563,4 +592,9 @@ impl<'a> Search<'a> {
         });
         Some(self.candidates.len() - 1)
     }
+}
+
+/// When work that `started` then is no longer protected.
+fn safe_until(terms: &Tenancy, started: Moment, config: &PreemptionConfig) -> Time {
+    started.plus(terms.protected_for.unwrap_or(config.min_run_time))
 }
