@@ -40,7 +40,7 @@ def members(page: str) -> list[str]:
             required = anchor.startswith("tymethod")
             lines.append(f"required {header}" if required else header)
     lines += [f"{name} field {text(field)}" for name, field in VARIANT_FIELD.findall(page)]
-    unstable = ("Freeze", "Unpin", "UnwindSafe", "StructuralPartialEq")
+    unstable = ("Freeze", "UnsafeUnpin", "StructuralPartialEq")
     promised = sorted({t for t in traits if not t.startswith("!") and not t.endswith(unstable)})
     return lines + ([f"is {' + '.join(promised)}"] if promised else [])
 

@@ -1,6 +1,7 @@
 //! What a placement policy sees, and how it answers.
 
 use std::fmt;
+use std::panic::RefUnwindSafe;
 
 use super::books::{Books, Group, LiveNode, Scope, Vacancy};
 use super::{ClaimId, ClaimRequest, NodeOrder, NodeView};
@@ -15,8 +16,8 @@ fn key(&(_, slot): &(u128, u32)) -> NodeKey {
     NodeKey(slot)
 }
 
-/// Keeps part of some nodes for others.
-pub(super) trait Fences {
+/// Keeps part of some nodes for others. The bounds are those that [`Placing`] promises.
+pub(super) trait Fences: Sync + RefUnwindSafe {
     /// The room on a node that is not kept for other work, or `None` if none of it is kept.
     fn open(&self, slot: u32, live: &LiveNode) -> Option<Vacancy>;
 }
@@ -27,7 +28,7 @@ pub(super) struct Terms<'a> {
     /// If set, a node's units merge into one claim, on at most this many nodes. Each unit after
     /// a node's first takes only cores.
     pub(super) merge: Option<u32>,
-    pub(super) fences: Option<&'a (dyn Fences + Sync)>,
+    pub(super) fences: Option<&'a dyn Fences>,
 }
 
 /// Decides how many units a node may be given.

@@ -70,6 +70,7 @@ pub(super) struct Pools {
     to_poll: Vec<PoolKey>,
     /// Those with work that a limit keeps from their room.
     held_back: Vec<PoolKey>,
+    rests_end: Option<Time>,
 }
 
 impl Pools {
@@ -143,6 +144,16 @@ impl Pools {
         if wake.is_some_and(|wake| wake <= now) {
             self.touch(key);
         }
+    }
+
+    /// When the last of the [rests](Scaling::resting_until) that were noted ends.
+    pub(super) fn rests_end(&self) -> Option<Time> {
+        self.rests_end
+    }
+
+    pub(super) fn note_rest(&mut self, key: PoolKey) {
+        let until = self[key].scaling.as_ref().and_then(Scaling::resting_until);
+        self.rests_end = self.rests_end.max(until);
     }
 
     pub(super) fn is_settled(&self) -> bool {

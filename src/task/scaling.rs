@@ -25,7 +25,8 @@ const LONGEST_LAG: Duration = Duration::from_secs(1);
 
 /// How long idle workers are first kept for a gang that gets no more of them. It doubles each time.
 const GANG_PATIENCE: Duration = Duration::from_secs(600);
-/// For how long it then asks for none, so that the room goes to whoever else waits.
+/// For how long it then asks for none, so that the room goes to whoever else waits. That may be a
+/// gang of another pool which gave up at the same moment, so the pools' rests end one after another.
 const GANG_REST: Duration = Duration::from_secs(10);
 
 /// What the caller of [`Scaling::decide`] has found out about the pool.
@@ -39,6 +40,8 @@ pub(super) struct Findings<'a> {
     /// There if limits may keep some tasks from any slot.
     pub(super) groups: Option<&'a Groups>,
     pub(super) copies: CopyDemand,
+    /// When the last rest of any pool ends.
+    pub(super) rests_end: Option<Time>,
 }
 
 /// The copies that found no room on another host than their originals'.
@@ -118,6 +121,11 @@ impl Scaling {
         &mut self.scaler
     }
 
+    /// Until when it asks for no workers for its gang.
+    pub(super) fn resting_until(&self) -> Option<Time> {
+        self.resting_until
+    }
+
     /// The slots and resources of a new worker.
     pub(super) fn worker_size(&self) -> (u32, &Resources) {
         (self.slots, &self.resources)
@@ -163,7 +171,7 @@ impl Scaling {
         pool: PoolKey,
         workers: &Workers,
         waiting: &Waiting,
-        Findings { first_gang, gang_is_short, exchanged, groups, copies }: Findings<'_>,
+        Findings { first_gang, gang_is_short, exchanged, groups, copies, rests_end }: Findings<'_>,
     ) -> Vec<WorkerKey> {
         let fleet = &workers[pool];
         self.resting_until.take_if(|until| *until <= now || !gang_is_short);
@@ -182,7 +190,7 @@ impl Scaling {
         }
         self.stalls *= u32::from(first_gang.is_some());
         if unwanted.is_empty() {
-            unwanted = self.hoarded(now, fleet, gang_is_short);
+            unwanted = self.hoarded(now, fleet, gang_is_short, rests_end);
         }
         if unwanted.is_empty() {
             unwanted = self.misplaced(now, fleet, waiting, key_of);
@@ -251,7 +259,13 @@ impl Scaling {
 
     /// The idle workers of a gang that has got no more for too long. Two applications that each
     /// hold half of what they need would otherwise wait for each other for ever.
-    fn hoarded(&mut self, now: Time, fleet: &Fleet, gang_is_short: bool) -> Vec<WorkerKey> {
+    fn hoarded(
+        &mut self,
+        now: Time,
+        fleet: &Fleet,
+        gang_is_short: bool,
+        rests_end: Option<Time>,
+    ) -> Vec<WorkerKey> {
         let usable = fleet.usable(Scope::Everywhere);
         let above_min = usable.len().saturating_sub(self.scaler.config().min() as usize);
         let idle = || usable.iter().filter(|&key| fleet[key].is_idle()).take(above_min).collect();
@@ -270,7 +284,8 @@ impl Scaling {
         if self.stall.is_some() {
             return Vec::new();
         }
-        (self.stalls, self.resting_until) = (self.stalls + 1, Some(now + GANG_REST));
+        self.stalls += 1;
+        self.resting_until = Some(rests_end.map_or(now, |end| end.max(now)) + GANG_REST);
         idle()
     }
 

@@ -131,6 +131,11 @@ fn runs_hold_under_every_kind_of_fault_and_replay_from_their_seed() {
 }
 
 #[test]
+fn gangs_of_two_profiles_that_each_hold_half_a_node_and_give_up_together_both_run() {
+    Chaos::new().run(35_785).unwrap();
+}
+
+#[test]
 fn a_second_launch_is_caught() {
     assert_caught(&flawed(Flaw::LaunchesTwice), &["launched twice"]);
 }

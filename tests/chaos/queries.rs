@@ -10,3 +10,11 @@ fn queries_hold_and_replay_from_their_seed() {
     }
     assert_eq!(chaos.run_queries(3), chaos.run_queries(3));
 }
+
+#[test]
+fn saved_changes_add_up_when_a_copy_is_still_stopping_at_its_groups_release() {
+    let chaos = Chaos::new();
+    for seed in [7077, 11_588, 13_498] {
+        assert!(chaos.run_queries(seed).unwrap() > 0);
+    }
+}

@@ -138,6 +138,20 @@ fn a_repeated_report_does_not_give_a_live_executors_gpu_away() {
 }
 
 #[test]
+fn a_start_that_is_reported_late_from_before_a_reboot_leaves_no_ghost() {
+    let mut cluster = Scenario { starts: false, ..Scenario::prompt(patient(), &[1]) };
+    let job = cluster.submit(job(1, 1));
+    let lost = cluster.first(job);
+    cluster.register(Node::new("w1", cores(1)));
+    cluster.report("w1", &[]);
+    cluster.log.clear();
+    cluster.act(|master, now| master.executor_started(now, lost));
+    assert!(cluster.log.contains(&JobAction::Query("w1".into())));
+    cluster.report("w1", &[]);
+    assert_eq!((cluster.kills(), cluster.launches()), (vec![lost], 1));
+}
+
+#[test]
 fn a_late_report_does_not_fail_a_batch_job() {
     let mut cluster = with_gpus(1);
     let job = cluster.submit(batch(1, 1));

@@ -186,6 +186,7 @@ impl Cluster {
                     rank,
                     phase: Phase::Launching,
                     is_warned: false,
+                    was_missed: false,
                     start: Moment::default(),
                     deadline,
                 };
@@ -257,6 +258,11 @@ impl Cluster {
         if let Some(record) = launching.filter(|_| self.is_launched(job, serial)) {
             let (start, deadline) = (self.now().into(), self.now() + ExitContext::PROVING_TIME);
             self.change(job, serial, Record { phase: Phase::Running, start, deadline, ..record });
+            // The news may be late, from before a reboot of which that report was the result.
+            if record.was_missed {
+                let node = self.claim(record.claim).node().id().clone();
+                self.actions.push_back(JobAction::Query(node));
+            }
         }
     }
 
@@ -394,16 +400,20 @@ impl Cluster {
 
     /// Warns the executors that hold `claims`. What has not been launched goes at once.
     pub(super) fn warn(&mut self, job: &mut Job, claims: &[ClaimId], until: Time) {
-        let serials = self.serials(claims);
-        if serials.iter().any(|&serial| !self.is_launched(job, serial)) {
+        let (launched, unlaunched): (Vec<_>, Vec<_>) =
+            self.serials(claims).into_iter().partition(|&serial| self.is_launched(job, serial));
+        // A gang starts whole or not at all. But one that was only replacing a member keeps its
+        // grace, and the work that its other members have done.
+        if unlaunched.iter().any(|serial| serial.number <= job.gathered) {
             return self.evict(job, claims);
         }
         self.due.insert(job.id);
-        for serial in serials {
+        for serial in launched {
             job.executors.get_mut(serial).into_iter().for_each(|record| record.is_warned = true);
             let (executor, grace) = (job.executor_id(serial), until.since(self.now()));
             self.tell(job, JobUpdate::Preempting { executor, until, grace });
         }
+        unlaunched.into_iter().for_each(|serial| self.kill(job, serial, ExitCause::Preempted));
     }
 
     pub(super) fn spare(&mut self, job: &mut Job, claims: &[ClaimId]) {

@@ -109,7 +109,9 @@ pub(super) fn take_report(
                 // The first kill may have gone with the node's last connection.
                 Some(Phase::Killing(_)) => cluster.send_kill(id, claim),
                 _ if is_listed => cluster.start(job, id.serial),
-                Some(Phase::Launching) if was_confirmed => {}
+                Some(Phase::Launching) if was_confirmed => {
+                    job.executors.get_mut(id.serial).into_iter().for_each(|it| it.was_missed = true)
+                }
                 Some(Phase::Launching) => cluster.kill(job, id.serial, ExitCause::Aborted),
                 _ => cluster.kill(job, id.serial, ExitCause::Vanished),
             }

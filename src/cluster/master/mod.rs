@@ -194,8 +194,9 @@ impl JobMaster {
 
     /// Takes a node's word for which executors it runs. Those that the master does not know are killed.
     ///
-    /// So are those that the node lacks, unless their launch may be on its way. The report may be
-    /// older than they are, so what they hold stays theirs until the node confirms the kill.
+    /// So are those that the node lacks. The report may be older than they are, so what they hold
+    /// stays theirs until the node confirms the kill. One whose launch may be on its way is left
+    /// alone, and the node is asked again once it reports that start.
     ///
     /// # Errors
     /// The node is unknown. It must stop its executors and register again.

@@ -296,7 +296,7 @@ fn restore_executor(
     cluster.enter(
         job,
         id.serial,
-        Record { claim, kind, rank, phase, is_warned: false, start, deadline },
+        Record { claim, kind, rank, phase, is_warned: false, was_missed: false, start, deadline },
     );
     Ok(())
 }

@@ -37,6 +37,8 @@ pub(super) struct Record {
     pub(super) rank: u32,
     /// Whether it is a victim in its grace time.
     pub(super) is_warned: bool,
+    /// Whether a report of its node lacked it while it was launching.
+    pub(super) was_missed: bool,
     pub(super) phase: Phase,
     /// It has a meaning only while the executor runs.
     pub(super) start: Moment,

@@ -18,7 +18,7 @@ use super::sketch::{Sketch, Spot};
 use super::tenants::{Holding, Tenancy, TenantKey, Tenure};
 use crate::cluster::ClaimId;
 use crate::cluster::books::Vacancy;
-use crate::model::{Map, Moment, Time, earliest};
+use crate::model::{Map, Moment, Set, Time, earliest};
 use crate::share::{Amounts, Ledger, QueueKey, QueueTree, Rank, Ranking};
 
 /// After this time, what was placed has been launched.
@@ -49,6 +49,10 @@ pub(super) struct Proposal {
     pub(super) seats: Vec<Seat>,
     /// The queue within whose guarantee the taker then is.
     pub(super) anchor: Option<QueueKey>,
+    /// The victims as candidates, and what the taker gets.
+    picks: Vec<usize>,
+    parts: Parts,
+    wanted: Amounts,
     price: Price,
     /// Whether the victims hold at most twice as much as the taker gets.
     is_thrifty: bool,
@@ -157,7 +161,28 @@ impl<'a> Search<'a> {
             self.roll_back(0);
             proposal
         });
-        proposals.min_by_key(|proposal| proposal.price)
+        let mut best = proposals.min_by_key(|proposal| proposal.price)?;
+        while let Some(fewer) = self.with_fewer_victims(&best, &areas) {
+            best = fewer;
+        }
+        Some(best)
+    }
+
+    /// A gang that is evicted frees room in other areas too, where some of the victims may be enough.
+    fn with_fewer_victims(&mut self, proposal: &Proposal, areas: &[Vec<u32>]) -> Option<Proposal> {
+        let claims = proposal.victims.iter().flat_map(|victim| &victim.claims);
+        let freed = Set::from_iter(claims.filter_map(|&it| Some(self.scene.books.claim(it)?.slot)));
+        let is_other =
+            |area: &[u32]| proposal.seats.first().is_some_and(|it| !area.contains(&it.slot));
+        let others =
+            areas.iter().filter(|area| is_other(area) && area.iter().any(|it| freed.contains(it)));
+        let proposals = others.filter_map(|area| {
+            proposal.picks.iter().for_each(|&pick| self.choose(pick));
+            let other = self.spare_needless(area, proposal.parts.clone(), &proposal.wanted);
+            self.roll_back(0);
+            other.filter(|it| it.picks.len() < proposal.picks.len())
+        });
+        proposals.min_by_key(|it| it.price)
     }
 
     /// A way to make room on the nodes of the likeliest victims, if one is good enough.
@@ -443,7 +468,10 @@ impl<'a> Search<'a> {
         let mut freed = Amounts::default();
         self.chosen.iter().for_each(|&pick| freed.add(&self.candidates[pick].amounts));
         let is_thrifty = self.tree.size(&freed) <= self.tree.size(&wanted.times(2));
-        Some(Proposal { victims, seats, anchor, price: self.price(&self.chosen), is_thrifty })
+        let (picks, wanted, price) =
+            (self.chosen.clone(), wanted.clone(), self.price(&self.chosen));
+        drop(sketch);
+        Some(Proposal { victims, seats, anchor, picks, parts, wanted, price, is_thrifty })
     }
 
     /// Whether the taker, with `wanted`, would be within its limits and have a right to the chosen.

@@ -206,7 +206,11 @@ impl TaskScheduler {
     /// A snapshot that lacks the tasks which have not changed, and the rows that no longer hold.
     pub(crate) fn save_changed(&mut self, now: Time) -> (TaskSnapshot, Vec<rows::Key>) {
         let changed = self.tasks.take_changed();
-        let void = changed.iter().filter(|&&(id, is_new)| is_new || self.tasks.find(id).is_none());
+        // A task that outlasts its stage, since an attempt is still stopping, has one row less.
+        let is_left_over = |key| self.tasks[key].is_ended && self.graph.stage_of(key).is_none();
+        let void = changed
+            .iter()
+            .filter(|&&(id, is_new)| is_new || self.tasks.find(id).is_none_or(is_left_over));
         let void = void.flat_map(|&(id, _)| rows::Key::all_of(id)).collect();
         (snapshot::save(self, now.max(self.now), &snapshot::Extent::of(self, &changed)), void)
     }
@@ -2013,11 +2017,13 @@ impl TaskScheduler {
             &self.workers[pool],
         );
         let is_limited = self.groups.have_limits() && !self.pools[pool].has_commands();
-        let findings = Findings { groups: is_limited.then_some(&self.groups), copies, ..findings };
+        let (groups, rests_end) = (is_limited.then_some(&self.groups), self.pools.rests_end());
+        let findings = Findings { groups, copies, rests_end, ..findings };
         let Some(scaling) = &mut self.pools[pool].scaling else { return };
         for key in scaling.decide(self.now, pool, &self.workers, &self.ready[pool], findings) {
             self.retire(WorkerRef { pool, key });
         }
+        self.pools.note_rest(pool);
         // The allocator knows where commands would like to run.
         if !self.pools[pool].has_commands()
             && let Some(scaling) = &mut self.pools[pool].scaling

@@ -1,6 +1,7 @@
 //! What the supervisor and the threads that watch its workers share.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::panic::RefUnwindSafe;
 use std::task::Waker;
 
 use parking_lot::{Condvar, Mutex};
@@ -19,6 +20,9 @@ pub(crate) struct Board {
     reports: Mutex<VecDeque<Event>>,
     waker: Mutex<Option<Waker>>,
 }
+
+// Each change under its locks is a single step, so a panic leaves none half made.
+impl RefUnwindSafe for Board {}
 
 #[derive(Debug, Default)]
 struct Worker {

@@ -251,11 +251,12 @@ impl Witness {
             self.books.nodes[seat.node].deadline(seat.gpus).is_some_and(|at| at <= now)
                 || (!has_started && placed_at + LAUNCH_TIMEOUT <= now)
                 || self.round.reshaped.contains(&seat.node);
-        if phase != Phase::Live || has_reason {
+        let is_cut_short = self.round.is_restored && self.round.gangs_started.contains(&id.job());
+        if phase != Phase::Live || (has_reason && !is_cut_short) {
             return self.lose(id, Phase::Killed(now));
         }
         let Settings { grace, reclaim, by_priority, .. } = self.books.settings;
-        if self.round.is_restored && self.round.gangs_started.contains(&id.job()) {
+        if is_cut_short {
             // A gang whose start was cut short by a restore may be stopped, to start again.
             self.books.regather(id.job());
         } else if self.round.is_restored && grace.is_zero() && (reclaim || by_priority) {
