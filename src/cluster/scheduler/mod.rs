@@ -642,10 +642,9 @@ impl Scheduler {
         if let Some(&first) = claims.first() {
             let frees_quota_for =
                 frees_quota_for.and_then(|(tenant, lane)| self.lines.find(tenant, lane));
-            self.warn(
-                Victim { tenant: self.tenants.holding(first).tenant, claims, frees_quota_for },
-                until,
-            );
+            let (tenant, mut slots) = (self.tenants.holding(first).tenant, Vec::new());
+            self.warn(Victim { tenant, claims, frees_quota_for }, until, &mut slots);
+            slots.into_iter().for_each(|slot| self.refresh(slot));
             self.agenda.needs_review = true;
         }
     }
@@ -1211,7 +1210,12 @@ impl Scheduler {
             !scene.books.live(slot).draining && !self.reservations.is_reserved(slot, binding)
         };
         let mut search = Search::new(scene, &mut self.tree, &self.rules.preemption, taker);
-        let proposal = search.run(samples, is_open);
+        let proposal =
+            search.run(samples, is_open).filter(|Proposal { victims, seats, .. }| {
+                let victims = victims.iter().flat_map(|victim| victim.claims.iter().copied());
+                let more = (key, &ask.parts_to_plan(u32::MAX)[..], &seats[..]);
+                self.takeovers.would_fit((scene.books, scene.tenants), victims, more)
+            });
         self.agenda.retry_at = earliest([self.agenda.retry_at, search.protection_ends()]);
         self.agenda.has_held_back |= binding != 0;
         let Some(Proposal { victims, seats, anchor, .. }) = proposal else {
@@ -1224,6 +1228,7 @@ impl Scheduler {
             return false;
         };
         let (mut ready_at, grace_ends) = (self.now, self.now + self.rules.preemption.grace);
+        let mut slots = Vec::new();
         for victim in victims {
             let (tenant, claims) = (victim.tenant, victim.claims);
             let former = self.takeovers.former_kill(&claims);
@@ -1232,16 +1237,16 @@ impl Scheduler {
             self.tenants.evictions_mut(tenant).was_reclaimed |=
                 self.terms(tenant).queue != standing.queue;
             self.decisions.push_back(Decision::Warned { tenant, claims: claims.clone(), until });
-            self.warn(
-                Victim { tenant, claims, frees_quota_for: victim.is_for_quota.then_some(key) },
-                until,
-            );
+            let frees_quota_for = victim.is_for_quota.then_some(key);
+            self.warn(Victim { tenant, claims, frees_quota_for }, until, &mut slots);
         }
         self.promise(
             key,
             seats.into_iter().map(|seat| Promise { seat, anchor }).collect(),
             ready_at,
         );
+        // Only now, since the takers are known to fit with all of the victims gone, not with some.
+        slots.into_iter().for_each(|slot| self.refresh(slot));
         self.reservations.outdate();
         self.forget_reservation(key);
         self.sweep.iter_mut().for_each(|sweep| sweep.served(&self.tree));
@@ -1259,10 +1264,9 @@ impl Scheduler {
         self.sweep.iter_mut().for_each(|sweep| sweep.skip_to(&self.lines, is_free));
     }
 
-    fn warn(&mut self, victim: Victim, until: Time) {
-        let slots: Vec<_> =
-            victim.claims.iter().filter_map(|&it| self.set_tenure(it, Tenure::Warned)).collect();
-        slots.into_iter().for_each(|slot| self.refresh(slot));
+    /// Adds the victim's slots, which must be refreshed, to `slots`.
+    fn warn(&mut self, victim: Victim, until: Time, slots: &mut Vec<u32>) {
+        slots.extend(victim.claims.iter().filter_map(|&it| self.set_tenure(it, Tenure::Warned)));
         self.takeovers.warn(victim, until);
     }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smallvec::SmallVec;
 
-use super::ask::Parts;
+use super::ask::{Part, Parts};
 use super::lines::AskKey;
 use super::seating::Seat;
 use super::tenants::{TenantKey, Tenants, Tenure};
@@ -187,7 +187,7 @@ impl Takeovers {
             self.by_slot.remove(&slot);
             return Ok(());
         }
-        let spare = self.seat_takers(books, slot, without_leaving(books, tenants, slot))?;
+        let spare = self.seat_takers(books, slot, without_leaving(books, tenants, slot), None)?;
         self.due.extend(fenced.takers.iter().map(|&ask| (ask, slot)));
         self.by_slot.entry(slot).or_default().spare = Some(spare);
         Ok(())
@@ -198,23 +198,56 @@ impl Takeovers {
     pub(super) fn fit_beside(&self, books: &Books, tenants: &Tenants, staying: &[&Claim]) -> bool {
         let mut vacancy = without_leaving(books, tenants, staying[0].slot);
         staying.iter().for_each(|claim| vacancy.occupy(claim));
-        self.seat_takers(books, staying[0].slot, vacancy).is_ok()
+        self.seat_takers(books, staying[0].slot, vacancy, None).is_ok()
     }
 
-    /// What the takers on a node leave of `vacancy`, or the first that does not fit.
+    /// Whether all takers would fit if `victims` left too, and `ask` had these `seats` as well.
+    ///
+    /// The search for victims cannot tell. Each share goes on the fullest device that has room, so
+    /// more room on one device can move the earlier takers' shares into the new one's way.
+    pub(super) fn would_fit(
+        &self,
+        (books, tenants): (&Books, &Tenants),
+        victims: impl Iterator<Item = ClaimId>,
+        (ask, parts, seats): (AskKey, &[Part], &[Seat]),
+    ) -> bool {
+        let has_devices = |slot| !books.live(slot).pool.devices().is_empty();
+        let mut nodes = BTreeMap::<u32, (Vec<&Claim>, Vec<Seat>)>::new();
+        for claim in victims.filter_map(|it| books.claim(it)).filter(|it| has_devices(it.slot)) {
+            nodes.entry(claim.slot).or_default().0.push(claim);
+        }
+        for seat in seats.iter().filter(|it| has_devices(it.slot)) {
+            nodes.entry(seat.slot).or_default().1.push(*seat);
+        }
+        nodes.into_iter().all(|(slot, (leaving, seats))| {
+            let mut vacancy = without_leaving(books, tenants, slot);
+            leaving.into_iter().for_each(|claim| vacancy.give(books.live(slot), claim));
+            self.seat_takers(books, slot, vacancy, Some((ask, parts, &seats))).is_ok()
+        })
+    }
+
+    /// What the takers on a node leave of `vacancy`, or the first that does not fit. `more` are
+    /// seats there that an ask is about to be promised.
     fn seat_takers(
         &self,
         books: &Books,
         slot: u32,
         mut vacancy: Vacancy,
+        more: Option<(AskKey, &[Part], &[Seat])>,
     ) -> Result<Vacancy, AskKey> {
-        for &ask in self.takers_on(slot) {
-            let Takeover { parts, promises, .. } = &self.by_ask[&ask];
-            for Promise { seat, .. } in &promises[&slot] {
-                if parts[seat.part].room(books.live(slot), &vacancy) < seat.units {
-                    return Err(ask);
-                }
-                parts[seat.part].take(books.live(slot), &mut vacancy, seat.units);
+        let mut take = |ask, part: &Part, units| {
+            let fits = part.room(books.live(slot), &vacancy) >= units;
+            fits.then(|| part.take(books.live(slot), &mut vacancy, units)).ok_or(ask)
+        };
+        let takers = self.takers_on(slot);
+        let newcomer = more.map(|(ask, ..)| ask).filter(|ask| !takers.contains(ask));
+        for ask in takers.iter().copied().chain(newcomer) {
+            if let Some(Takeover { parts, promises, .. }) = self.get(ask) {
+                let mut seats = promises.get(&slot).into_iter().flatten().map(|it| it.seat);
+                seats.try_for_each(|seat| take(ask, &parts[seat.part], seat.units))?;
+            }
+            if let Some((_, parts, seats)) = more.filter(|(own, ..)| *own == ask) {
+                seats.iter().try_for_each(|seat| take(ask, &parts[seat.part], seat.units))?;
             }
         }
         Ok(vacancy)
