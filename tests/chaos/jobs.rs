@@ -23,3 +23,11 @@ fn a_gang_whose_replacement_is_evicted_before_its_launch_keeps_its_grace_and_its
 fn no_victim_is_needless_where_evicting_a_gang_clears_another_domain_too() {
     assert!(Chaos::new().run_jobs(19_176).unwrap() > 0);
 }
+
+#[test]
+fn a_step_ends_although_the_device_shares_of_takers_cease_to_fit() {
+    let chaos = Chaos::new();
+    for seed in [40_550, 69_930] {
+        assert!(chaos.run_jobs(seed).unwrap() > 0);
+    }
+}

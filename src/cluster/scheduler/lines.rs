@@ -57,6 +57,8 @@ pub(super) struct Entry {
     /// When work was first placed after this ask had been found blocked.
     pub(super) passed_over_at: Option<Time>,
     pub(super) line: LineKey,
+    /// When the seats that were kept for it last ceased to fit, and how often at that moment.
+    unseated: (Time, u32),
     places: [Place; 2],
     /// Its key in `ageing`, which may lag behind `unserved_since`.
     aged_from: Moment,
@@ -133,6 +135,7 @@ impl Lines {
             is_starving: false,
             passed_over_at: None,
             line: self.lines.next_key(),
+            unseated: (Time::ZERO, 0),
             places: Default::default(),
             aged_from: since,
         });
@@ -183,6 +186,16 @@ impl Lines {
 
     pub(super) fn pass_over(&mut self, key: AskKey, now: Time) {
         self.asks[key].passed_over_at.get_or_insert(now);
+    }
+
+    pub(super) fn note_unseated(&mut self, key: AskKey, now: Time) {
+        self.asks[key].unseated = (now, self.times_unseated(key, now) + 1);
+    }
+
+    /// How often the seats of an ask have ceased to fit at this very moment.
+    pub(super) fn times_unseated(&self, key: AskKey, now: Time) -> u32 {
+        let (at, times) = self.asks[key].unseated;
+        if at == now { times } else { 0 }
     }
 
     pub(super) fn is_any_starving(&self) -> bool {

@@ -52,6 +52,12 @@ use crate::device::Share;
 use crate::model::{Error, Moment, NodeId, Resources, Set, Time, agree, earliest};
 use crate::share::{Amounts, Ledger, Order, QueueKey, QueueMetrics, QueueTree, Ranking};
 
+/// Work that is placed in a node's spare room can move a taker's device shares so that they no
+/// longer fit. The taker evicts it before its launch, and it is placed again. So a taker that loses
+/// its seats this often at one moment pauses, and that work is then launched and gets its grace.
+const MOST_UNSEATINGS: u32 = 3;
+const UNSEATED_PAUSE: Duration = Duration::from_secs(1);
+
 /// Lends the searches the scheduler's state, and leaves its other fields free to be changed.
 macro_rules! scene {
     ($it:expr) => {
@@ -1189,6 +1195,11 @@ impl Scheduler {
         {
             return false;
         }
+        if self.lines.times_unseated(key, self.now) >= MOST_UNSEATINGS {
+            self.agenda.retry_at =
+                earliest([self.agenda.retry_at, Some(self.now + UNSEATED_PAUSE)]);
+            return false;
+        }
         if self.reserve_for_claimants() {
             return true;
         }
@@ -1368,6 +1379,7 @@ impl Scheduler {
     #[inline]
     fn refresh(&mut self, slot: u32) {
         while let Err(taker) = self.takeovers.refresh(&self.inventory.books, &self.tenants, slot) {
+            self.lines.note_unseated(taker, self.now);
             self.cancel_takeover(taker);
         }
     }

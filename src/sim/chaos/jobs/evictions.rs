@@ -122,6 +122,10 @@ pub(super) fn check_need(
     let (Some(taker), None) = (takers.next(), takers.next()) else { return };
     let asks = books.asks(taker);
     let ([ask], true) = (&asks[..], served.iter().all(|&it| it == taker)) else { return };
+    // What it got of another kind after the victims were chosen changes what it has a right to.
+    if !served.is_empty() && books.jobs[&taker].job.kinds.len() > 1 {
+        return;
+    }
     let most = match books.jobs[&taker].is_gathering {
         true => 1,
         false => books.lacks(taker).map(|(_, count)| count as usize).sum(),

@@ -262,6 +262,9 @@ impl Witness {
         } else if self.round.is_restored && grace.is_zero() && (reclaim || by_priority) {
             // With no grace, the warning may have been lost with the last master.
             self.books.held.entry(id).and_modify(|it| it.warned = Some(now));
+            let is_gang = self.books.jobs.get(&id.job()).is_some_and(|it| it.job.is_gang);
+            let is_victim = is_gang && self.round.victims.iter().any(|it| it.job() == id.job());
+            self.round.victims.extend(is_victim.then_some(id));
         } else if warned.is_none_or(|until| now < until) {
             self.round.unexplained_kills.push(id);
         }
@@ -301,5 +304,10 @@ impl Witness {
         };
         self.journal
             .require(is_true, format_args!("job {id} ended because {end}, but {otherwise}"));
+        // A node came back without room for these, and that news was lost with the last master.
+        let is_displaced = |it: &Held| self.round.reshaped.contains(&it.seat.node);
+        if self.round.is_restored {
+            self.books.held.retain(|other, it| other.job() != id || !is_displaced(it));
+        }
     }
 }
