@@ -12,8 +12,8 @@
 
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
-use std::{env, io};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -240,6 +240,22 @@ fn worker(options: &Options) -> Profile {
     .with_launch(LaunchSpec::default().with_args(&options.command))
 }
 
+/// The last attempt may still have the file. If YARN only gave its node up for lost, it runs on until
+/// its next heartbeat is refused.
+fn open_when_free(path: PathBuf) -> Result<StateFile<Application>, wharfinger_runner::Error> {
+    let give_up_at = Instant::now() + Duration::from_secs(120);
+    loop {
+        match StateFile::open(&path) {
+            Err(wharfinger_runner::Error::File { cause, .. })
+                if cause.kind() == io::ErrorKind::WouldBlock && Instant::now() < give_up_at =>
+            {
+                thread::sleep(Duration::from_millis(200))
+            }
+            opened => return opened,
+        }
+    }
+}
+
 fn master(options: &Options, yarn: YarnTransport, store: Store) -> Result<FinalReport> {
     let (id, worker) = (yarn.application(), worker(options));
     let scaling = ScalingConfig::default()
@@ -266,7 +282,7 @@ fn master(options: &Options, yarn: YarnTransport, store: Store) -> Result<FinalR
     let runner = match store
         .state_file(id)
         .filter(|_| !options.unmanaged)
-        .map(StateFile::open)
+        .map(open_when_free)
         .transpose()?
     {
         Some(mut file) => {

@@ -171,7 +171,8 @@ fn the_next_attempt_adopts_the_containers_of_a_killed_master() {
     assert_eq!(run.copies_started(), [0, 1, 2, 3, 4]);
 }
 
-/// The limit is two attempts, but the second loses its node, and so does not count.
+/// The limit is two attempts, but the second loses its node, and so does not count. It still has the
+/// state file when the third starts.
 #[test]
 fn the_staged_files_outlast_a_last_attempt_that_does_not_count() {
     let cluster = Cluster::take();
@@ -181,6 +182,10 @@ fn the_staged_files_outlast_a_last_attempt_that_does_not_count() {
     run.await_running(2);
     let (host, pid) = master_of(&cluster, &run, 2);
     cluster.control(&["kill", host]);
+    signal("STOP", &pid);
+    let third = run.id.to_string().replace("application", "") + "_03_";
+    cluster.await_seen_running(&third, 1);
+    signal("CONT", &pid);
     wait_until("the master to hear of its end", || {
         fs::read_link(format!("/proc/{pid}/cwd")).is_err()
     });
