@@ -10,16 +10,16 @@ use std::sync::Arc;
 use super::keys::{GroupKey, TaskKey};
 use super::rota::{Rota, slots};
 use super::{Group, GroupId, Outcome, Progress};
-use crate::model::{Error, Map, Resources, Set, Time, Timers, WorkerId};
+use crate::model::{Error, Map, Resources, Time, Timers, WorkerId, grown};
 use crate::share::{Ledger, Limit, QueueKey, QueueSpec, QueueTree};
-use crate::support::Slab;
+use crate::support::{Key, Slab};
 
 /// A group, to read. Only [`Groups`] changes it.
 #[derive(Debug)]
 pub(super) struct GroupEntry {
     pub(super) spec: Group,
-    /// Its tasks that have not ended.
-    pub(super) live: Set<TaskKey>,
+    /// Its tasks that have not ended, in no order.
+    pub(super) live: Vec<TaskKey>,
     /// Only its counts of ended tasks are used.
     pub(super) ended: Progress,
     pub(super) is_closed: bool,
@@ -51,6 +51,8 @@ pub(super) struct Groups {
     loose_slots: u64,
     loose_waiting: u64,
     by_leaf: Map<QueueKey, GroupKey>,
+    /// By task: where it is in its group's live ones.
+    positions: Vec<u32>,
     rota: Rota,
     opened: u64,
     /// Groups that may have ended.
@@ -72,6 +74,7 @@ impl Groups {
             loose_slots: 0,
             loose_waiting: 0,
             by_leaf: Map::default(),
+            positions: Vec::new(),
             rota: Rota::default(),
             opened: 0,
             to_conclude,
@@ -203,12 +206,18 @@ impl Groups {
     }
 
     pub(super) fn add_task(&mut self, key: GroupKey, task: TaskKey) {
-        self.entries[key].live.insert(task);
+        let live = &mut self.entries[key].live;
+        *grown(&mut self.positions, task.index()) = live.len() as u32;
+        live.push(task);
     }
 
     pub(super) fn end_task(&mut self, key: GroupKey, task: TaskKey, outcome: &Outcome) {
         let group = &mut self.entries[key];
-        group.live.remove(&task);
+        let position = self.positions[task.index()];
+        group.live.swap_remove(position as usize);
+        if let Some(moved) = group.live.get(position as usize) {
+            self.positions[moved.index()] = position;
+        }
         group.ended.count(outcome);
         self.to_conclude.extend(group.live.is_empty().then_some(key));
     }

@@ -4,7 +4,7 @@ use super::TaskScheduler;
 use crate::device::Share;
 use crate::model::{Error, agree};
 use crate::task::attempts::Phase;
-use crate::task::keys::{PoolKey, WorkerRef};
+use crate::task::keys::{PoolKey, TaskKey, WorkerRef};
 use crate::task::needs::Needs;
 use crate::task::tasks::TaskEntry;
 use crate::task::workers::{Duty, Scope};
@@ -43,6 +43,8 @@ pub(super) fn audit(scheduler: &TaskScheduler) -> Result<(), Error> {
             group.live.len(),
             tasks.iter().filter(|(_, it)| is_its(it) && !it.is_ended).count(),
         )?;
+        let is_live = |&task: &TaskKey| tasks.is_live(task) && is_its(&tasks[task]);
+        agree("a group's tasks", true, group.live.iter().all(is_live))?;
         let waits = |&(key, task): &(_, &TaskEntry)| {
             let leads = |gang| ready.gang(gang).is_some() && gangs[gang].members[0] == key;
             is_its(task) && (in_line(key) || task.gang.is_some_and(leads))

@@ -1,7 +1,8 @@
 //! What follows for groups and stages when tasks end and data is lost.
 
 use super::TaskScheduler;
-use crate::model::{Error, Map, Set, WorkerId};
+use crate::model::{Error, Map, WorkerId};
+use crate::support::ScatterMap;
 use crate::task::attempts::{Phase, StopCause};
 use crate::task::graph::{Change, Output};
 use crate::task::keys::{AttemptKey, GroupKey, PoolKey, TaskKey};
@@ -32,7 +33,8 @@ pub(super) fn submit_stage(
     // A stage with no tasks reads nothing, so its inputs are still results.
     inputs.retain(|_| !tasks.is_empty());
     scheduler.check_room_for_tasks(tasks.len())?;
-    let (mut earlier, mut hosts) = (Set::default(), Vec::with_capacity(tasks.len()));
+    let (mut earlier, mut hosts) = (ScatterMap::default(), Vec::with_capacity(tasks.len()));
+    earlier.reserve(tasks.len());
     for task in &mut tasks {
         if task.group().is_some_and(|own| own != stage.group) {
             return Err(Error::conflict("task", task.id, "is of another group than its stage"));
@@ -46,14 +48,14 @@ pub(super) fn submit_stage(
             })
         };
         if let Some(input) =
-            task.inputs().iter().find(|&&id| !earlier.contains(&id) && !is_known(id))
+            task.inputs().iter().find(|&&id| !earlier.contains_key(&id) && !is_known(id))
         {
             let rule = format_args!(
                 "reads task {input}, which must come before it in a stage of its group, so that no cycle forms"
             );
             return Err(Error::conflict("task", task.id, rule));
         }
-        if !earlier.insert(task.id) {
+        if earlier.insert(task.id, ()).is_some() {
             return Err(Error::conflict("task", task.id, "is in the stage twice"));
         }
     }
@@ -134,14 +136,9 @@ fn abort(scheduler: &mut TaskScheduler, group: GroupKey, fate: Outcome) {
     scheduler.groups.set_fate(group, fate);
     scheduler.groups.close(group);
     scheduler.graph.freeze(group);
-    let mut live = Vec::from_iter(scheduler.groups[group].live.iter().copied());
+    let mut live = scheduler.groups[group].live.clone();
     live.sort_unstable();
-    for task in live {
-        // The end of one member takes the rest of its gang along.
-        if scheduler.groups[group].live.contains(&task) {
-            scheduler.cancel_task(task);
-        }
-    }
+    live.into_iter().for_each(|task| scheduler.cancel_task(task));
     scheduler.doomed.retain(|(doomed, _)| *doomed != group);
 }
 
