@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Times the peers and us by turns on the same workloads, and prints each ratio's median and range.
-# Needs Java 17, Maven and Python 3, and a machine that does nothing else. A round takes ten minutes.
+# Needs Java 17, Maven and Python 3, and a machine that does nothing else. A round takes some minutes.
 # Usage: [ROUNDS=3] [PARTS='whole_path allocator'] benches/peers/compare.sh [PLOT.svg]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
