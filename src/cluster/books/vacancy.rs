@@ -110,7 +110,7 @@ impl Vacancy {
 
     /// Whether all of it is free in `other` too.
     pub(in crate::cluster) fn is_within(&self, other: &Self) -> bool {
-        other.free.checked_sub(&self.free).is_some()
+        self.free.fits_within(&other.free)
             && self.devices.iter().zip(&other.devices).all(|(mine, theirs)| mine <= theirs)
     }
 

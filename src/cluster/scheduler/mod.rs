@@ -273,7 +273,7 @@ impl Scheduler {
     pub(crate) fn set_device_service(&mut self, node: &NodeId, device: usize, in_service: bool) {
         let Some(slot) = self.inventory.books.slot(node) else { return };
         self.inventory.books.set_in_service(slot, device, in_service);
-        self.takeovers.note_leaving(slot);
+        self.takeovers.note_may_clear(slot);
         self.refresh(slot);
         self.start_over();
     }
@@ -648,8 +648,8 @@ impl Scheduler {
         if let Some(&first) = claims.first() {
             let frees_quota_for =
                 frees_quota_for.and_then(|(tenant, lane)| self.lines.find(tenant, lane));
-            let (tenant, mut slots) = (self.tenants.holding(first).tenant, Vec::new());
-            self.warn(Victim { tenant, claims, frees_quota_for }, until, &mut slots);
+            let tenant = self.tenants.holding(first).tenant;
+            let slots = self.warn(Victim { tenant, claims, frees_quota_for }, until);
             slots.into_iter().for_each(|slot| self.refresh(slot));
             self.agenda.needs_review = true;
         }
@@ -1249,7 +1249,7 @@ impl Scheduler {
                 self.terms(tenant).queue != standing.queue;
             self.decisions.push_back(Decision::Warned { tenant, claims: claims.clone(), until });
             let frees_quota_for = victim.is_for_quota.then_some(key);
-            self.warn(Victim { tenant, claims, frees_quota_for }, until, &mut slots);
+            slots.extend(self.warn(Victim { tenant, claims, frees_quota_for }, until));
         }
         self.promise(
             key,
@@ -1275,10 +1275,12 @@ impl Scheduler {
         self.sweep.iter_mut().for_each(|sweep| sweep.skip_to(&self.lines, is_free));
     }
 
-    /// Adds the victim's slots, which must be refreshed, to `slots`.
-    fn warn(&mut self, victim: Victim, until: Time, slots: &mut Vec<u32>) {
-        slots.extend(victim.claims.iter().filter_map(|&it| self.set_tenure(it, Tenure::Warned)));
+    /// Returns the victim's slots, which must be refreshed.
+    fn warn(&mut self, victim: Victim, until: Time) -> Vec<u32> {
+        let slots =
+            victim.claims.iter().filter_map(|&it| self.set_tenure(it, Tenure::Warned)).collect();
         self.takeovers.warn(victim, until);
+        slots
     }
 
     /// Keeps seats for an ask. They count as its queue's from now on.
@@ -1478,7 +1480,7 @@ impl Scheduler {
             _ => {}
         }
         self.tenants.set_tenure(id, tenure);
-        self.takeovers.note_leaving(claim.slot);
+        self.takeovers.note_may_clear(claim.slot);
         self.agenda.changes += 1;
         if self.takeovers.spare(claim.slot).is_some() {
             self.agenda.openings += 1;

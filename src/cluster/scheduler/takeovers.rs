@@ -109,7 +109,8 @@ impl Takeovers {
         self.spare(slot).cloned().unwrap_or_else(|| without_leaving(books, tenants, slot))
     }
 
-    pub(super) fn note_leaving(&mut self, slot: u32) {
+    /// Notes that a node may have become one of those that are [clearing](Self::clearing).
+    pub(super) fn note_may_clear(&mut self, slot: u32) {
         self.clearing.insert(slot);
     }
 

@@ -28,7 +28,7 @@ impl HostMatcher {
     ) -> Vec<(TaskKey, WorkerKey)> {
         let search = Search::single(lines.needs, lines.queue.outlook.avoid());
         if let [host] = *hosts {
-            return fill_host(lines, rank, host, space);
+            return fill_host(lines, rank, host, (space, search));
         }
         let room = room_on(hosts.iter().copied(), lines.queue.len(), space, search);
         let pairs = self.solve(&mut lines, rank, hosts, &room, tasks);
@@ -150,44 +150,36 @@ fn fill_host(
     mut lines: Lines<'_>,
     rank: Rank,
     host: Scope,
-    space: Space<'_>,
+    (space, search): (Space<'_>, Search<'_>),
 ) -> Vec<(TaskKey, WorkerKey)> {
-    let (search, mut first) =
-        (Search::single(lines.needs, lines.queue.outlook.avoid()), Vec::new());
-    let seats = seats_on(host, space, search);
-    let count = seats.clone().take(lines.queue.len() as usize).count();
-    lines.copy_first(host, count, rank, &mut first);
+    let (room, mut first) = (room_on_host(host, lines.queue.len(), space, search), Vec::new());
+    lines.copy_first(host, room as usize, rank, &mut first);
+    let seats_of = |worker| std::iter::repeat_n(worker, space.room(worker, search) as usize);
+    let seats = space.fleet.open(host).iter().flat_map(seats_of);
     first.into_iter().filter(|it| it.rank() == rank).map(|it| it.who()).zip(seats).collect()
 }
 
-/// Each worker of a host, once for every task that could start there.
-fn seats_on(
-    host: Scope,
-    space: Space<'_>,
-    search: Search<'_>,
-) -> impl Iterator<Item = WorkerKey> + Clone {
-    let workers = space.fleet.open(host).iter();
-    workers.flat_map(move |worker| std::iter::repeat_n(worker, space.room(worker, search) as usize))
+/// How many tasks, up to `most`, could start on `host`.
+fn room_on_host(host: Scope, most: u64, space: Space<'_>, search: Search<'_>) -> u32 {
+    let mut slots = 0;
+    for worker in space.fleet.open(host).iter() {
+        slots = most.min(slots + u64::from(space.room(worker, search)));
+        if slots == most {
+            break;
+        }
+    }
+    slots as u32
 }
 
-/// How many tasks, up to `most`, could start on each of `hosts` where any could.
+/// The same for each of `hosts` where any could.
 fn room_on(
     hosts: impl Iterator<Item = Scope>,
     most: u64,
     space: Space<'_>,
     search: Search<'_>,
 ) -> Map<Scope, u32> {
-    let room = |host| {
-        let mut slots = 0;
-        for worker in space.fleet.open(host).iter() {
-            slots = most.min(slots + u64::from(space.room(worker, search)));
-            if slots == most {
-                break;
-            }
-        }
-        (slots > 0).then_some((host, slots as u32))
-    };
-    hosts.filter_map(room).collect()
+    let rooms = hosts.map(|host| (host, room_on_host(host, most, space, search)));
+    rooms.filter(|&(_, slots)| slots > 0).collect()
 }
 
 /// Moves tasks with weighted hosts to heavier ones that have `spare` room.
