@@ -223,11 +223,23 @@ impl<'a> Placing<'a> {
     }
 
     #[inline]
-    fn take(&mut self, slot: u32, mut units: u32, device_free: u64) {
+    fn take(&mut self, slot: u32, units: u32, device_free: u64) {
         if units == 0 {
             return;
         }
         self.remaining -= units;
+        match self.rules.terms {
+            Terms { merge: None, fences: None } => {
+                for _ in 0..units {
+                    self.claims.push(self.books.take(slot, self.rules.request, device_free));
+                }
+            }
+            _ => self.take_on_terms(slot, units, device_free),
+        }
+    }
+
+    #[inline(never)]
+    fn take_on_terms(&mut self, slot: u32, mut units: u32, device_free: u64) {
         let mut open = self.rules.open(slot, self.books.live(slot));
         let Rules { request, terms, merged, left_open, .. } = &mut self.rules;
         let mut claim = |books: &mut Books| match &mut open {

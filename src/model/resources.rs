@@ -116,6 +116,33 @@ impl Resources {
         self.combine(other, u64::checked_sub)
     }
 
+    /// Takes `other` away, and stops at zero.
+    #[inline]
+    pub(crate) fn lower(&mut self, other: &Self) {
+        self.millicores = self.millicores.saturating_sub(other.millicores);
+        self.memory = Bytes::new(self.memory.get().saturating_sub(other.memory.get()));
+        if other.named.is_some() {
+            self.change_named(other, u64::saturating_sub);
+        }
+    }
+
+    /// Adds `other`, and stops at the largest amount.
+    #[inline]
+    pub(crate) fn raise(&mut self, other: &Self) {
+        self.millicores = self.millicores.saturating_add(other.millicores);
+        self.memory = Bytes::new(self.memory.get().saturating_add(other.memory.get()));
+        if other.named.is_some() {
+            self.change_named(other, u64::saturating_add);
+        }
+    }
+
+    fn change_named(&mut self, other: &Self, op: fn(u64, u64) -> u64) {
+        for (name, count) in other.all_named() {
+            let count = op(self.named(name), count);
+            *self = std::mem::take(self).with_named(name, count);
+        }
+    }
+
     #[inline]
     fn combine(&self, other: &Self, op: fn(u64, u64) -> Option<u64>) -> Option<Self> {
         let result = Self {

@@ -50,6 +50,11 @@ impl Amounts {
         other.named.iter().for_each(|&(resource, amount)| self.raise(resource, amount));
     }
 
+    #[inline]
+    pub(crate) fn add_times(&mut self, other: &Self, count: u32) {
+        if count == 1 { self.add(other) } else { self.add(&other.times(count)) }
+    }
+
     /// Stops at zero.
     #[inline]
     pub(crate) fn subtract(&mut self, other: &Self) {
@@ -70,7 +75,7 @@ impl Amounts {
         Self { plain: self.plain.map(scale), named: named.collect() }
     }
 
-    pub(super) fn fits_within(&self, room: &Self) -> bool {
+    pub(crate) fn fits_within(&self, room: &Self) -> bool {
         self.iter().all(|(resource, amount)| amount <= room.get(resource))
     }
 

@@ -23,7 +23,7 @@ impl Ratio {
     }
 
     pub(super) fn is_under_one(self) -> bool {
-        self < Self::new(1, 1)
+        self.below.checked_mul(self.weight.into()).is_none_or(|one| self.above < one)
     }
 
     /// For people to read, and for costs. No order of queues rests on it.

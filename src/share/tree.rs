@@ -294,6 +294,7 @@ impl QueueTree {
 
     /// How many times `ask` fits under the limits of `key` and of the queues above it. With no
     /// ledger, that is if they held nothing.
+    #[inline]
     pub(crate) fn headroom(
         &self,
         key: QueueKey,
@@ -301,7 +302,7 @@ impl QueueTree {
         ledger: Option<Ledger>,
     ) -> Headroom {
         let mut least = Headroom { times: u32::MAX, bound: None };
-        for key in self.path(key) {
+        for key in self.path(key).take_while(|_| self.has_limits()) {
             let queue = &self.queues[key];
             for &(resource, most) in &queue.limit {
                 let held = match ledger {
@@ -339,9 +340,9 @@ impl QueueTree {
         left.min().unwrap_or(0)
     }
 
-    /// Whether it fits there once, which needs no division.
+    /// Whether `ask` fits once in what is left of the guarantee of `key` itself. It needs no division.
     #[inline]
-    fn is_guaranteed_at(&self, key: QueueKey, ask: &Amounts) -> bool {
+    pub(crate) fn is_guaranteed_at(&self, key: QueueKey, ask: &Amounts) -> bool {
         let Queue { guarantee, settled, .. } = &self.queues[key];
         let named = guarantee.iter().filter(|&(resource, _)| ask.get(resource) > 0);
         let fits = named.map(|(it, owed)| owed.saturating_sub(settled.get(it)) >= ask.get(it));
@@ -358,16 +359,20 @@ impl QueueTree {
         self.path(key).find(|&key| self.is_guaranteed_at(key, ask))
     }
 
+    /// The highest queue on `taker`'s path that does not contain `giver`.
+    pub(crate) fn branch(&self, taker: QueueKey, giver: QueueKey) -> Option<QueueKey> {
+        self.path(taker).take_while(|&key| !self.is_under(giver, key)).last()
+    }
+
     /// Whether `taker` would stay within its guarantee with `ask`. The guarantee that counts is
-    /// that of the highest queue on `taker`'s path that does not contain `giver`.
+    /// that of its [branch](Self::branch).
     pub(crate) fn has_claim_against(
         &self,
         taker: QueueKey,
         ask: &Amounts,
         giver: QueueKey,
     ) -> bool {
-        let branch = self.path(taker).take_while(|&key| !self.is_under(giver, key)).last();
-        branch.is_some_and(|branch| self.is_guaranteed_at(branch, ask))
+        self.branch(taker, giver).is_some_and(|branch| self.is_guaranteed_at(branch, ask))
     }
 
     /// Whether `giver` is above the guarantee of every queue on its path that does not contain
@@ -419,10 +424,13 @@ impl QueueTree {
     /// How far `key` has come against its siblings. The lowest is served next.
     pub(crate) fn rank(&self, key: QueueKey, ranking: super::Ranking) -> Rank {
         let Queue { guarantee, settled, spec, last_served, arrival, .. } = &self.queues[key];
-        let fills = guarantee.iter().map(|(it, owed)| Ratio::new(settled.get(it), owed));
-        let fill = fills
-            .max()
-            .filter(|fill| ranking == super::Ranking::GuaranteesFirst && fill.is_under_one());
+        let fill = match ranking {
+            super::Ranking::GuaranteesFirst => {
+                let fills = guarantee.iter().map(|(it, owed)| Ratio::new(settled.get(it), owed));
+                fills.max().filter(|fill| fill.is_under_one())
+            }
+            super::Ranking::Borrowing => None,
+        };
         let (tier, ratio) = match (fill, spec.weight()) {
             (Some(fill), _) => (Tier::UnderGuarantee, fill),
             _ if arrival.is_some() => (Tier::Borrowing, Ratio::ZERO),
@@ -461,6 +469,12 @@ pub(crate) struct Rank {
     tier: Tier,
     ratio: Ratio,
     last_served: u64,
+}
+
+impl Rank {
+    /// Stands in until a queue has been ranked.
+    pub(super) const UNKNOWN: Self =
+        Self { tier: Tier::Weightless, ratio: Ratio::ZERO, last_served: 0 };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,10 +2,9 @@
 //!
 //! A queue is listed under its parent exactly if it, or one below it, has work waiting.
 
-use std::collections::BTreeSet;
-
 use super::tree::{QueueKey, QueueTree, Rank};
 use crate::model::Map;
+use crate::support::Slab;
 
 /// What decides between siblings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,40 +16,55 @@ pub(crate) enum Ranking {
     Borrowing,
 }
 
+/// A queue that is listed. Each set of siblings is a binary heap, since serving the first moves it
+/// a long way, and a heap does that with few comparisons and no allocation.
+#[derive(Clone, Debug)]
+struct Listed {
+    queue: QueueKey,
+    rank: Rank,
+    parent: Option<u32>,
+    /// Its place in its siblings' heap.
+    position: usize,
+    children: Vec<u32>,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Turns {
     ranking: Ranking,
-    /// By parent. The queues at the top have none.
-    siblings: Map<Option<QueueKey>, BTreeSet<(Rank, QueueKey)>>,
-    listed: Map<QueueKey, Rank>,
+    listed: Slab<u32, Listed>,
+    by_queue: Map<QueueKey, u32>,
+    /// The heap of those that have no parent.
+    top: Vec<u32>,
 }
 
 impl Turns {
     pub(crate) fn new(ranking: Ranking) -> Self {
-        Self { ranking, siblings: Map::default(), listed: Map::default() }
+        Self { ranking, listed: Slab::default(), by_queue: Map::default(), top: Vec::new() }
     }
 
     /// The leaf to serve next.
+    #[inline]
     pub(crate) fn first(&self) -> Option<QueueKey> {
-        let best = |parent| self.siblings.get(&parent)?.first().map(|&(_, key)| key);
-        std::iter::successors(best(None), |&key| best(Some(key))).last()
+        let mut first = &self.listed[*self.top.first()?];
+        while let Some(&child) = first.children.first() {
+            first = &self.listed[child];
+        }
+        Some(first.queue)
     }
 
     /// Lists a leaf, or moves it after what it holds has changed.
     pub(crate) fn refresh(&mut self, tree: &QueueTree, leaf: QueueKey) {
-        for key in tree.path(leaf) {
-            let rank = tree.rank(key, self.ranking);
-            let siblings = self.siblings.entry(tree.parent(key)).or_default();
-            if let Some(old) = self.listed.insert(key, rank) {
-                siblings.remove(&(old, key));
-            }
-            siblings.insert((rank, key));
+        let mut next = Some(self.list(tree, leaf));
+        while let Some(index) = next {
+            let listed = &mut self.listed[index];
+            (listed.rank, next) = (tree.rank(listed.queue, self.ranking), listed.parent);
+            self.sift(index);
         }
     }
 
     /// Moves the listed queues above a leaf that is not listed, after what it holds has changed.
     pub(crate) fn refresh_above(&mut self, tree: &QueueTree, leaf: QueueKey) {
-        if let Some(lowest) = tree.path(leaf).find(|key| self.listed.contains_key(key)) {
+        if let Some(lowest) = tree.path(leaf).find(|key| self.by_queue.contains_key(key)) {
             self.refresh(tree, lowest);
         }
     }
@@ -63,12 +77,67 @@ impl Turns {
     /// Takes off a leaf that has nothing more to be served.
     pub(crate) fn remove(&mut self, tree: &QueueTree, leaf: QueueKey) {
         for key in tree.path(leaf) {
-            let Some(rank) = self.listed.remove(&key) else { return };
-            let siblings = self.siblings.entry(tree.parent(key)).or_default();
-            siblings.remove(&(rank, key));
-            if !siblings.is_empty() {
+            let Some(index) = self.by_queue.remove(&key) else { return };
+            let Listed { parent, position, .. } = self.listed.remove(index);
+            self.heap(parent).swap_remove(position);
+            if let Some(&moved) = self.heap(parent).get(position) {
+                self.listed[moved].position = position;
+                self.sift(moved);
+            }
+            if !self.heap(parent).is_empty() {
                 return;
             }
         }
+    }
+
+    /// Finds a queue, or adds it and those above it at the ends of their heaps, with no rank yet.
+    fn list(&mut self, tree: &QueueTree, queue: QueueKey) -> u32 {
+        if let Some(&index) = self.by_queue.get(&queue) {
+            return index;
+        }
+        let parent = tree.parent(queue).map(|parent| self.list(tree, parent));
+        let position = self.heap(parent).len();
+        let index = self.listed.insert(Listed {
+            queue,
+            rank: Rank::UNKNOWN,
+            parent,
+            position,
+            children: Vec::new(),
+        });
+        self.heap(parent).push(index);
+        self.by_queue.insert(queue, index);
+        index
+    }
+
+    /// Moves a queue to where its rank belongs in its heap.
+    fn sift(&mut self, index: u32) {
+        let Listed { parent, mut position, .. } = self.listed[index];
+        let mut heap = std::mem::take(self.heap(parent));
+        while let Some(other) = self.out_of_order(&heap, position) {
+            heap.swap(position, other);
+            self.listed[heap[position]].position = position;
+            position = other;
+        }
+        self.listed[index].position = position;
+        *self.heap(parent) = heap;
+    }
+
+    /// The position with which the queue at `position` must change places, if any.
+    #[inline]
+    fn out_of_order(&self, heap: &[u32], position: usize) -> Option<usize> {
+        let goes_before = |a: usize, b: usize| {
+            let (a, b) = (&self.listed[heap[a]], &self.listed[heap[b]]);
+            a.rank.cmp(&b.rank).then(a.queue.cmp(&b.queue)).is_lt()
+        };
+        let (left, right) = (2 * position + 1, 2 * position + 2);
+        let child = if right < heap.len() && goes_before(right, left) { right } else { left };
+        if child < heap.len() && goes_before(child, position) {
+            return Some(child);
+        }
+        position.checked_sub(1).map(|it| it / 2).filter(|&above| goes_before(position, above))
+    }
+
+    fn heap(&mut self, parent: Option<u32>) -> &mut Vec<u32> {
+        parent.map_or(&mut self.top, |parent| &mut self.listed[parent].children)
     }
 }

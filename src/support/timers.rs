@@ -25,14 +25,19 @@ impl<K: Clone + Ord + Hash, Time: Copy + Ord> Timers<K, Time> {
     }
 
     /// Moves the deadline of `key`, or cancels it with `None`.
+    #[inline]
     pub(crate) fn set(&mut self, key: K, deadline: Option<Time>) {
+        if self.get(&key) != deadline {
+            self.change(key, deadline);
+        }
+    }
+
+    fn change(&mut self, key: K, deadline: Option<Time>) {
         let old = match deadline {
             Some(deadline) => self.by_key.insert(key.clone(), deadline),
             None => self.by_key.remove(&key),
         };
-        if old == deadline {
-            return;
-        }
+
         if let Some(old) = old {
             self.by_time.remove(&(old, key.clone()));
         }

@@ -143,7 +143,7 @@ impl Books {
                 live.take_devices(request, device_free),
             ),
         };
-        live.free = live.free.checked_sub(&resources).expect("the caller checked for room");
+        live.free.lower(&resources);
         self.enter(Claim { slot, resources, devices })
     }
 
@@ -157,9 +157,10 @@ impl Books {
     ) -> ClaimId {
         let live = self.change(slot);
         let picked = open.take(live, request, device_free).into_iter();
-        let devices = Some(Box::new(picked.map(|(at, share)| live.pool.take(at, share)).collect()));
+        let devices = (picked.len() > 0)
+            .then(|| Box::new(picked.map(|(at, share)| live.pool.take(at, share)).collect()));
         let resources = without_devices(request.resources(), live.node.devices());
-        live.free = live.free.checked_sub(&resources).expect("the caller checked for room");
+        live.free.lower(&resources);
         self.enter(Claim { slot, resources, devices })
     }
 
@@ -183,7 +184,7 @@ impl Books {
         live.free = std::mem::take(&mut live.free).with_millicores(free);
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, claim: Claim) -> ClaimId {
         let Claims { cells, issued } = &mut self.claims;
         *issued += 1;
@@ -212,7 +213,7 @@ impl Books {
         if later.is_none() {
             live.last_claim = earlier;
         }
-        live.free = live.free.checked_add(&claim.resources).expect("it came from this node");
+        live.free.raise(&claim.resources);
         if let Some(devices) = claim.devices {
             devices.into_iter().for_each(|held| live.pool.release(held));
         }

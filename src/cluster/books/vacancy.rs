@@ -6,7 +6,7 @@ use super::{Claim, LiveNode};
 use crate::cluster::ClaimRequest;
 use crate::cluster::node::without_devices;
 use crate::device::{DeviceRequest, Positions, Share};
-use crate::model::{Bytes, Resources};
+use crate::model::Resources;
 
 /// The devices that one unit takes of each resource.
 pub(in crate::cluster) type Picked = SmallVec<[(Positions, Share); 1]>;
@@ -16,10 +16,11 @@ pub(in crate::cluster) type Picked = SmallVec<[(Positions, Share); 1]>;
 pub(in crate::cluster) struct Vacancy {
     free: Resources,
     /// The free parts of each device, by position.
-    devices: SmallVec<[u64; 8]>,
+    devices: Vec<u64>,
 }
 
 impl Vacancy {
+    #[inline]
     pub(in crate::cluster) fn of(live: &LiveNode) -> Self {
         Self { free: live.free.clone(), devices: live.pool.free_parts().collect() }
     }
@@ -34,6 +35,7 @@ impl Vacancy {
     }
 
     /// How many units fit, wherever the node is.
+    #[inline]
     pub(in crate::cluster) fn room(&self, live: &LiveNode, request: &ClaimRequest) -> u64 {
         let devices = |wanted: &_| live.pool.room_among(self.devices.iter().copied(), wanted);
         live.room_within(request, &self.free, devices).unwrap_or(0)
@@ -46,7 +48,11 @@ impl Vacancy {
         request: &ClaimRequest,
         device_free: u64,
     ) -> Picked {
-        self.lower(&without_devices(request.resources(), live.node.devices()));
+        if !request.has_named() {
+            self.free.lower(request.resources());
+            return Picked::new();
+        }
+        self.free.lower(&without_devices(request.resources(), live.node.devices()));
         let named = request.named.iter().map(|named| (named, 0));
         let wanted = named.chain(request.devices().map(|devices| (devices, device_free)));
         wanted.filter_map(|(devices, parts)| self.pick(live, devices, parts)).collect()
@@ -72,7 +78,7 @@ impl Vacancy {
     ) {
         let resources = without_devices(request.resources(), live.node.devices());
         for _ in 0..units {
-            self.lower(&resources);
+            self.free.lower(&resources);
             for wanted in request.named.iter().chain(request.devices()) {
                 if self.pick(live, wanted, 0).is_none() {
                     let devices = self.devices.iter_mut().zip(live.pool.devices());
@@ -84,14 +90,13 @@ impl Vacancy {
 
     /// Takes cores alone, as far as there are any.
     pub(in crate::cluster) fn take_millicores(&mut self, millicores: u64) {
-        self.lower(&Resources::new().with_millicores(millicores));
+        self.free.lower(&Resources::new().with_millicores(millicores));
     }
 
     /// Frees what `claim` holds.
+    #[inline]
     pub(in crate::cluster) fn give(&mut self, live: &LiveNode, claim: &Claim) {
-        if let Some(sum) = self.free.checked_add(&claim.resources) {
-            self.free = sum;
-        }
+        self.free.raise(&claim.resources);
         for held in claim.devices() {
             let in_service = held.positions().filter(|&at| live.pool.is_in_service(at));
             in_service.for_each(|at| self.devices[at] += held.share().parts());
@@ -100,7 +105,7 @@ impl Vacancy {
 
     /// Takes what `claim` holds, as far as it is free.
     pub(in crate::cluster) fn occupy(&mut self, claim: &Claim) {
-        self.lower(&claim.resources);
+        self.free.lower(&claim.resources);
         for held in claim.devices() {
             for at in held.positions() {
                 self.devices[at] = self.devices[at].saturating_sub(held.share().parts());
@@ -116,23 +121,12 @@ impl Vacancy {
 
     /// Keeps only what is free in `other` too.
     pub(in crate::cluster) fn narrow(&mut self, other: &Self) {
-        let mut excess = self.clone();
+        let mut excess = self.free.clone();
         excess.lower(&other.free);
-        self.lower(&excess.free);
+        self.free.lower(&excess);
         self.devices
             .iter_mut()
             .zip(&other.devices)
             .for_each(|(mine, &theirs)| *mine = theirs.min(*mine));
-    }
-
-    fn lower(&mut self, by: &Resources) {
-        let free = std::mem::take(&mut self.free);
-        let millicores = free.millicores().saturating_sub(by.millicores());
-        let memory = Bytes::new(free.memory().get().saturating_sub(by.memory().get()));
-        let free = free.with_millicores(millicores).with_memory(memory);
-        self.free = by.all_named().fold(free, |free, (name, count)| {
-            let left = free.named(name).saturating_sub(count);
-            free.with_named(name, left)
-        });
     }
 }

@@ -33,7 +33,11 @@ fn audit_job(cluster: &Cluster, job: &Job) -> Result<(), Error> {
         let is_its_own =
             cluster.books().claim(record.claim).is_some() && cluster.owner(record.claim) == id;
         require(is_its_own, id, "does not hold its claim")?;
-        require(wake_up <= record.deadline, id, "has a deadline that would be missed")?;
+        require(
+            job.has_advanced || wake_up <= record.deadline,
+            id,
+            "has a deadline that would be missed",
+        )?;
         if record.phase.counts() {
             require(job.end.is_none() && !job.gathering, id, "outlives its job or its gang")?;
             require(

@@ -147,16 +147,18 @@ impl Cluster {
     fn executor(&self, job: &Job, serial: Serial, record: &Record) -> Executor {
         let (claim, id) = (self.claim(record.claim), job.executor_id(serial));
         let (profile, worker, launch) = match job.spec.executors.get(usize::from(record.kind)) {
-            Some(kind) => (kind.profile, None, kind.launch.clone()),
+            Some(kind) => (kind.profile, None, kind.launch.as_ref()),
             None => {
                 let order =
                     &job.orders.of_executor(serial).expect("a job has kinds or orders").order;
-                (order.profile, Some(order.worker), Some(order.launch.clone()))
+                (order.profile, Some(order.worker), Some(&order.launch))
             }
         };
-        let host = claim.named_host().cloned();
-        let rank = job.spec.has_ranks().then_some(record.rank);
-        Executor::new(id, profile, claim, Details { host, rank, worker, launch })
+        let (host, rank) = (claim.named_host(), job.spec.has_ranks().then_some(record.rank));
+        let details = (host.is_some() || rank.is_some() || launch.is_some()).then(|| {
+            Box::new(Details { host: host.cloned(), rank, worker, launch: launch.cloned() })
+        });
+        Executor::new(id, profile, claim, details)
     }
 
     pub(super) fn describe(&self, job: &Job) -> Vec<(Executor, ExecutorState)> {
@@ -165,8 +167,8 @@ impl Cluster {
         job.executors.iter().map(describe).collect()
     }
 
-    /// Makes an executor of each claim that the ask in `lane` got.
-    pub(super) fn launch(&mut self, job: &mut Job, lane: Lane, claims: Claims) {
+    /// Makes an executor of each claim that the ask in `lane` got. It `wants_more` if some of it is left.
+    pub(super) fn launch(&mut self, job: &mut Job, lane: Lane, claims: Claims, wants_more: bool) {
         let kinds: smallvec::SmallVec<[_; 2]> = match job.gathering {
             true => job.demands().map(|demand| demand.kind as u8).collect(),
             false => smallvec::smallvec![if job.spec.is_driven { 0 } else { lane as u8 }],
@@ -204,10 +206,9 @@ impl Cluster {
             self.notices.push(JobNotice::Started { job: job.id });
         }
         job.times.start(now);
-        job.rescale(now, self.books());
         // A job that grows in its one kind still wants what is left of its ask.
-        let is_ask_current = only_grows && self.scheduler.has_ask(job.tenant, lane);
-        if job.follow_blacklist(now) || !is_ask_current {
+        if !(only_grows && wants_more) {
+            job.rescale(now, self.books());
             self.due.insert(job.id);
         }
         if self.announcing.back() != Some(&job.id) {
@@ -253,17 +254,20 @@ impl Cluster {
         self.is_announced(job, serial) && next != Some(job.executor_id(serial))
     }
 
-    pub(super) fn start(&mut self, job: &mut Job, serial: Serial) {
+    /// Says whether the executor was waiting for this.
+    pub(super) fn start(&mut self, job: &mut Job, serial: Serial) -> bool {
         let launching = job.executors.get(serial).filter(|it| it.phase == Phase::Launching);
-        if let Some(record) = launching.filter(|_| self.is_launched(job, serial)) {
-            let (start, deadline) = (self.now().into(), self.now() + ExitContext::PROVING_TIME);
-            self.change(job, serial, Record { phase: Phase::Running, start, deadline, ..record });
-            // The news may be late, from before a reboot of which that report was the result.
-            if record.was_missed {
-                let node = self.claim(record.claim).node().id().clone();
-                self.actions.push_back(JobAction::Query(node));
-            }
+        let Some(record) = launching.filter(|_| self.is_launched(job, serial)) else {
+            return false;
+        };
+        let (start, deadline) = (self.now().into(), self.now() + ExitContext::PROVING_TIME);
+        self.change(job, serial, Record { phase: Phase::Running, start, deadline, ..record });
+        // The news may be late, from before a reboot of which that report was the result.
+        if record.was_missed {
+            let node = self.claim(record.claim).node().id().clone();
+            self.actions.push_back(JobAction::Query(node));
         }
+        true
     }
 
     /// Kills an executor, which is judged now as having ended by `cause`.

@@ -78,6 +78,8 @@ pub(super) struct Job {
     pub(super) gathered: u32,
     /// Whether it is all or nothing, and waits to start or to start again.
     pub(super) gathering: bool,
+    /// Whether it has [advanced](super::jobs::Jobs::advance) since its wake-up was set.
+    pub(super) has_advanced: bool,
     pub(super) end: Option<JobEnd>,
     pub(super) tracker: Tracker,
     blacklist: OrderedSet<HostName>,
@@ -120,6 +122,7 @@ impl Job {
             last_run: Duration::ZERO,
             failures: 0,
             held: 0,
+            has_advanced: false,
             end: None,
             tracker,
             blacklist: OrderedSet::default(),

@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 pub(super) struct Jobs {
     all: Map<JobId, Box<Job>>,
     driven: BTreeSet<JobId>,
+    advanced: Vec<JobId>,
     fresh_tracker: DefaultFailureTracker,
     own_trackers: Option<Trackers>,
 }
@@ -47,7 +48,13 @@ impl Jobs {
         fresh_tracker: DefaultFailureTracker,
         own_trackers: Option<Trackers>,
     ) -> Self {
-        Self { all: Map::default(), driven: BTreeSet::new(), fresh_tracker, own_trackers }
+        Self {
+            all: Map::default(),
+            driven: BTreeSet::new(),
+            advanced: Vec::new(),
+            fresh_tracker,
+            own_trackers,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -127,6 +134,33 @@ impl Jobs {
             self.driven.remove(&id);
         }
         Some(result)
+    }
+
+    /// Has a job gain or start executors, which cannot end it. That happens many times in a row, so
+    /// what follows is drawn once for them all, in [`catch_up`](Self::catch_up). `advance` says
+    /// whether anything changed.
+    #[inline]
+    pub(super) fn advance(&mut self, id: JobId, advance: impl FnOnce(&mut Job) -> bool) {
+        if let Some(job) = self.all.get_mut(&id)
+            && advance(job)
+            && !std::mem::replace(&mut job.has_advanced, true)
+        {
+            self.advanced.push(id);
+        }
+    }
+
+    pub(super) fn is_caught_up(&self) -> bool {
+        self.advanced.is_empty()
+    }
+
+    pub(super) fn catch_up(&mut self, cluster: &mut Cluster) {
+        while let Some(id) = self.advanced.pop() {
+            self.change(cluster, id, |cluster, job| {
+                job.has_advanced = false;
+                job.rescale(cluster.now(), cluster.books());
+                cluster.due.extend(job.follow_blacklist(cluster.now()).then_some(id));
+            });
+        }
     }
 
     /// Brings the asks of the jobs that are due up to date.

@@ -108,7 +108,7 @@ pub(super) fn take_report(
             match job.executors.get(id.serial).map(|it| it.phase) {
                 // The first kill may have gone with the node's last connection.
                 Some(Phase::Killing(_)) => cluster.send_kill(id, claim),
-                _ if is_listed => cluster.start(job, id.serial),
+                _ if is_listed => _ = cluster.start(job, id.serial),
                 Some(Phase::Launching) if was_confirmed => {
                     job.executors.get_mut(id.serial).into_iter().for_each(|it| it.was_missed = true)
                 }

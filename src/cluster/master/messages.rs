@@ -140,13 +140,10 @@ impl Executor {
         id: ExecutorId,
         profile: ProfileId,
         claim: ClaimView<'_>,
-        details: Details,
+        details: Option<Box<Details>>,
     ) -> Self {
         let (node, resources) = (claim.node().id().clone(), claim.resources().clone());
-        let details = match details {
-            Details { host: None, rank: None, worker: None, launch: None } => None,
-            details => Some(Box::new(details)),
-        };
+
         Self { id, profile, node, resources, devices: claim.devices().into(), details }
     }
 

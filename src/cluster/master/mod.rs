@@ -447,9 +447,7 @@ impl JobMaster {
     /// Notes that an executor has started.
     pub fn executor_started(&mut self, now: Time, executor: ExecutorId) {
         self.cluster.scheduler.advance(now);
-        self.jobs.change(&mut self.cluster, executor.job, |cluster, job| {
-            cluster.start(job, executor.serial)
-        });
+        self.jobs.advance(executor.job, |job| self.cluster.start(job, executor.serial));
     }
 
     /// Notes that an executor has ended, could not be started, or is confirmed killed.
@@ -504,7 +502,10 @@ impl JobMaster {
             scheduler,
             ..
         } = &self.cluster;
-        let is_drained = actions.is_empty() && announcing.is_empty() && next_launch.is_none();
+        let is_drained = actions.is_empty()
+            && announcing.is_empty()
+            && next_launch.is_none()
+            && self.jobs.is_caught_up();
         match is_drained && due.is_empty() && to_explain.is_empty() && !nodes.has_changed() {
             true => earliest([timers.next(), scheduler.poll_timeout()])
                 .map(|time| time.max(scheduler.now())),
@@ -608,6 +609,7 @@ impl JobMaster {
     fn step(&mut self) {
         self.trim_notices();
         let Self { cluster, jobs, .. } = self;
+        jobs.catch_up(cluster);
         while let Some(timer) = cluster.timers.pop_due(cluster.now()) {
             match timer {
                 Timer::Silence(node) => {
@@ -625,19 +627,26 @@ impl JobMaster {
         }
         jobs.update_asks(cluster);
         while let Some(decision) = cluster.scheduler.poll() {
-            jobs.change(
-                cluster,
-                cluster.job_of(decision.tenant()),
-                |cluster, job| match decision {
-                    Decision::Placed { lane, claims, .. } => cluster.launch(job, lane, claims),
-                    Decision::Warned { claims, until, .. } => cluster.warn(job, &claims, until),
-                    Decision::Spared { claims, .. } => cluster.spare(job, &claims),
-                    Decision::Evicted { claims, .. } => cluster.evict(job, &claims),
-                    Decision::Turn { .. } => {}
-                },
-            );
+            let id = cluster.job_of(decision.tenant());
+            match decision {
+                Decision::Placed { lane, claims, wants_more, .. } => jobs.advance(id, |job| {
+                    cluster.launch(job, lane, claims, wants_more);
+                    true
+                }),
+                Decision::Warned { claims, until, .. } => {
+                    _ = jobs.change(cluster, id, |it, job| it.warn(job, &claims, until))
+                }
+                Decision::Spared { claims, .. } => {
+                    _ = jobs.change(cluster, id, |it, job| it.spare(job, &claims))
+                }
+                Decision::Evicted { claims, .. } => {
+                    _ = jobs.change(cluster, id, |it, job| it.evict(job, &claims))
+                }
+                Decision::Turn { .. } => {}
+            }
             jobs.update_asks(cluster);
         }
+        jobs.catch_up(cluster);
         while let Some(job) = cluster.to_explain.pop_first() {
             jobs.change(cluster, job, demand::explain_orders);
         }

@@ -35,8 +35,12 @@ impl Fences for Kept<'_> {
 
 impl Kept<'_> {
     pub(super) fn terms(&self, merge: Option<u32>) -> Terms<'_> {
-        let is_any = self.binding != 0 || !self.takeovers.is_empty();
-        Terms { merge, fences: is_any.then_some(self) }
+        Terms { merge, fences: self.is_any().then_some(self) }
+    }
+
+    #[inline]
+    fn is_any(&self) -> bool {
+        self.binding != 0 || !self.takeovers.is_empty()
     }
 
     pub(super) fn vacancy(&self, slot: u32, live: &LiveNode) -> Vacancy {
@@ -47,6 +51,7 @@ impl Kept<'_> {
     fn room(&self, slot: u32, live: &LiveNode, part: &Part) -> u64 {
         match (live.room(&part.request), part.merge) {
             (Err(_), _) => 0,
+            (Ok(room), None) if !self.is_any() => room,
             (Ok(room), None) => {
                 self.open(slot, live).map_or(room, |it| it.room(live, &part.request))
             }

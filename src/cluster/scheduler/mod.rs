@@ -209,9 +209,7 @@ impl Scheduler {
         if (&old.queues, &old.preemption, &old.topology)
             != (&self.rules.queues, &self.rules.preemption, &self.rules.topology)
         {
-            Vec::from_iter(self.takeovers.takers())
-                .into_iter()
-                .for_each(|ask| self.cancel_takeover(ask));
+            self.takeovers.takers().into_iter().for_each(|ask| self.cancel_takeover(ask));
             self.spare_where(|_| true);
             for (key, terms) in moves {
                 tree.add(terms.queue, self.tenants.get(key).held(), Ledger::Used);
@@ -300,8 +298,7 @@ impl Scheduler {
 
     /// Notes that work of a tenant was evicted, which makes it dearer to evict again.
     pub(crate) fn count_eviction(&mut self, tenant: TenantKey) {
-        let count = &mut self.tenants.evictions_mut(tenant).count;
-        *count = count.saturating_add(1);
+        self.tenants.count_eviction(tenant);
     }
 
     /// Moves a tenant, with all that it holds, to another queue or priority.
@@ -371,10 +368,6 @@ impl Scheduler {
         self.agenda.needs_sweep = true;
     }
 
-    pub(crate) fn has_ask(&self, tenant: TenantKey, lane: Lane) -> bool {
-        self.lines.find(tenant, lane).is_some()
-    }
-
     /// How long the ask in a lane has waited, if there is one.
     pub(crate) fn waited(&self, tenant: TenantKey, lane: Lane, now: Time) -> Option<Waited> {
         let entry = self.lines.get(self.lines.find(tenant, lane)?);
@@ -383,9 +376,15 @@ impl Scheduler {
 
     /// Notes that the work in a claim is being stopped, so that nothing is evicted for its room.
     pub(crate) fn expect_release(&mut self, claim: ClaimId) {
-        if let Some(slot) = self.set_tenure(claim, Tenure::Stopping) {
-            self.refresh(slot);
-        }
+        let Some(tenure) =
+            self.inventory.books.claim(claim).map(|_| self.tenants.holding(claim).tenure)
+        else {
+            return;
+        };
+        let slot = (tenure != Tenure::Stopping)
+            .then(|| self.set_tenure(claim, Tenure::Stopping))
+            .flatten();
+        slot.filter(|_| tenure == Tenure::Staying).into_iter().for_each(|slot| self.refresh(slot));
     }
 
     #[inline]
@@ -399,7 +398,11 @@ impl Scheduler {
         self.inventory.release(id);
         self.reservations.note_end();
         self.takeovers.ease_limits();
-        self.refresh(slot);
+        match holding.tenure {
+            Tenure::Staying => self.refresh(slot),
+            // The node's spare has counted on this room already.
+            Tenure::Warned | Tenure::Stopping => self.takeovers.wake(&self.inventory.books, slot),
+        }
         self.note_opening();
     }
 
@@ -688,7 +691,7 @@ impl Scheduler {
         if let Some(promises) =
             promises.filter(|_| is_whole && is_allowed && self.rules.preemption.is_on())
         {
-            self.promise(key, promises, ready_at);
+            self.promise(key, promises, ready_at, Vec::new());
         }
     }
 
@@ -699,7 +702,7 @@ impl Scheduler {
         let mut claims = 0;
         for (key, tenant) in self.tenants.iter() {
             let mut held = Amounts::default();
-            for &id in tenant.claims() {
+            for id in tenant.claims() {
                 let claim = books.claim(id).ok_or_else(|| Error::unknown("claim", id))?;
                 let (amounts, holding) =
                     (measure(books, &mut tree, claim), self.tenants.holding(id));
@@ -710,7 +713,7 @@ impl Scheduler {
                 held.add(&amounts);
             }
             agree("what a tenant holds", tenant.held(), &held)?;
-            claims += tenant.claims().len();
+            claims += tenant.claims().count();
         }
         for ask in self.takeovers.takers() {
             let promised = self.takeovers.promised(ask, &mut tree);
@@ -807,7 +810,10 @@ impl Scheduler {
             if self.reservations.is_behind_borrower(&standing) {
                 return self.sweep.iter_mut().for_each(|sweep| sweep.close_queue(&self.tree));
             }
-            units = units.min(self.tree.guaranteed(entry.queue, &entry.least));
+            // A contested turn is one claim, for which the guarantee has room.
+            if !self.sweep.as_ref().is_some_and(Sweep::is_contested) {
+                units = units.min(self.tree.guaranteed(entry.queue, &entry.least));
+            }
         }
         if self.limit_holder(&standing).is_some() {
             self.agenda.has_held_back = true;
@@ -897,13 +903,15 @@ impl Scheduler {
                 return true;
             }
             Manner::Singly => {
-                let cores = self.tree.headroom(
-                    entry.queue,
-                    &Amounts::of_millicores(part.step()),
-                    Some(Ledger::Both),
-                );
+                let cores = || {
+                    self.tree.headroom(
+                        entry.queue,
+                        &Amounts::of_millicores(part.step()),
+                        Some(Ledger::Both),
+                    )
+                };
                 let (units, merge) = match part.merge {
-                    Some(most) => (part.units.min(cores.times), Some(most.min(claims))),
+                    Some(most) => (part.units.min(cores().times), Some(most.min(claims))),
                     None => (part.units.min(claims), None),
                 };
                 let (kept, mut claims) = (kept!(self, binding), Vec::new());
@@ -918,7 +926,8 @@ impl Scheduler {
         let is_placed = claims.iter().any(|claims| !claims.is_empty());
         if is_placed {
             self.commit(standing, binding, &claims, units);
-            self.decisions.push_back(Decision::Placed { tenant, lane, claims });
+            let wants_more = self.lines.contains(key);
+            self.decisions.push_back(Decision::Placed { tenant, lane, claims, wants_more });
         }
         is_placed
     }
@@ -975,7 +984,7 @@ impl Scheduler {
             while let Some(claim) = held.next() {
                 let alike =
                     std::iter::from_fn(|| held.next_if(|next| next.is_plainly_like(claim))).count();
-                amounts.add(&measure(books, &mut self.tree, claim).times(1 + alike as u32));
+                amounts.add_times(&measure(books, &mut self.tree, claim), 1 + alike as u32);
             }
             self.tree.add(self.tenants.get(tenant).terms.queue, &amounts, Ledger::Both);
             self.tenants.hold(tenant, claims, &amounts, started, anchor);
@@ -1053,6 +1062,9 @@ impl Scheduler {
     }
 
     fn binding(&self, standing: &Standing) -> Binding {
+        if self.reservations.is_empty() {
+            return 0;
+        }
         let terms = self.terms(self.lines.get(standing.ask).tenant);
         let [ends_by, likely_by] =
             [terms.time_limit, terms.expected].map(|it| it.map(|time| self.now + time));
@@ -1245,19 +1257,15 @@ impl Scheduler {
             let former = self.takeovers.former_kill(&claims);
             let until = former.map_or(grace_ends, |at| at.clamp(self.now, grace_ends));
             ready_at = ready_at.max(until);
-            self.tenants.evictions_mut(tenant).was_reclaimed |=
-                self.terms(tenant).queue != standing.queue;
+            if self.terms(tenant).queue != standing.queue {
+                self.tenants.note_reclaimed(tenant);
+            }
             self.decisions.push_back(Decision::Warned { tenant, claims: claims.clone(), until });
             let frees_quota_for = victim.is_for_quota.then_some(key);
             slots.extend(self.warn(Victim { tenant, claims, frees_quota_for }, until));
         }
-        self.promise(
-            key,
-            seats.into_iter().map(|seat| Promise { seat, anchor }).collect(),
-            ready_at,
-        );
-        // Only now, since the takers are known to fit with all of the victims gone, not with some.
-        slots.into_iter().for_each(|slot| self.refresh(slot));
+        let promises = seats.into_iter().map(|seat| Promise { seat, anchor }).collect();
+        self.promise(key, promises, ready_at, slots);
         self.reservations.outdate();
         self.forget_reservation(key);
         self.sweep.iter_mut().for_each(|sweep| sweep.served(&self.tree));
@@ -1283,11 +1291,20 @@ impl Scheduler {
         slots
     }
 
-    /// Keeps seats for an ask. They count as its queue's from now on.
-    fn promise(&mut self, key: AskKey, promises: Vec<Promise>, ready_at: Time) {
+    /// Keeps seats for an ask. They count as its queue's from now on. `slots` are those of its
+    /// victims, which are refreshed only now: the takers fit with all of them gone, not with some.
+    fn promise(
+        &mut self,
+        key: AskKey,
+        promises: Vec<Promise>,
+        ready_at: Time,
+        mut slots: Vec<u32>,
+    ) {
         let (tenant, parts) =
             (self.lines.get(key).tenant, self.lines.get(key).ask.parts_to_plan(u32::MAX));
-        let slots = Vec::from_iter(promises.iter().map(|promise| promise.seat.slot));
+        slots.extend(promises.iter().map(|promise| promise.seat.slot));
+        slots.sort_unstable();
+        slots.dedup();
         self.change_takeover(key, |takeovers| {
             takeovers.promise((tenant, key), &parts, promises, ready_at)
         });
@@ -1334,10 +1351,10 @@ impl Scheduler {
             seats.iter().for_each(|it| takeovers.withdraw(key, it.slot, it.units))
         });
         self.hold(tenant, &claims, self.now.into(), anchor);
-        seats.iter().for_each(|seat| self.refresh(seat.slot));
         self.reservations.outdate();
         self.serve(key, seat.units, seat.units);
-        self.decisions.push_back(Decision::Placed { tenant, lane, claims });
+        let wants_more = self.lines.contains(key);
+        self.decisions.push_back(Decision::Placed { tenant, lane, claims, wants_more });
     }
 
     /// Gives up the seats that an ask no longer wants.
@@ -1423,6 +1440,7 @@ impl Scheduler {
         let is_promised = |(limited, _)| {
             self.takeovers
                 .takers()
+                .into_iter()
                 .any(|ask| self.tree.is_under(self.lines.get(ask).queue, limited))
         };
         let frees_quota =
@@ -1447,7 +1465,7 @@ impl Scheduler {
                             && self.tree.is_under(self.lines.get(ask).queue, it)
                     })
                 };
-                Vec::from_iter(self.takeovers.takers().filter(shares_a_limit))
+                Vec::from_iter(self.takeovers.takers().into_iter().filter(shares_a_limit))
                     .into_iter()
                     .for_each(|ask| self.cancel_takeover(ask));
             }
@@ -1479,7 +1497,7 @@ impl Scheduler {
             (false, true) => self.tree.add(queue, &amounts, Ledger::Settled),
             _ => {}
         }
-        self.tenants.set_tenure(id, tenure);
+        self.tenants.set_tenure(id, &amounts, tenure);
         self.takeovers.note_may_clear(claim.slot);
         self.agenda.changes += 1;
         if self.takeovers.spare(claim.slot).is_some() {
@@ -1492,13 +1510,10 @@ impl Scheduler {
     /// What a tenant holds that is not on its way out.
     fn staying(&mut self, tenant: TenantKey) -> Amounts {
         let (books, mut amounts) = (&self.inventory.books, Amounts::default());
-        let claims = self
-            .tenants
+        self.tenants
             .get(tenant)
-            .claims()
+            .staying()
             .iter()
-            .filter(|&&it| self.tenants.holding(it).tenure == Tenure::Staying);
-        claims
             .filter_map(|&claim| books.claim(claim))
             .for_each(|claim| amounts.add(&measure(books, &mut self.tree, claim)));
         amounts

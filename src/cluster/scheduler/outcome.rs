@@ -9,8 +9,8 @@ use crate::model::{NodeId, Time};
 /// Something that the owner must act on before it polls again.
 #[derive(Debug)]
 pub(crate) enum Decision {
-    /// An ask got these claims, and wants that much less.
-    Placed { tenant: TenantKey, lane: Lane, claims: Claims },
+    /// An ask got these claims, and wants that much less. Unless it `wants_more`, it is gone.
+    Placed { tenant: TenantKey, lane: Lane, claims: Claims, wants_more: bool },
     /// The owner may now [claim](super::Scheduler::claim) up to `units` for an ask that it places itself.
     Turn { tenant: TenantKey, lane: Lane, units: u32 },
     /// These claims will be evicted at `until`, unless they are spared.

@@ -73,6 +73,12 @@ impl Reservations {
         self.under_limit.clear();
     }
 
+    /// Whether none is in force.
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.in_force.is_empty()
+    }
+
     /// Forgets an ask, and says whether anything was being kept for it.
     pub(super) fn forget(&mut self, ask: AskKey) -> bool {
         let before = self.in_force.len() + self.under_limit.len();

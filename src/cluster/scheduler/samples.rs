@@ -55,6 +55,10 @@ impl Samples {
             .take_while(|&size| size <= self.nodes / 2)
     }
 
+    pub(super) fn roomy(&self) -> impl Iterator<Item = u32> {
+        self.roomy.iter().copied()
+    }
+
     /// The nodes of `size` claims of the first of `givers`, and of half as many of each next one.
     /// `slots_of` gives the nodes of a queue's claims, those that should go first at the front.
     pub(super) fn take<Slots: Iterator<Item = u32>>(

@@ -5,7 +5,7 @@ use super::domains::Domains;
 use super::sketch::Sketch;
 use super::takeovers::Takeovers;
 use super::tenants::{TenantKey, Tenants, Tenure};
-use crate::cluster::books::{Books, Claim};
+use crate::cluster::books::{Books, Claim, Vacancy};
 use crate::model::{Set, Time};
 use crate::share::{Amounts, QueueTree};
 
@@ -47,9 +47,9 @@ impl<'a> Scene<'a> {
 
     /// A node on which a tenant is, or will be.
     fn home(self, tenant: TenantKey) -> Option<u32> {
-        let claims = self.tenants.get(tenant).claims().iter();
-        let mut staying = claims.filter(|&&it| self.tenants.holding(it).tenure != Tenure::Stopping);
-        let held = staying.find_map(|&claim| self.books.claim(claim)).map(|claim| claim.slot);
+        let claims = self.tenants.get(tenant).claims();
+        let mut staying = claims.filter(|&it| self.tenants.holding(it).tenure != Tenure::Stopping);
+        let held = staying.find_map(|claim| self.books.claim(claim)).map(|claim| claim.slot);
         held.or_else(|| self.takeovers.a_seat_of(tenant))
     }
 
@@ -59,9 +59,12 @@ impl<'a> Scene<'a> {
         parts: &'a [Part],
         slots: impl IntoIterator<Item = u32>,
     ) -> Sketch<'a> {
-        Sketch::new(self.books, parts, slots, |slot| {
-            self.takeovers.settled(self.books, self.tenants, slot)
-        })
+        Sketch::new(self.books, parts, slots, |slot| self.vacancy(slot))
+    }
+
+    /// What a node will have free by then.
+    pub(super) fn vacancy(self, slot: u32) -> Vacancy {
+        self.takeovers.settled(self.books, self.tenants, slot)
     }
 }
 

@@ -59,23 +59,30 @@ impl<'a> Sketch<'a> {
             by_slot,
             totals: parts.iter().map(|_| 0).collect(),
         };
-        for slot in slots {
-            let live = books.live(slot);
-            let admits = |(part, scope): (&Part, &Scope)| {
-                scope
-                    .admits_by_place(slot, live, &part.request)
-                    .and_then(|()| live.idle_room(&part.request))
-                    .ok()
-                    .map(|_| 0)
-            };
-            let rooms: SmallVec<_> = parts.iter().zip(&sketch.scopes).map(admits).collect();
-            if rooms.iter().any(Option::is_some) && !sketch.by_slot.contains_key(&slot) {
-                sketch.by_slot.insert(slot, sketch.spots.len());
-                sketch.spots.push(Spot { slot, vacancy: of(slot), rooms });
-                sketch.change(sketch.spots.len() - 1, |_| ());
-            }
-        }
+        slots.into_iter().for_each(|slot| _ = sketch.add(slot, &of));
         sketch
+    }
+
+    /// The spot of `slot`, which is added if it is new and could ever hold a unit.
+    pub(super) fn add(&mut self, slot: u32, of: impl Fn(u32) -> Vacancy) -> Option<usize> {
+        if let Some(&spot) = self.by_slot.get(&slot) {
+            return Some(spot);
+        }
+        let (live, spot) = (self.books.live(slot), self.spots.len());
+        let admits = |(part, scope): (&Part, &Scope)| {
+            scope
+                .admits_by_place(slot, live, &part.request)
+                .and_then(|()| live.idle_room(&part.request))
+                .ok()
+                .map(|_| 0)
+        };
+        let rooms: SmallVec<_> = self.parts.iter().zip(&self.scopes).map(admits).collect();
+        rooms.iter().any(Option::is_some).then(|| {
+            self.by_slot.insert(slot, spot);
+            self.spots.push(Spot { slot, vacancy: of(slot), rooms });
+            self.change(spot, |_| ());
+            spot
+        })
     }
 
     pub(super) fn books(&self) -> &'a Books {

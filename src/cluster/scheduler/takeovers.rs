@@ -50,7 +50,7 @@ struct Fenced {
 
 #[derive(Debug, Default)]
 pub(super) struct Takeovers {
-    by_ask: BTreeMap<AskKey, Takeover>,
+    by_ask: Map<AskKey, Takeover>,
     by_slot: Map<u32, Fenced>,
     /// At least the nodes that will have more room than now, once all has left and come.
     clearing: OrderedSet<u32>,
@@ -81,13 +81,17 @@ impl Takeovers {
         promised
     }
 
-    pub(super) fn takers(&self) -> impl Iterator<Item = AskKey> {
-        self.by_ask.keys().copied()
+    /// In the order of their keys.
+    pub(super) fn takers(&self) -> Vec<AskKey> {
+        let mut takers = Vec::from_iter(self.by_ask.keys().copied());
+        takers.sort_unstable();
+        takers
     }
 
     /// A node on which a seat is kept for `tenant`.
     pub(super) fn a_seat_of(&self, tenant: TenantKey) -> Option<u32> {
-        self.by_ask.values().find(|it| it.tenant == tenant)?.promises.keys().next().copied()
+        let own = self.by_ask.iter().filter(|(_, it)| it.tenant == tenant);
+        own.min_by_key(|&(&ask, _)| ask)?.1.promises.keys().next().copied()
     }
 
     pub(super) fn takers_on(&self, slot: u32) -> &[AskKey] {
@@ -96,7 +100,7 @@ impl Takeovers {
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.by_ask.is_empty()
+        self.by_slot.is_empty()
     }
 
     /// What the takers on a node do not need, if there are any.
@@ -148,7 +152,6 @@ impl Takeovers {
             if !takers.contains(&ask) {
                 takers.push(ask);
             }
-            self.due.insert((ask, slot));
         }
     }
 
@@ -189,9 +192,19 @@ impl Takeovers {
             return Ok(());
         }
         let spare = self.seat_takers(books, slot, without_leaving(books, tenants, slot), None)?;
-        self.due.extend(fenced.takers.iter().map(|&ask| (ask, slot)));
         self.by_slot.entry(slot).or_default().spare = Some(spare);
+        self.wake(books, slot);
         Ok(())
+    }
+
+    /// Has those takers on a node look at their seats that it has any room for now.
+    pub(super) fn wake(&mut self, books: &Books, slot: u32) {
+        for &ask in self.by_slot.get(&slot).into_iter().flat_map(|fenced| &fenced.takers) {
+            let mut parts = self.by_ask[&ask].parts.iter();
+            if parts.any(|part| books.live(slot).room(&part.request).is_ok()) {
+                self.due.insert((ask, slot));
+            }
+        }
     }
 
     /// Whether the takers on a node would still fit if the claims in `staying`, which are due to

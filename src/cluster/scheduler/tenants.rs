@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::cluster::ClaimId;
-use crate::model::{Map, Moment, OrderedSet, grown};
+use crate::model::{Map, Moment, OrderedMap, grown};
 use crate::share::{Amounts, QueueKey};
 use crate::support::{Slab, keys};
 
@@ -52,13 +52,22 @@ impl Evictions {
 pub(super) struct Tenant {
     pub(super) terms: Tenancy,
     pub(super) evictions: Evictions,
-    claims: Vec<ClaimId>,
+    /// Those that stay, roughly the newest last, and those that are on their way out.
+    claims: [Vec<ClaimId>; 2],
     held: Amounts,
 }
 
 impl Tenant {
-    pub(super) fn claims(&self) -> &[ClaimId] {
-        &self.claims
+    pub(super) fn claims(&self) -> impl Iterator<Item = ClaimId> {
+        self.claims.iter().flatten().copied()
+    }
+
+    pub(super) fn staying(&self) -> &[ClaimId] {
+        &self.claims[Tenure::Staying.list()]
+    }
+
+    fn count(&self) -> usize {
+        self.claims.iter().map(Vec::len).sum()
     }
 
     pub(super) fn held(&self) -> &Amounts {
@@ -75,6 +84,13 @@ pub(super) enum Tenure {
     Stopping,
 }
 
+impl Tenure {
+    /// Which of a tenant's lists has such claims.
+    fn list(self) -> usize {
+        usize::from(self != Self::Staying)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Holding {
     pub(super) tenant: TenantKey,
@@ -88,6 +104,15 @@ pub(super) struct Holding {
     position: u32,
 }
 
+/// The first is the likeliest victim.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Holder {
+    priority: i32,
+    evictions: u32,
+    arrival: Reverse<u64>,
+    tenant: TenantKey,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Tenants {
     tenants: Slab<TenantKey, Tenant>,
@@ -96,10 +121,10 @@ pub(super) struct Tenants {
     claims: usize,
     /// How many claims are not staying.
     leaving: usize,
-    /// The latest time at which claims were made, and the tenants that got them.
-    latest: (Moment, OrderedSet<TenantKey>),
-    /// For each queue, the tenants that hold something, by priority and then the latest first.
-    holders: Map<QueueKey, BTreeSet<(i32, Reverse<u64>, TenantKey)>>,
+    /// The latest time at which claims were made, and what stays of them, by tenant.
+    latest: (Moment, OrderedMap<TenantKey, Amounts>),
+    /// For each queue, the tenants that hold something.
+    holders: Map<QueueKey, BTreeSet<Holder>>,
 }
 
 impl Tenants {
@@ -107,7 +132,7 @@ impl Tenants {
         self.tenants.insert(Tenant {
             terms,
             evictions,
-            claims: Vec::new(),
+            claims: Default::default(),
             held: Amounts::default(),
         })
     }
@@ -127,8 +152,15 @@ impl Tenants {
         self.tenants.iter()
     }
 
-    pub(super) fn evictions_mut(&mut self, key: TenantKey) -> &mut Evictions {
-        &mut self.tenants[key].evictions
+    pub(super) fn count_eviction(&mut self, key: TenantKey) {
+        self.count(key, false);
+        let count = &mut self.tenants[key].evictions.count;
+        *count = count.saturating_add(1);
+        self.count(key, true);
+    }
+
+    pub(super) fn note_reclaimed(&mut self, key: TenantKey) {
+        self.tenants[key].evictions.was_reclaimed = true;
     }
 
     /// What preemption decided under the old terms no longer binds: anchors go, and the tenant may
@@ -138,7 +170,7 @@ impl Tenants {
         self.tenants[key].terms = terms;
         self.tenants[key].evictions.was_reclaimed = false;
         self.count(key, true);
-        for claim in &self.tenants[key].claims {
+        for claim in self.tenants[key].claims() {
             self.holdings[claim.index as usize].iter_mut().for_each(|it| it.anchor = None);
         }
     }
@@ -154,15 +186,12 @@ impl Tenants {
         self.claims
     }
 
-    /// The claims that were made at `now` and are staying, each with its tenant.
-    pub(super) fn placed_at(&self, now: Moment) -> impl Iterator<Item = (&Tenant, ClaimId)> {
-        let tenants = self.latest.1.iter().filter(move |_| self.latest.0 == now);
-        let claims = tenants
-            .map(|&key| self.get(key))
-            .flat_map(|it| it.claims.iter().map(move |&claim| (it, claim)));
-        claims.filter(move |&(_, it)| {
-            (self.holding(it).started, self.holding(it).tenure) == (now, Tenure::Staying)
-        })
+    /// Each tenant that got claims at `now`, and how much of that is staying.
+    pub(super) fn placed_at(&self, now: Moment) -> impl Iterator<Item = (&Tenant, &Amounts)> {
+        let placed = self.latest.1.iter().take_while(move |_| self.latest.0 == now);
+        placed
+            .filter(|(_, amounts)| !amounts.is_empty())
+            .map(|(&key, amounts)| (self.get(key), amounts))
     }
 
     pub(super) fn is_any_leaving(&self) -> bool {
@@ -170,13 +199,14 @@ impl Tenants {
     }
 
     pub(super) fn lowest_priority(&self, queue: QueueKey) -> Option<i32> {
-        Some(self.holders.get(&queue)?.first()?.0)
+        Some(self.holders.get(&queue)?.first()?.priority)
     }
 
-    /// A queue's claims: those of the lowest priority first, and among them roughly the newest.
+    /// A queue's claims that are staying: by priority, then those whose tenant was evicted least,
+    /// and then roughly the newest first.
     pub(super) fn claims_in(&self, queue: QueueKey) -> impl Iterator<Item = ClaimId> {
         let holders = self.holders.get(&queue).into_iter().flatten();
-        holders.flat_map(|&(.., key)| self.get(key).claims.iter().rev().copied())
+        holders.flat_map(|holder| self.get(holder.tenant).staying().iter().rev().copied())
     }
 
     /// Enters new `claims`, which hold `amounts` in all.
@@ -190,57 +220,87 @@ impl Tenants {
         anchor: Option<QueueKey>,
     ) {
         let tenant = &mut self.tenants[key];
-        let first = tenant.claims.len() as u32;
-        for (position, claim) in (first..).zip(claims) {
+        let (is_first, staying) = (tenant.count() == 0, &mut tenant.claims[Tenure::Staying.list()]);
+        for (position, claim) in (staying.len() as u32..).zip(claims) {
             let holding =
                 Holding { tenant: key, started, tenure: Tenure::Staying, anchor, position };
             *grown(&mut self.holdings, claim.index as usize) = Some(holding);
         }
-        tenant.claims.extend_from_slice(claims);
+        staying.extend_from_slice(claims);
         tenant.held.add(amounts);
         self.claims += claims.len();
-        if std::mem::replace(&mut self.latest.0, started) != started {
+        if started > self.latest.0 {
+            self.latest.0 = started;
             self.latest.1.clear();
         }
-        self.latest.1.insert(key);
-        if first == 0 {
+        if started == self.latest.0 {
+            self.latest.1.entry(key).or_default().add(amounts);
+        }
+        if is_first {
             self.count(key, true);
         }
     }
 
-    pub(super) fn set_tenure(&mut self, claim: ClaimId, tenure: Tenure) {
-        if let Some(holding) = &mut self.holdings[claim.index as usize] {
-            self.leaving += usize::from(tenure != Tenure::Staying);
-            self.leaving -= usize::from(holding.tenure != Tenure::Staying);
-            holding.tenure = tenure;
+    /// `amounts` are what the claim holds.
+    pub(super) fn set_tenure(&mut self, claim: ClaimId, amounts: &Amounts, tenure: Tenure) {
+        let mut holding = *self.holding(claim);
+        if holding.tenure.list() != tenure.list() {
+            self.unlist(holding, amounts);
+            let list = &mut self.tenants[holding.tenant].claims[tenure.list()];
+            holding.position = list.len() as u32;
+            list.push(claim);
+            match tenure {
+                Tenure::Staying if holding.started == self.latest.0 => {
+                    self.latest.1.entry(holding.tenant).or_default().add(amounts)
+                }
+                Tenure::Staying => {}
+                Tenure::Warned | Tenure::Stopping => self.leaving += 1,
+            }
         }
+        self.holdings[claim.index as usize] = Some(Holding { tenure, ..holding });
     }
 
     pub(super) fn release(&mut self, claim: ClaimId, amounts: &Amounts) {
         let Some(holding) = self.holdings[claim.index as usize].take() else { return };
-        if self.tenants[holding.tenant].claims.len() == 1 {
+        if self.tenants[holding.tenant].count() == 1 {
             self.count(holding.tenant, false);
         }
-        let tenant = &mut self.tenants[holding.tenant];
-        tenant.held.subtract(amounts);
-        tenant.claims.swap_remove(holding.position as usize);
-        if let Some(moved) = tenant.claims.get(holding.position as usize) {
-            self.holdings[moved.index as usize]
-                .iter_mut()
-                .for_each(|it| it.position = holding.position);
-        }
+        self.unlist(holding, amounts);
+        self.tenants[holding.tenant].held.subtract(amounts);
         self.claims -= 1;
-        self.leaving -= usize::from(holding.tenure != Tenure::Staying);
+    }
+
+    /// Takes a claim off its tenant's list, and out of the count that goes with its tenure.
+    fn unlist(
+        &mut self,
+        Holding { tenant, started, tenure, position, .. }: Holding,
+        amounts: &Amounts,
+    ) {
+        let list = &mut self.tenants[tenant].claims[tenure.list()];
+        list.swap_remove(position as usize);
+        if let Some(moved) = list.get(position as usize) {
+            self.holdings[moved.index as usize].iter_mut().for_each(|it| it.position = position);
+        }
+        match tenure {
+            Tenure::Staying if started == self.latest.0 => self.latest.1[&tenant].subtract(amounts),
+            Tenure::Staying => {}
+            Tenure::Warned | Tenure::Stopping => self.leaving -= 1,
+        }
     }
 
     /// Counts a tenant that holds something in or out of `holders`.
     fn count(&mut self, key: TenantKey, is_in: bool) {
-        let Tenant { terms, claims, .. } = &self.tenants[key];
-        if claims.is_empty() {
+        let tenant @ Tenant { terms, evictions, .. } = &self.tenants[key];
+        if tenant.count() == 0 {
             return;
         }
         let holders = self.holders.entry(terms.queue).or_default();
-        let entry = (terms.priority, Reverse(terms.arrival), key);
+        let entry = Holder {
+            priority: terms.priority,
+            evictions: evictions.count,
+            arrival: Reverse(terms.arrival),
+            tenant: key,
+        };
         match is_in {
             true => holders.insert(entry),
             false => holders.remove(&entry),

@@ -102,8 +102,8 @@ pub(super) struct Search<'a> {
     on_slot: Map<u32, Picks>,
     gangs: Map<TenantKey, Option<usize>>,
     chosen: Vec<usize>,
-    /// How many of the chosen each other queue gives.
-    givers: Map<QueueKey, u32>,
+    /// How many of the chosen are reclaimed for each [branch](QueueTree::branch) of the taker.
+    reclaimed: Map<Option<QueueKey>, u32>,
     /// What each queue was given at this very moment. It may never be launched, so it does not
     /// make the queue's running work borrowed.
     just_placed: Map<QueueKey, Amounts>,
@@ -117,13 +117,11 @@ impl<'a> Search<'a> {
         config: &'a PreemptionConfig,
         taker: Taker<'a>,
     ) -> Self {
-        let (candidates, on_slot, gangs, chosen, givers) = Default::default();
+        let (candidates, on_slot, gangs, chosen, reclaimed) = Default::default();
         let mut just_placed = Map::<_, Amounts>::default();
-        for (tenant, claim) in scene.tenants.placed_at(scene.now.into()) {
-            let Some(claim) = scene.books.claim(claim) else { continue };
-            let amounts = measure(scene.books, tree, claim);
+        for (tenant, amounts) in scene.tenants.placed_at(scene.now.into()) {
             tree.path(tenant.terms.queue)
-                .for_each(|it| just_placed.entry(it).or_default().add(&amounts));
+                .for_each(|it| just_placed.entry(it).or_default().add(amounts));
         }
         Self {
             scene,
@@ -135,7 +133,7 @@ impl<'a> Search<'a> {
             on_slot,
             gangs,
             chosen,
-            givers,
+            reclaimed,
             protection_ends: None,
         }
     }
@@ -192,22 +190,70 @@ impl<'a> Search<'a> {
         is_open: impl Fn(u32) -> bool,
     ) -> Option<Proposal> {
         let (Scene { books, tenants, now, .. }, config) = (self.scene, self.config);
+        let with_open_slot = |claim| {
+            let Holding { tenant, started, .. } = *tenants.holding(claim);
+            let may_go = safe_until(&tenants.get(tenant).terms, started, config) <= now;
+            let slot = may_go.then(|| books.claim(claim))??.slot;
+            is_open(slot).then_some((claim, slot))
+        };
+        let claims_in = |queue| tenants.claims_in(queue).filter_map(&with_open_slot);
         let (parts, givers) =
             (self.taker.ask.parts_to_plan(self.taker.units), self.likely_givers());
-        let open_slot = |claim| {
-            let Holding { tenant, started, tenure, .. } = *tenants.holding(claim);
-            let may_go = tenure == Tenure::Staying
-                && safe_until(&tenants.get(tenant).terms, started, config) <= now;
-            may_go.then(|| books.claim(claim))?.map(|it| it.slot).filter(|&slot| is_open(slot))
-        };
-        samples.sizes(parts.iter().map(|part| part.units as usize).sum()).find_map(|size| {
-            let mut sample =
-                samples.take(size, &givers, |queue| tenants.claims_in(queue).filter_map(open_slot));
-            sample.retain(|&slot| is_open(slot));
-            let proposal = self.search(&sample);
-            self.roll_back(0);
-            proposal.filter(|it| self.is_good_enough(it, &parts))
+        let roomy = samples.roomy().filter(|&slot| is_open(slot));
+        let one_for_one =
+            self.search_one_for_one(&parts, roomy, givers.iter().map(|&it| claims_in(it)));
+        self.roll_back(0);
+        one_for_one.filter(|it| self.is_good_enough(it, &parts)).or_else(|| {
+            samples.sizes(parts.iter().map(|part| part.units as usize).sum()).find_map(|size| {
+                let mut sample =
+                    samples.take(size, &givers, |queue| claims_in(queue).map(|(_, slot)| slot));
+                sample.retain(|&slot| is_open(slot));
+                let proposal = self.search(&sample);
+                self.roll_back(0);
+                proposal.filter(|it| self.is_good_enough(it, &parts))
+            })
         })
+    }
+
+    /// Makes room for separate units with one victim each, none larger than a unit, and prices no
+    /// node. `lines` have each giver's claims and their nodes, and only their heads are considered.
+    fn search_one_for_one(
+        &mut self,
+        parts: &Parts,
+        roomy: impl Iterator<Item = u32>,
+        lines: impl Iterator<Item = impl Iterator<Item = (ClaimId, u32)>>,
+    ) -> Option<Proposal> {
+        if self.taker.ask.is_gang() {
+            return None;
+        }
+        let (scene, unit) = (self.scene, self.taker.ask.least(self.tree));
+        let mut sketch = scene.settled(parts, roomy);
+        let mut lines = Vec::from_iter(lines);
+        // The lines whose next claim has yet to be priced, and the heads of the others.
+        let (mut unpriced, mut heads) = (Vec::from_iter(0..lines.len()), BinaryHeap::new());
+        let units = self.clear(&mut sketch, 0, &unit, |this, sketch, wanted| {
+            for line in unpriced.drain(..) {
+                let Some((claim, slot)) = lines[line].next() else { continue };
+                let pick = this
+                    .single_candidate(claim)
+                    .filter(|&it| this.candidates[it].amounts.fits_within(&unit));
+                heads
+                    .extend(pick.map(|pick| Reverse((this.preference(&[pick]), line, pick, slot))));
+            }
+            std::iter::from_fn(|| heads.pop()).find_map(|Reverse((_, line, pick, slot))| {
+                let spot = sketch.add(slot, |slot| scene.vacancy(slot))?;
+                let vacated = this.vacated(&sketch.spots()[spot], &[pick]);
+                (this.may_evict(pick, wanted)
+                    && parts[0].room(scene.books.live(slot), &vacated) > 0)
+                    .then(|| {
+                        unpriced.push(line);
+                        Picks::from_slice(&[pick])
+                    })
+            })
+        });
+        let area = Vec::from_iter(sketch.spots().iter().map(|spot| spot.slot));
+        (units == parts[0].units)
+            .then(|| self.spare_needless(&area, parts.clone(), &unit.times(units)))?
     }
 
     /// The queues that seem to have victims, the one that should give first at the front.
@@ -256,7 +302,8 @@ impl<'a> Search<'a> {
             self.free_quota(&wanted)?;
         } else {
             let sketch = &mut self.scene.settled(&parts, area.iter().copied());
-            parts[0].units = Some(self.clear(sketch, 0, &wanted)).filter(|&units| units > 0)?;
+            parts[0].units =
+                Some(self.clear_cheapest(sketch, 0, &wanted)).filter(|&units| units > 0)?;
             wanted = wanted.times(parts[0].units);
         }
         self.spare_needless(area, parts, &wanted)
@@ -271,21 +318,34 @@ impl<'a> Search<'a> {
         });
         largest_first
             .into_iter()
-            .all(|part| self.clear(&mut sketch, part, wanted) == parts[part].units)
+            .all(|part| self.clear_cheapest(&mut sketch, part, wanted) == parts[part].units)
+    }
+
+    /// As [`clear`](Self::clear), each time on the node that is cheapest.
+    fn clear_cheapest(&mut self, sketch: &mut Sketch<'_>, part: usize, least: &Amounts) -> u32 {
+        let mut cheapest = BinaryHeap::new();
+        self.clear(sketch, part, least, |this, sketch, wanted| {
+            this.next_node(sketch, part, wanted, &mut cheapest)
+        })
     }
 
     /// Makes room for as many units of a part as it can, and says how many. `least` is all that a
-    /// gang needs, or one unit of another ask.
-    fn clear(&mut self, sketch: &mut Sketch<'_>, part: usize, least: &Amounts) -> u32 {
+    /// gang needs, or one unit of another ask. `next` gives the victims for one more unit.
+    fn clear(
+        &mut self,
+        sketch: &mut Sketch<'_>,
+        part: usize,
+        least: &Amounts,
+        mut next: impl FnMut(&mut Self, &mut Sketch<'_>, &Amounts) -> Option<Picks>,
+    ) -> u32 {
         let (units, is_gang) = (sketch.parts()[part].units, self.taker.ask.is_gang());
         let mut roomy = Vec::from_iter((0..sketch.spots().len()).rev());
-        let mut cheapest = BinaryHeap::new();
         for taken in 0..units {
             let wanted = if is_gang { least.clone() } else { least.times(taken + 1) };
             let before = self.chosen.len();
             while roomy.pop_if(|spot| sketch.spots()[*spot].room(part) == 0).is_some() {}
             if roomy.is_empty() {
-                let Some(picks) = self.next_node(sketch, part, &wanted, &mut cheapest) else {
+                let Some(picks) = next(self, sketch, &wanted) else {
                     return taken;
                 };
                 picks.into_iter().for_each(|pick| self.choose(pick));
@@ -483,9 +543,9 @@ impl<'a> Search<'a> {
     }
 
     fn has_claim_on_givers(&self, wanted: &Amounts) -> bool {
-        self.givers
+        self.reclaimed
             .keys()
-            .all(|&giver| self.tree.has_claim_against(self.taker.terms.queue, wanted, giver))
+            .all(|branch| branch.is_some_and(|it| self.tree.is_guaranteed_at(it, wanted)))
     }
 
     fn may_evict(&self, pick: usize, wanted: &Amounts) -> bool {
@@ -529,10 +589,11 @@ impl<'a> Search<'a> {
             false => self.tree.add(candidate.queue, &candidate.amounts, Ledger::Settled),
         }
         if candidate.queue != self.taker.terms.queue {
-            let given = self.givers.entry(candidate.queue).or_default();
+            let branch = self.tree.branch(self.taker.terms.queue, candidate.queue);
+            let given = self.reclaimed.entry(branch).or_default();
             *given = if is_chosen { *given + 1 } else { *given - 1 };
             if *given == 0 {
-                self.givers.remove(&candidate.queue);
+                self.reclaimed.remove(&branch);
             }
         }
     }
@@ -555,14 +616,20 @@ impl<'a> Search<'a> {
             let pick = match self.gangs.get(&key) {
                 Some(&known) => known,
                 None if tenants.get(key).terms.is_gang => {
-                    let pick = self.candidate(key, tenants.get(key).claims());
+                    let pick = self.candidate(key, tenants.get(key).staying());
                     *self.gangs.entry(key).or_insert(pick)
                 }
-                None => self.candidate(key, &[claim]),
+                None => self.single_candidate(claim),
             };
             here.extend(pick.filter(|pick| !here.contains(pick)));
         }
         self.on_slot.entry(slot).or_insert(here).clone()
+    }
+
+    /// A claim as a candidate, unless it is of a gang.
+    fn single_candidate(&mut self, claim: ClaimId) -> Option<usize> {
+        let key = self.scene.tenants.holding(claim).tenant;
+        if self.scene.tenants.get(key).terms.is_gang { None } else { self.candidate(key, &[claim]) }
     }
 
     fn candidate(&mut self, key: TenantKey, claims: &[ClaimId]) -> Option<usize> {
