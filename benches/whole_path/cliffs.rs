@@ -42,6 +42,12 @@ pub(crate) fn register(criterion: &mut Criterion) {
     });
     cliff("explained_nodes", 1000, explain);
     cliff("waiting_groups", 100, task_ends_among_groups);
+    cliff("required_workers", 100, |workers| {
+        task_ends_among_wishes(workers, Task::with_required_worker)
+    });
+    cliff("preferred_workers", 100, |workers| {
+        task_ends_among_wishes(workers, Task::with_preferred_worker)
+    });
 }
 
 /// The GPUs are full and cores are spare. One job ends, and one is submitted.
@@ -117,11 +123,14 @@ fn add_workers(scheduler: &mut TaskScheduler, count: usize) {
 fn task_ends(scheduler: &mut TaskScheduler, mut running: VecDeque<AttemptId>) -> Duration {
     step(scheduler, &mut running);
     let full = running.len();
-    each(500, |_| {
+    let mut event = |_| {
         scheduler.succeeded(NOW, running.pop_front().unwrap());
         step(scheduler, &mut running);
         assert_eq!(running.len(), full);
-    })
+    };
+    // The first end has each queue reviewed that the first step changed.
+    event(0);
+    each(499, event)
 }
 
 /// Each retry has failed on another host, and waits behind work of a higher priority.
@@ -145,6 +154,16 @@ fn task_ends_among_groups(groups: usize) -> Duration {
         (0..20).for_each(|id| {
             scheduler.submit(NOW, Task::new(20 * group + id).with_group(group)).unwrap()
         });
+    }
+    task_ends(&mut scheduler, VecDeque::new())
+}
+
+/// Tasks wait for each of the workers.
+fn task_ends_among_wishes(workers: usize, wish: fn(Task, WorkerId) -> Task) -> Duration {
+    let mut scheduler = TaskScheduler::new(TaskConfig::new(), 1);
+    add_workers(&mut scheduler, workers);
+    for id in 0..20 * workers as u64 {
+        scheduler.submit(NOW, wish(Task::new(id), WorkerId::new(1, id % workers as u64))).unwrap();
     }
     task_ends(&mut scheduler, VecDeque::new())
 }

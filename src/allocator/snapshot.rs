@@ -324,4 +324,9 @@ impl AllocatorSnapshot {
         workers.sort_by_key(Worker::id);
         workers
     }
+
+    /// The hosts that it has, and that the manager has not lost.
+    pub(crate) fn present_hosts(&self) -> Vec<HostName> {
+        self.hosts.iter().filter(|host| !host.lost).map(|host| host.name.clone()).collect()
+    }
 }

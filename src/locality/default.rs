@@ -1,7 +1,7 @@
 //! Host first, then rack, then anywhere.
 
 use super::{LocalityMatcher, MatchContext, Matches};
-use crate::model::{Locality, RackId, Time, grown};
+use crate::model::{HostId, Locality, RackId, Time, grown};
 
 /// Room for this many candidates is kept between batches.
 const KEPT_TURNS: usize = 1024;
@@ -127,5 +127,9 @@ impl LocalityMatcher for DefaultLocalityMatcher {
                 *accepted = 0;
             }
         }
+    }
+
+    fn hosts_in_use(&self) -> Option<Vec<HostId>> {
+        Some(Vec::new())
     }
 }

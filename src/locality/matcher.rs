@@ -78,6 +78,13 @@ pub trait LocalityMatcher: fmt::Debug {
     /// it in a `Notice::PolicyFault`.
     fn assign(&mut self, now: Time, context: &MatchContext<'_>, matches: &mut Matches);
 
+    /// The host ids that it has kept from earlier calls, as for a
+    /// [request builder](crate::request::RequestBuilder::hosts_in_use). By default it is `None`, and no
+    /// host is forgotten.
+    fn hosts_in_use(&self) -> Option<Vec<HostId>> {
+        None
+    }
+
     /// The state to keep across a restart. By default there is none.
     fn save(&self, _now: Time) -> PolicyState {
         PolicyState::default()

@@ -1,7 +1,5 @@
 //! A maximum matching of tasks to the hosts that hold their data.
 
-use std::cmp::Reverse;
-
 use crate::model::{HostId, grown};
 
 const NONE: u32 = u32::MAX;
@@ -61,6 +59,23 @@ struct Host {
     via: u32,
 }
 
+impl Host {
+    /// Least for an open container, else for one that will fill, else for the host that has least
+    /// and that others need least.
+    #[inline]
+    fn cost(&self, group: u32) -> u128 {
+        let opens = group == 1 || self.load.is_multiple_of(group);
+        let parts = [opens.into(), group - self.waiting.min(group), self.load, self.waiting];
+        parts.into_iter().fold(0, |cost, part: u32| cost << 32 | u128::from(part))
+    }
+
+    /// In 256ths. Filling first the hosts that few tasks could fill leaves few long searches.
+    #[inline]
+    fn rivals_for_a_slot(&self) -> u128 {
+        (self.waiting.saturating_mul(256) / (self.capacity - self.load)).into()
+    }
+}
+
 impl ReplicaMatching {
     /// A matching with no tasks.
     pub fn new() -> Self {
@@ -115,6 +130,16 @@ impl ReplicaMatching {
         self.hosts.iter().map(|host| (host.id, host.load))
     }
 
+    /// The position of a host among the [`loads`](Self::loads). Some task names it.
+    pub(crate) fn position(&self, host: HostId) -> usize {
+        self.index[host.index()] as usize - 1
+    }
+
+    /// In the same order, how many slots each host had left at the end of the last solving.
+    pub(crate) fn spare(&self) -> impl Iterator<Item = u32> {
+        self.hosts.iter().map(|host| host.capacity - host.load)
+    }
+
     /// As [`solve`](Self::solve), where slots come in containers of `group` each, and as few
     /// containers as is easy to find should be opened.
     pub fn solve_in_groups(&mut self, group: u32, mut slots: impl FnMut(HostId) -> u32) -> usize {
@@ -128,13 +153,16 @@ impl ReplicaMatching {
             return self.matched;
         }
         self.search = 0;
+        let is_tight = group <= 1 && (self.tasks.len() - self.matched) as u64 >= room;
         for task in self.tasks.iter().filter(|task| task.host == NONE) {
             for &host in &self.replicas[task.replicas.0 as usize..task.replicas.1 as usize] {
                 self.hosts[host as usize].waiting += 1;
             }
         }
         for task in 0..self.tasks.len() as u32 {
-            if room > 0 && self.tasks[task as usize].host == NONE && self.place(task, group.max(1))
+            if room > 0
+                && self.tasks[task as usize].host == NONE
+                && self.place(task, group.max(1), is_tight)
             {
                 self.matched += 1;
                 room -= 1;
@@ -148,14 +176,14 @@ impl ReplicaMatching {
         start as usize..end as usize
     }
 
-    fn place(&mut self, task: u32, group: u32) -> bool {
+    /// If room `is_tight`, there are tasks for all of it.
+    fn place(&mut self, task: u32, group: u32, is_tight: bool) -> bool {
         let mut best = None;
         for &index in &self.replicas[self.replicas_of(task)] {
             let host = &mut self.hosts[index as usize];
             if host.load < host.capacity {
-                // An open container, else one that will fill, else the host that others need least.
-                let opens = group == 1 || host.load.is_multiple_of(group);
-                let key = (opens, Reverse(host.waiting.min(group)), host.load, host.waiting, index);
+                let key =
+                    (if is_tight { host.rivals_for_a_slot() } else { host.cost(group) }, index);
                 best = Some(best.map_or(key, |best| key.min(best)));
             }
             host.waiting -= 1;

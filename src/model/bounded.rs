@@ -12,7 +12,9 @@ pub(crate) fn clip(text: &str, max: usize) -> &str {
 /// The element at `index` of a table by dense id, which grows to hold it.
 #[inline]
 pub(crate) fn grown<T: Clone + Default>(table: &mut Vec<T>, index: usize) -> &mut T {
-    if index >= table.len() {
+    if index == table.len() {
+        table.push(T::default());
+    } else if index > table.len() {
         grow(table, index + 1);
     }
     &mut table[index]

@@ -63,6 +63,12 @@ impl HostName {
 
     #[inline]
     pub(crate) fn check(&self) -> Result<(), Error> {
+        // Only a name that is too long or very short can be wrong.
+        if (3..=MAX_NAME_LEN).contains(&self.text.len()) { Ok(()) } else { self.check_closely() }
+    }
+
+    #[inline(never)]
+    fn check_closely(&self) -> Result<(), Error> {
         check_place("host name", without_dot(&self.text))
     }
 
@@ -79,6 +85,11 @@ impl HostName {
     fn folded(&self) -> impl Iterator<Item = u8> {
         without_dot(&self.text).bytes().map(|byte| byte.to_ascii_lowercase())
     }
+
+    #[cold]
+    fn folds_like(&self, other: &Self) -> bool {
+        self.folded().eq(other.folded())
+    }
 }
 
 #[inline]
@@ -89,7 +100,7 @@ fn without_dot(name: &str) -> &str {
 impl PartialEq for HostName {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.hash == other.hash && (self.is_spelt_like(other) || self.folded().eq(other.folded()))
+        self.hash == other.hash && (self.is_spelt_like(other) || self.folds_like(other))
     }
 }
 

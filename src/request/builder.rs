@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{AskTable, Demand};
-use crate::model::{Error, PolicyState, Time};
+use crate::model::{Error, HostId, PolicyState, Time};
 
 /// Turns targets, preferences and what is held into asks.
 ///
@@ -69,6 +69,14 @@ pub trait RequestBuilder: fmt::Debug {
 
     /// When to plan again even if nothing changes.
     fn poll_timeout(&self) -> Option<Time> {
+        None
+    }
+
+    /// The host ids that it has kept from earlier calls. The allocator forgets hosts that are long
+    /// gone and gives their ids to new ones, but never these. By default it is `None`, which says that
+    /// it may have kept any, so that no host is forgotten. A builder that keeps no ids should return
+    /// an empty list.
+    fn hosts_in_use(&self) -> Option<Vec<HostId>> {
         None
     }
 

@@ -282,6 +282,12 @@ impl Demand {
         }
     }
 
+    /// Drops hosts that no profile prefers or has a worker on.
+    pub(crate) fn forget_hosts(&mut self, hosts: &[HostId]) {
+        hosts.iter().for_each(|&host| self.set_avoided(host, false));
+        self.topology.forget(hosts);
+    }
+
     #[inline]
     fn change(&mut self, index: usize) -> &mut ProfileDemand {
         let demand = &mut self.profiles[index];

@@ -25,7 +25,15 @@ impl<T: Copy + Default> Paged<T> {
 
     #[inline]
     pub(super) fn get_mut(&mut self, key: u32) -> &mut T {
-        let page = grown(&mut self.0, key as usize / PAGE);
-        &mut page.get_or_insert_with(|| Box::new([T::default(); PAGE]))[key as usize % PAGE]
+        let number = key as usize / PAGE;
+        if !matches!(self.0.get(number), Some(Some(_))) {
+            self.add_page(number);
+        }
+        &mut self.0[number].as_mut().expect("it was just added")[key as usize % PAGE]
+    }
+
+    #[cold]
+    fn add_page(&mut self, number: usize) {
+        *grown(&mut self.0, number) = Some(Box::new([T::default(); PAGE]));
     }
 }

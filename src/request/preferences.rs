@@ -146,6 +146,11 @@ impl<H> Wishes<H> {
         self.weights.iter().map(|(host, _)| host).chain(&self.replicas)
     }
 
+    /// The same, and the hosts whose free slots are given.
+    pub(crate) fn all_hosts(&self) -> impl Iterator<Item = &H> {
+        self.hosts().chain(self.free_slots.iter().map(|(host, _)| host))
+    }
+
     pub(crate) fn tasks(&self) -> impl ExactSizeIterator<Item = &[H]> {
         self.ends.iter().enumerate().map(|(task, &end)| {
             &self.replicas[task.checked_sub(1).map_or(0, |previous| self.ends[previous])..end]

@@ -1,5 +1,6 @@
 //! Plumbing that several layers need. It knows nothing of scheduling.
 
+mod id_map;
 mod lock;
 mod notices;
 mod recent;
@@ -9,10 +10,11 @@ mod slab;
 mod stored;
 mod timers;
 
+pub(crate) use self::id_map::IdMap;
 pub(crate) use self::lock::lock;
 pub(crate) use self::notices::Notices;
 pub(crate) use self::recent::Recent;
-pub(crate) use self::scatter::{ScatterMap, scatter};
+pub(crate) use self::scatter::scatter;
 pub(crate) use self::slab::{Key, Slab, keys};
 #[cfg(feature = "serde")]
 pub(crate) use self::stored::check_version;

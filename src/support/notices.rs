@@ -59,6 +59,11 @@ impl<T> Notices<T> {
         self.missed
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
         self.queue.iter()
     }

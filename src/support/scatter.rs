@@ -1,35 +1,11 @@
 //! A hash for ids that mostly come in order. Four consecutive numbers are neighbours in a table,
 //! which saves a cache miss for most ids once the table has outgrown the caches.
 
-use std::hash::{BuildHasherDefault, Hasher};
-
 #[inline]
 pub(crate) fn scatter(number: u64) -> u64 {
     // A table picks a bucket by the low bits, and tells neighbours apart by the top ones.
     let block = (number >> 2).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     (block ^ block >> 32) << 2 ^ (number & 3).wrapping_mul(1 << 60 | 1)
-}
-
-/// A map whose keys hash as one such number.
-pub(crate) type ScatterMap<K, V> = hashbrown::HashMap<K, V, BuildHasherDefault<Scatter>>;
-
-#[derive(Default)]
-pub(crate) struct Scatter(u64);
-
-impl Hasher for Scatter {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.0 = self.0.rotate_left(8) ^ u64::from(byte));
-    }
-
-    #[inline]
-    fn write_u64(&mut self, number: u64) {
-        self.0 = number;
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        scatter(self.0)
-    }
 }
 
 #[cfg(test)]

@@ -80,7 +80,7 @@ impl<K: Key, T> Slab<K, T> {
 
     /// Every value, in the order of the keys.
     #[inline]
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (K, &T)> + Clone {
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (K, &T)> + Clone {
         self.0.iter().map(|(index, value)| (K::new(index), value))
     }
 

@@ -84,7 +84,7 @@ impl Attempts {
 
     pub(super) fn issue_id(&mut self, task: TaskId) -> AttemptId {
         self.issued += 1;
-        AttemptId { task, incarnation: self.incarnation, serial: self.issued }
+        AttemptId { task, incarnation: self.incarnation, serial: self.issued, hint: None }
     }
 
     /// Enters an unannounced attempt. `take_seat` seats it on its worker.
@@ -100,7 +100,7 @@ impl Attempts {
         self.placed_tasks += u64::from(!self.is_running(task));
         let older = grown(&mut self.newest, task.index()).replace(key);
         self.entries.insert(Attempt {
-            id,
+            id: AttemptId { hint: Some(key), ..id },
             task,
             worker,
             seat: take_seat(key),
@@ -192,6 +192,12 @@ impl Attempts {
 
     pub(super) fn get(&self, key: AttemptKey) -> Option<&Attempt> {
         self.entries.get(key)
+    }
+
+    /// The attempt with this id, if its hint leads to it.
+    #[inline]
+    pub(super) fn by_hint(&self, id: AttemptId) -> Option<AttemptKey> {
+        id.hint.filter(|&key| self.get(key).is_some_and(|attempt| attempt.id == id))
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (AttemptKey, &Attempt)> {

@@ -1,8 +1,11 @@
 //! Identities of tasks and their attempts.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
+use super::keys::AttemptKey;
 use crate::model::Error;
 
 /// Declares ids whose numbers the caller picks.
@@ -53,11 +56,14 @@ numbered! {
 /// Names one attempt for all time, so that a late report cannot be taken for a newer attempt's.
 ///
 /// It is written `task@incarnation-serial`, as in `7@1-42`, and parses back.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy)]
 pub struct AttemptId {
     pub(super) task: TaskId,
     pub(super) incarnation: u32,
     pub(super) serial: u64,
+    /// Where the scheduler put the attempt, which spares it a search. It is no part of the identity,
+    /// and an id that has been text lacks it.
+    pub(super) hint: Option<AttemptKey>,
 }
 
 /// An attempt's incarnation and serial number. Unlike a time, it orders attempts across restarts.
@@ -73,6 +79,10 @@ impl AttemptId {
         (self.incarnation, self.serial)
     }
 
+    fn identity(&self) -> (TaskId, Stamp) {
+        (self.task, self.stamp())
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (task, rest) = text.split_once('@')?;
         let (incarnation, serial) = rest.split_once('-')?;
@@ -80,7 +90,35 @@ impl AttemptId {
             task: TaskId(task.parse().ok()?),
             incarnation: incarnation.parse().ok()?,
             serial: serial.parse().ok()?,
+            hint: None,
         })
+    }
+}
+
+impl PartialEq for AttemptId {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for AttemptId {}
+
+impl Ord for AttemptId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.identity().cmp(&other.identity())
+    }
+}
+
+impl PartialOrd for AttemptId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for AttemptId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
     }
 }
 

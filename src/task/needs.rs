@@ -10,12 +10,19 @@ use crate::model::{HostId, Resources, WorkerId};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Needs {
     slots: u32,
+    group: Option<GroupKey>,
+    /// `None` exactly if it would be the default, so that equal needs compare equal.
+    special: Option<Arc<Special>>,
+}
+
+/// What most tasks do not have. Keeping it apart makes the usual needs small and quick to compare.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Special {
     devices: Option<Arc<DeviceRequest>>,
-    /// Oldest first, and never empty.
+    /// Oldest first. It is empty only in the needs of a [parked](Needs::parked) queue.
     failed_on: Option<Arc<[Site]>>,
     isolation: Isolation,
-    group: Option<GroupKey>,
-    wish: Option<Arc<Wish>>,
+    wish: Option<Wish>,
 }
 
 /// The one worker that a task wants.
@@ -55,19 +62,29 @@ pub(super) enum Avoid {
 impl Needs {
     const MAX_SITES: usize = 8;
 
+    #[inline]
     pub(super) fn new(slots: u32, devices: Option<Arc<DeviceRequest>>) -> Self {
-        Self {
-            slots,
-            devices,
-            failed_on: None,
-            isolation: Isolation::None,
-            group: None,
-            wish: None,
+        let plain = Self { slots, group: None, special: None };
+        match devices {
+            None => plain,
+            devices => plain.with_special(|it| it.devices = devices),
         }
     }
 
-    pub(super) fn with_ties(self, group: Option<GroupKey>, wish: Option<Arc<Wish>>) -> Self {
-        Self { group, wish, ..self }
+    #[inline]
+    pub(super) fn with_ties(self, group: Option<GroupKey>, wish: Option<Wish>) -> Self {
+        let needs = Self { group, ..self };
+        if wish.is_none() { needs } else { needs.with_special(|it| it.wish = wish) }
+    }
+
+    fn with_special(mut self, change: impl FnOnce(&mut Special)) -> Self {
+        self.change_special(change);
+        self
+    }
+
+    fn change_special(&mut self, change: impl FnOnce(&mut Special)) {
+        change(Arc::make_mut(self.special.get_or_insert_default()));
+        self.special.take_if(|special| **special == Special::default());
     }
 
     #[inline]
@@ -81,7 +98,7 @@ impl Needs {
 
     #[inline]
     pub(super) fn wish(&self) -> Option<Wish> {
-        self.wish.as_deref().copied()
+        self.special.as_ref()?.wish
     }
 
     pub(super) fn required_worker(&self) -> Option<WorkerId> {
@@ -89,29 +106,29 @@ impl Needs {
     }
 
     pub(super) fn without_wish(&self) -> Self {
-        Self { wish: None, ..self.clone() }
+        self.clone().with_special(|it| it.wish = None)
     }
 
     /// The same slots and devices, with no history.
     pub(super) fn size(&self) -> Self {
-        Self::new(self.slots, self.devices.clone())
+        Self::new(self.slots, self.devices().cloned())
     }
 
     /// For a plain retry, the needs of the queue in which it can be parked with all others of its size.
     #[inline]
     pub(super) fn parked(&self) -> Option<Self> {
-        let is_plain_retry =
-            self.failed_on.is_some() && self.wish.is_none() && self.isolation == Isolation::None;
-        is_plain_retry.then(|| Self { failed_on: Some(Arc::default()), ..self.clone() })
+        let Special { failed_on, wish, isolation, .. } = self.special.as_deref()?;
+        let is_plain_retry = failed_on.is_some() && wish.is_none() && *isolation == Isolation::None;
+        is_plain_retry.then(|| self.clone().with_special(|it| it.failed_on = Some(Arc::default())))
     }
 
     /// The same for a task that has never failed.
     pub(super) fn unfailed(&self) -> Self {
-        Self { failed_on: None, ..self.clone() }
+        self.clone().with_special(|it| it.failed_on = None)
     }
 
     pub(super) fn is_parked(&self) -> bool {
-        self.failed_on.as_ref().is_some_and(|sites| sites.is_empty())
+        self.special.as_ref().is_some_and(|it| it.failed_on.as_deref() == Some(&[]))
     }
 
     pub(super) fn slots(&self) -> u32 {
@@ -119,24 +136,25 @@ impl Needs {
     }
 
     pub(super) fn devices(&self) -> Option<&Arc<DeviceRequest>> {
-        self.devices.as_ref()
+        self.special.as_ref()?.devices.as_ref()
     }
 
-    /// Whether any one slot will do.
-    pub(super) fn is_plain(&self) -> bool {
+    /// Whether any one slot will do, on the worker that it wishes for if there is one.
+    pub(super) fn takes_any_slot(&self) -> bool {
         self.slots == 1
-            && self.isolation == Isolation::None
-            && (self.devices.is_none() && self.failed_on.is_none() && self.wish.is_none())
+            && self.special.as_deref().is_none_or(|it| {
+                it.devices.is_none() && it.failed_on.is_none() && it.isolation == Isolation::None
+            })
     }
 
     /// Whether smaller tasks could take its room piece by piece.
     pub(super) fn is_large(&self) -> bool {
-        self.slots > 1 || self.devices.is_some() || self.isolation == Isolation::Alone
+        self.slots > 1 || self.devices().is_some() || self.isolation() == Isolation::Alone
     }
 
     /// How many slots it takes of a worker that has `slots`.
     pub(super) fn slots_of(&self, slots: u32) -> u32 {
-        if self.isolation == Isolation::Alone { slots.max(self.slots) } else { self.slots }
+        if self.isolation() == Isolation::Alone { slots.max(self.slots) } else { self.slots }
     }
 
     /// Whether a command's container of this `size` has its devices. Managers name no models.
@@ -147,22 +165,24 @@ impl Needs {
     }
 
     pub(super) fn isolation(&self) -> Isolation {
-        self.isolation
+        self.special.as_ref().map_or(Isolation::None, |it| it.isolation)
     }
 
     pub(super) fn set_isolation(&mut self, isolation: Isolation) {
-        self.isolation = isolation;
+        self.change_special(|it| it.isolation = isolation);
     }
 
     pub(super) fn failed_on(&self) -> &[Site] {
-        self.failed_on.as_deref().unwrap_or_default()
+        self.special.as_ref().and_then(|it| it.failed_on.as_deref()).unwrap_or_default()
     }
 
     pub(super) fn add_failure(&mut self, site: Site) {
-        self.wish.take_if(|wish| !wish.is_required && wish.worker == site.worker);
         let forgotten = (self.failed_on().len() + 1).saturating_sub(Self::MAX_SITES);
-        self.failed_on =
-            Some(self.failed_on()[forgotten..].iter().copied().chain([site]).collect());
+        let failed_on = self.failed_on()[forgotten..].iter().copied().chain([site]).collect();
+        self.change_special(|it| {
+            it.wish.take_if(|wish| !wish.is_required && wish.worker == site.worker);
+            it.failed_on = Some(failed_on);
+        });
     }
 
     pub(super) fn has_failed_on(&self, host: HostId) -> bool {
@@ -188,7 +208,8 @@ impl Needs {
 #[derive(Clone, Debug)]
 pub(super) struct Room {
     pub(super) slots: u32,
-    pub(super) devices: DevicePool,
+    /// Boxed, since most work never reads it, and small workers stay in the cache.
+    pub(super) devices: Box<DevicePool>,
 }
 
 impl Room {
@@ -199,11 +220,11 @@ impl Room {
     }
 
     pub(super) fn device_times(&self, needs: &Needs) -> u64 {
-        needs.devices.as_ref().map_or(u64::MAX, |request| self.devices.room_for(request))
+        needs.devices().map_or(u64::MAX, |request| self.devices.room_for(request))
     }
 
     pub(super) fn claim_devices(&mut self, needs: &Needs) -> Option<DeviceClaim> {
-        self.devices.claim(needs.devices.as_ref()?)
+        self.devices.claim(needs.devices()?)
     }
 }
 

@@ -12,6 +12,7 @@ use super::reservation::Reservation;
 use super::scaling::Scaling;
 use crate::model::{Map, ProfileId, Time, Timers};
 use crate::support::Key;
+use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum PoolKind {
@@ -64,7 +65,7 @@ impl Pool {
 pub(super) struct Pools {
     pools: Vec<Pool>,
     by_profile: Map<(ProfileId, PoolKind), PoolKey>,
-    dirty: Vec<PoolKey>,
+    dirty: SmallVec<[PoolKey; 4]>,
     wake_ups: Timers<PoolKey>,
     /// Those that have news.
     to_poll: Vec<PoolKey>,
@@ -74,6 +75,7 @@ pub(super) struct Pools {
 }
 
 impl Pools {
+    #[inline]
     pub(super) fn find(&self, profile: ProfileId, kind: PoolKind) -> Option<PoolKey> {
         self.by_profile.get(&(profile, kind)).copied()
     }
@@ -86,6 +88,7 @@ impl Pools {
     }
 
     /// Has the next step look at a pool.
+    #[inline]
     pub(super) fn touch(&mut self, key: PoolKey) -> &mut Pool {
         let pool = &mut self.pools[key.index()];
         if !mem::replace(&mut pool.dirty, true) {
@@ -160,7 +163,7 @@ impl Pools {
         self.dirty.is_empty()
     }
 
-    pub(super) fn take_dirty(&mut self) -> Vec<PoolKey> {
+    pub(super) fn take_dirty(&mut self) -> SmallVec<[PoolKey; 4]> {
         self.dirty.iter().for_each(|key| self.pools[key.index()].dirty = false);
         mem::take(&mut self.dirty)
     }
@@ -201,6 +204,6 @@ mod tests {
             pools.touch(b);
             pools.touch_due(Time::from_secs(now));
         }
-        assert_eq!((pools.take_dirty(), pools.is_settled()), (vec![b, a], true));
+        assert_eq!((pools.take_dirty().to_vec(), pools.is_settled()), (vec![b, a], true));
     }
 }

@@ -6,7 +6,7 @@
 use super::gangs::Gangs;
 use super::keys::{GangKey, PoolKey, TaskKey};
 use super::needs::Needs;
-use super::ready::{Position, Queue, Ready, WaitingGang};
+use super::ready::{Position, Queue, Ready, Waiting, WaitingGang};
 use super::workers::Worker;
 use crate::model::{Locality, Time};
 
@@ -23,6 +23,14 @@ pub(super) struct Reservation {
 }
 
 impl Reservation {
+    /// Whether a gang or a large task waits beside other work.
+    #[inline]
+    pub(super) fn is_possible(waiting: &Waiting) -> bool {
+        let (queues, gangs) = (waiting.queues(), waiting.gangs().len());
+        queues.keys().len() + gangs >= 2
+            && (gangs > 0 || queues.watched().any(|(needs, _)| needs.is_large()))
+    }
+
     /// What a pool's first gang or first task would reserve, and since when it has waited.
     /// `collects` is as for [`leading_gang`].
     pub(super) fn claim(
@@ -31,12 +39,6 @@ impl Reservation {
         pool: PoolKey,
         collects: bool,
     ) -> Option<(Time, Self)> {
-        let (queues, gangs_waiting) = (ready[pool].queues(), ready[pool].gangs().len());
-        if queues.keys().len() + gangs_waiting < 2
-            || (gangs_waiting == 0 && !queues.watched().any(|(needs, _)| needs.is_large()))
-        {
-            return None;
-        }
         let heads = Vec::from_iter(ready[pool].queues().keys().filter_map(|key| {
             let mut lines = ready.lines(pool, key);
             lines

@@ -172,6 +172,10 @@ impl Scaler {
         (!self.warming).then_some(self.target)
     }
 
+    pub(super) fn is_idle(&self, worker: WorkerId) -> bool {
+        self.idle.get(&worker).is_some()
+    }
+
     /// Carries on from a [`settled_target`](Self::settled_target).
     pub(super) fn resume(&mut self, target: u32) {
         (self.target, self.warming) = (self.within_limits(target), false);

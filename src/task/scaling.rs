@@ -176,11 +176,14 @@ impl Scaling {
         let fleet = &workers[pool];
         self.resting_until.take_if(|until| *until <= now || !gang_is_short);
         self.scaler.update(now, self.backlog(fleet, waiting, first_gang, groups, &copies));
-        self.has_new_copy_hosts |= self.copy_hosts != copies.hosts;
-        self.copy_hosts = copies.hosts;
+        if self.copy_hosts != copies.hosts {
+            (self.copy_hosts, self.has_new_copy_hosts) = (copies.hosts, true);
+        }
         let key_of = |id| workers.find(id).filter(|at| at.pool == pool).map(|at| at.key);
-        let mut unwanted =
-            Vec::from_iter(std::iter::from_fn(|| self.scaler.poll_release(now)).filter_map(key_of));
+        let mut unwanted = Vec::new();
+        while let Some(worker) = self.scaler.poll_release(now) {
+            unwanted.extend(key_of(worker));
+        }
         // One reason at a time, so that each sees the workers that the one before it left.
         if unwanted.is_empty() {
             unwanted = self.excess(fleet);
@@ -219,6 +222,9 @@ impl Scaling {
         }
         // The tasks of calm queues are all alike, so without limits only their number matters.
         let (queues, mut plain) = (waiting.queues(), waiting.queues().tasks());
+        if groups.is_none() {
+            plain -= queues.calm_bound_tasks();
+        }
         let limited = groups.into_iter().flat_map(|_| queues.calm());
         for (needs, queue) in queues.watched().chain(limited) {
             plain -= queue.len();
@@ -233,7 +239,7 @@ impl Scaling {
                 groups.map_or(u64::MAX, |it| it.headroom(needs.group()) / u64::from(needs.slots()));
             queued += load(needs, queue.len().min(allowed));
         }
-        queued += load(&Needs::new(1, None), plain);
+        queued += u128::from(plain) * ONE / u128::from(if self.exclusive { 1 } else { self.slots });
         queued += copies.sizes.iter().map(|size| load(size, 1)).sum::<u128>();
         occupied = occupied.max(copies.beyond_workers.min(fleet.len()));
         let sizes = first_gang.into_iter().flat_map(|part| &part.sizes);
@@ -248,10 +254,14 @@ impl Scaling {
         let usable = fleet.usable(Scope::Everywhere);
         let over = usable.len().saturating_sub(self.scaler.config().max() as usize);
         if over == 0 {
-            let spare = if self.exclusive { self.scaler.spare() as usize } else { 0 };
-            return usable.iter().rev().filter(|&key| fleet[key].is_idle()).take(spare).collect();
+            let idle = usable.iter_back().filter(|&key| fleet[key].is_idle());
+            return if self.exclusive {
+                idle.take(self.scaler.spare() as usize).collect()
+            } else {
+                Vec::new()
+            };
         }
-        let mut keys = Vec::from_iter(usable.iter().rev());
+        let mut keys = Vec::from_iter(usable.iter_back());
         keys.sort_by_key(|&key| (fleet[key].holds_data, fleet[key].attempts.len()));
         keys.truncate(over);
         keys

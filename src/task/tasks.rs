@@ -13,7 +13,7 @@ use super::keys::{GangKey, GroupKey, PoolKey, TaskKey};
 use super::needs::{Isolation, Needs, Site};
 use super::{Failure, FailureKind, Outcome, Progress, Task, TaskConfig, TaskError, TaskId};
 use crate::model::{HostId, Map};
-use crate::support::{ScatterMap, Slab};
+use crate::support::{IdMap, Slab};
 
 pub(super) type Hosts = SmallVec<[HostId; 4]>;
 
@@ -46,15 +46,19 @@ impl TaskEntry {
         self.hosts.iter().copied().filter(|&host| !self.needs.has_failed_on(host))
     }
 
+    #[inline]
     pub(super) fn has_preference(&self) -> bool {
-        self.wanted_hosts().next().is_some()
+        match self.needs.failed_on() {
+            [] => !self.hosts.is_empty(),
+            _ => self.wanted_hosts().next().is_some(),
+        }
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Tasks {
     entries: Slab<TaskKey, TaskEntry>,
-    by_id: ScatterMap<TaskId, TaskKey>,
+    by_id: IdMap<TaskKey>,
     most: usize,
     /// The entries that have ended.
     kept: u64,
@@ -75,13 +79,14 @@ impl Tasks {
     /// Enters a task whose id is not in use.
     pub(super) fn insert(
         &mut self,
-        task: Task,
+        task: &Task,
         (pool, group): (PoolKey, Option<GroupKey>),
         hosts: Hosts,
         tally: Tally,
     ) -> TaskKey {
-        let Task { id, priority, weighted, .. } = task;
-        let needs = Needs::new(task.slots, task.devices).with_ties(group, task.wish);
+        let Task { id, priority, weighted, .. } = *task;
+        let needs = Needs::new(task.slots, task.devices.clone())
+            .with_ties(group, task.wish.as_deref().copied());
         let key = self.entries.insert(TaskEntry {
             id,
             pool,
@@ -93,7 +98,7 @@ impl Tasks {
             tally,
             is_ended: false,
         });
-        self.by_id.insert(id, key);
+        self.by_id.insert(id.get(), key);
         self.most = self.most.max(self.entries.len());
         self.arrivals += 1;
         self.changed.iter_mut().for_each(|changed| _ = changed.insert(id, Some(self.arrivals)));
@@ -117,7 +122,7 @@ impl Tasks {
     /// Drops a task that has ended.
     pub(super) fn forget(&mut self, key: TaskKey) {
         self.mark(key);
-        self.by_id.remove(&self.entries.remove(key).id);
+        self.by_id.remove(self.entries.remove(key).id.get());
         self.kept -= 1;
     }
 
@@ -181,7 +186,7 @@ impl Tasks {
     #[inline]
     pub(super) fn mark(&mut self, key: TaskKey) {
         if let Some(changed) = &mut self.changed {
-            changed.entry(self.entries[key].id).or_default();
+            note_change(changed, self.entries[key].id);
         }
     }
 
@@ -201,12 +206,20 @@ impl Tasks {
     }
 
     pub(super) fn find(&self, id: TaskId) -> Option<TaskKey> {
-        self.by_id.get(&id).copied()
+        self.by_id.get(id.get())
     }
 
     /// Whether a task is here and has not ended.
     pub(super) fn is_live(&self, key: TaskKey) -> bool {
         self.entries.get(key).is_some_and(|task| !task.is_ended)
+    }
+
+    /// Something from each cache line of a task's entry, if there is one.
+    #[inline]
+    pub(super) fn sample(&self, key: TaskKey) -> Option<u64> {
+        self.entries.get(key).map(|task| {
+            u64::from(task.needs.slots()) ^ task.hosts.len() as u64 ^ u64::from(task.is_ended)
+        })
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (TaskKey, &TaskEntry)> + Clone {
@@ -227,6 +240,12 @@ impl Tasks {
     }
 }
 
+/// Out of line, so that marking costs only a test while no changes are saved.
+#[inline(never)]
+fn note_change(changed: &mut Map<TaskId, Option<u64>>, id: TaskId) {
+    changed.entry(id).or_default();
+}
+
 impl Index<TaskKey> for Tasks {
     type Output = TaskEntry;
 
@@ -243,7 +262,7 @@ pub(super) mod tests {
     /// Enters a task in the first pool, preferring the hosts with these numbers.
     pub(in crate::task) fn enter(tasks: &mut Tasks, task: Task, hosts: &[u32]) -> TaskKey {
         tasks.insert(
-            task,
+            &task,
             (PoolKey::new(0), None),
             hosts.iter().map(|&host| HostId(host)).collect(),
             Tally::default(),

@@ -15,3 +15,4 @@ mod scenario;
 mod snapshot;
 mod speculation;
 mod stages;
+mod wishes;

@@ -201,6 +201,13 @@ impl Batches {
         self.frozen.as_ref().map(|(_, at)| *at).filter(|at| *at < Time::MAX)
     }
 
+    /// The hosts that are on the manager's blacklist, or that it has yet to put there or take off.
+    pub(super) fn hosts_in_use(&self, topology: &Topology) -> impl Iterator<Item = HostId> {
+        let removals = self.frozen.iter().flat_map(|(batch, _)| batch.blacklist_removals());
+        let listed = self.listed.keys().chain(&self.changed_hosts).copied();
+        listed.chain(removals.filter_map(|name| topology.host_id(name)))
+    }
+
     /// Why the batch that is out has not been applied.
     pub(super) fn last_error(&self) -> Option<&str> {
         self.last_error.as_deref()

@@ -613,8 +613,8 @@ impl Books {
     /// across hosts, so each is far from the last in every table, and only independent reads overlap.
     /// Without this, filling a million containers takes about 1.7 times as long.
     pub(super) fn prefetch(&self, keys: impl Iterator<Item = ContainerKey> + Clone) {
+        let seen = keys.clone().fold(0, |seen, key| seen ^ self.ledger.sample(key));
         let entries = keys.filter_map(|key| self.ledger.get(key));
-        let seen = entries.clone().fold(0, |seen, entry| seen ^ entry.sample());
         let hosts = entries.filter_map(|entry| {
             let (host, profile) = (entry.host()?, entry.profile()?);
             let held = self.hosts.held_on(host) ^ self.profiles.demand(profile).held_on(host);

@@ -225,10 +225,23 @@ impl Hosts {
         state.blacklisted || state.shut_out || state.steered_off
     }
 
-    /// Whether a host has no worker, and nothing keeps one off it.
-    pub(super) fn is_plain(&self, host: HostId) -> bool {
+    /// Whether a host has no worker and nothing keeps one off it, so that it would not be missed.
+    /// The caller may have described one that `has_rack`, so that must be lost too.
+    pub(super) fn is_dispensable(&self, host: HostId, has_rack: bool) -> bool {
         let state = self.get(host);
-        state.held == 0 && state.drains == 0 && !self.is_barred(host)
+        state.held == 0 && state.drains == 0 && !self.is_barred(host) && (state.lost || !has_rack)
+    }
+
+    /// The hosts that the manager must be told of.
+    pub(super) fn in_use(&self) -> impl Iterator<Item = HostId> {
+        self.avoided.iter().chain(&self.changes.hosts).copied()
+    }
+
+    /// Clears the record of a host that is [dispensable](Self::is_dispensable).
+    pub(super) fn forget(&mut self, host: HostId) {
+        let state = mem::take(self.get_mut(host));
+        self.present -= u32::from(state.named_by_manager && !state.lost);
+        self.resized |= !self.blacklisted.is_empty();
     }
 
     pub(super) fn is_named_by_manager(&self, host: HostId) -> bool {

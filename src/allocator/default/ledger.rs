@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use hashbrown::HashTable;
 
-use super::list::{Links, List};
+use super::list::{LinkTable, List};
 use super::profiles::ProfileKey;
 use crate::model::message::{Details, StopReason};
 use crate::model::{ContainerId, HostId, Locality, NodeId, Resources, Time, WorkerId, grown};
@@ -104,8 +104,6 @@ pub(super) struct Entry {
     /// Boxed, since most containers have neither.
     extra: Option<Box<Extra>>,
     pub(super) history: History,
-    by_state: Links<ContainerKey>,
-    by_host: Links<ContainerKey>,
 }
 
 impl Entry {
@@ -117,15 +115,6 @@ impl Entry {
     #[inline]
     pub(super) fn state(&self) -> State {
         self.state
-    }
-
-    /// Something from each of its cache lines.
-    #[inline]
-    pub(super) fn sample(&self) -> u64 {
-        self.container.as_number().unwrap_or(0)
-            ^ self.state as u64
-            ^ self.history.started
-            ^ u64::from(self.by_state.next().is_some())
     }
 
     /// When its state times out.
@@ -179,6 +168,8 @@ pub(super) struct Ledger {
     by_state: [List<ContainerKey>; 6],
     /// By host id.
     by_host: Vec<List<ContainerKey>>,
+    state_links: LinkTable<ContainerKey>,
+    host_links: LinkTable<ContainerKey>,
     most_live: u32,
     lists_requested: u32,
 }
@@ -189,7 +180,19 @@ impl Ledger {
         self.entries.get(key)
     }
 
+    /// Something from each cache line that moving an entry to another state will touch.
     #[inline]
+    pub(super) fn sample(&self, key: ContainerKey) -> u64 {
+        self.get(key).map_or(0, |entry| {
+            entry.container.as_number().unwrap_or(0)
+                ^ entry.state as u64
+                ^ entry.history.started
+                ^ u64::from(entry.host.is_some())
+                ^ u64::from(self.after(key).is_some())
+        })
+    }
+
+    #[inline(always)]
     pub(super) fn find(&self, container: &ContainerId) -> Option<ContainerKey> {
         self.by_container
             .find(container.hash_code(), |&key| self[key].container == *container)
@@ -213,7 +216,7 @@ impl Ledger {
     }
 
     /// Enters a container that is not in the ledger, as granted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(
         &mut self,
         container: ContainerId,
@@ -247,11 +250,9 @@ impl Ledger {
                 release_in_batch: false,
                 deleted: false,
             },
-            by_state: Links::NONE,
-            by_host: Links::NONE,
         });
         self.by_container.insert_unique(hash, key, |&key| self.entries[key].container.hash_code());
-        self.by_state[State::Granted as usize].push(&mut self.entries, key, |it| &mut it.by_state);
+        self.by_state[State::Granted as usize].push(&mut self.state_links, key);
         self.most_live = self.most_live.max(self.live());
         key
     }
@@ -260,11 +261,11 @@ impl Ledger {
     #[inline]
     pub(super) fn place(&mut self, key: ContainerKey, host: HostId) {
         self[key].host = Some(host);
-        grown(&mut self.by_host, host.index()).push(&mut self.entries, key, |it| &mut it.by_host);
+        grown(&mut self.by_host, host.index()).push(&mut self.host_links, key);
     }
 
     /// Gives a granted entry its worker, and moves it to `state`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn assign(
         &mut self,
         key: ContainerKey,
@@ -279,14 +280,14 @@ impl Ledger {
     }
 
     /// Moves an entry to the end of the list of `state`, which may be its present one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, key: ContainerKey, state: State, deadline: Time) {
         let before = self[key].state;
         if state.is_over() && !before.is_over() {
             self.leave_indexes(key);
         }
-        self.by_state[before as usize].remove(&mut self.entries, key, |it| &mut it.by_state);
-        self.by_state[state as usize].push(&mut self.entries, key, |it| &mut it.by_state);
+        self.by_state[before as usize].remove(&mut self.state_links, key);
+        self.by_state[state as usize].push(&mut self.state_links, key);
         let entry = &mut self[key];
         (entry.state, entry.deadline) = (state, deadline);
     }
@@ -298,7 +299,7 @@ impl Ledger {
             found.remove();
         }
         if let Some(host) = self[key].host {
-            self.by_host[host.index()].remove(&mut self.entries, key, |it| &mut it.by_host);
+            self.by_host[host.index()].remove(&mut self.host_links, key);
         }
     }
 
@@ -309,8 +310,7 @@ impl Ledger {
             && (self[key].deadline <= now
                 || self.count(State::Ended) > self.most_live.max(FEWEST_REMEMBERED))
         {
-            self.by_state[State::Ended as usize]
-                .remove(&mut self.entries, key, |it| &mut it.by_state);
+            self.by_state[State::Ended as usize].remove(&mut self.state_links, key);
             let hash = self.entries.remove(key).container.hash_code();
             if let Ok(found) = self.by_container.find_entry(hash, |&other| other == key) {
                 found.remove();
@@ -322,6 +322,8 @@ impl Ledger {
     pub(super) fn reserve(&mut self, count: u32) {
         let count = count.min(MOST_RESERVED) as usize;
         self.entries.reserve(count);
+        self.state_links.reserve(count);
+        self.host_links.reserve(count);
         self.by_container.reserve(count, |&key| self.entries[key].container.hash_code());
         self.by_worker.reserve(count, |&key| self.entries[key].worker.hash_code());
     }
@@ -347,6 +349,16 @@ impl Ledger {
     }
 
     #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The host of every entry, ended ones included.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.entries.iter().filter_map(|(_, entry)| entry.host)
+    }
+
+    #[inline]
     pub(super) fn first(&self, state: State) -> Option<ContainerKey> {
         self.by_state[state as usize].first()
     }
@@ -366,7 +378,7 @@ impl Ledger {
     /// The entry after `key` in the list of its state.
     #[inline]
     pub(super) fn after(&self, key: ContainerKey) -> Option<ContainerKey> {
-        self[key].by_state.next()
+        self.state_links.next(key)
     }
 
     pub(super) fn in_state(&self, state: State) -> impl Iterator<Item = ContainerKey> {
@@ -376,7 +388,7 @@ impl Ledger {
     /// The ended entries whose deadline is not before `deadline`, oldest first.
     pub(super) fn ended_from(&self, deadline: Time) -> impl Iterator<Item = ContainerKey> {
         let last = self.by_state[State::Ended as usize].last();
-        let newest_first = std::iter::successors(last, |&key| self[key].by_state.previous());
+        let newest_first = std::iter::successors(last, |&key| self.state_links.previous(key));
         let first = newest_first.take_while(|&key| self[key].deadline >= deadline).last();
         std::iter::successors(first, |&key| self.after(key))
     }
@@ -389,7 +401,7 @@ impl Ledger {
 
     pub(super) fn on_host(&self, host: HostId) -> impl Iterator<Item = ContainerKey> {
         let first = self.by_host.get(host.index()).and_then(List::first);
-        std::iter::successors(first, |&key| self[key].by_host.next())
+        std::iter::successors(first, |&key| self.host_links.next(key))
     }
 }
 

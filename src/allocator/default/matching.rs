@@ -106,9 +106,9 @@ impl Matching {
         }
         for (at, choice @ &(index, mut level)) in accepted.iter().enumerate() {
             if at.is_multiple_of(PREFETCH) {
-                books.prefetch(
-                    accepted[at..].iter().take(PREFETCH).filter_map(|&(index, _)| entry_of(index)),
-                );
+                let next = accepted[at..].iter().take(PREFETCH);
+                next.clone().for_each(|choice| _ = std::hint::black_box(host_of(choice)));
+                books.prefetch(next.filter_map(|&(index, _)| entry_of(index)));
             }
             let Some(host) = host_of(choice) else { continue };
             let command = commands.next().flatten();

@@ -14,6 +14,7 @@ mod list;
 mod matching;
 mod nodes;
 mod outbox;
+mod past_hosts;
 mod pending;
 mod profiles;
 mod reconciler;
@@ -46,7 +47,9 @@ use crate::model::message::{
     Action, Batch, BatchBody, BatchId, BatchItem, BatchOutcome, Event, Grant, LaunchResult,
     Request, Session, StopReason, View,
 };
-use crate::model::{ContainerId, Error, ErrorKind, Exit, ProfileId, Time, clip, earliest};
+use crate::model::{
+    ContainerId, Error, ErrorKind, Exit, HostName, ProfileId, Time, clip, earliest,
+};
 
 /// The bundled [`Allocator`]. It keeps one state for each container, and every count follows from
 /// those states.
@@ -211,7 +214,7 @@ impl DefaultAllocator {
                 Some(key) => reports::task_exited(books, key, exit),
                 None => self.exited(container, exit)?,
             },
-            Input::TaskSucceeded(host) => self.record_task(&TaskContext::success(&host))?,
+            Input::TaskSucceeded(host) => self.task_succeeded(&host)?,
             Input::TaskFailed(host) => self.record_task(&TaskContext::failure(&host))?,
             Input::Heartbeat(progress) => self.batches.request_heartbeat(progress),
             Input::Reconcile => self.reconciler.ask_at(now),
@@ -277,6 +280,19 @@ impl DefaultAllocator {
         task.host().check()?;
         let now = self.books.now();
         self.books.tracker().record_task(now, task);
+        Ok(())
+    }
+
+    /// Successes come by the million and hardly ever change the tracker's mind, so one calls for a
+    /// decision only if it has.
+    fn task_succeeded(&mut self, host: &HostName) -> Result<(), Error> {
+        self.record_task(&TaskContext::success(host))?;
+        if nodes::follow_blacklist(&mut self.books) || self.books.health.tracker().is_budget_spent()
+        {
+            self.decide_soon();
+        } else if let Some(at) = self.books.health.tracker().poll_timeout() {
+            self.next_decision = self.next_decision.min(at.max(self.books.now()));
+        }
         Ok(())
     }
 
@@ -442,6 +458,14 @@ impl DefaultAllocator {
             self.plan();
         }
 
+        if past_hosts::are_many(&self.books) {
+            past_hosts::forget(
+                &mut self.books,
+                &self.batches,
+                &mut self.views,
+                self.matching.matcher(),
+            );
+        }
         // A policy that names a time in the past must not make the caller spin.
         let (now, deadline) = (self.books.now(), self.first_deadline());
         self.next_decision = if deadline > now { deadline } else { now + Duration::from_millis(1) };
@@ -519,6 +543,7 @@ impl Allocator for DefaultAllocator {
             Input::Event(Event::Launched(container, result)) => self.launched(container, result),
             Input::Event(Event::Granted(grant)) => self.granted(grant)?,
             Input::Event(Event::Exited(container, exit)) => self.exited(container, exit)?,
+            Input::TaskSucceeded(host) => self.task_succeeded(&host)?,
             other => self.take_input(other)?,
         }
         self.send_releases();

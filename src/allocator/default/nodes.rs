@@ -24,9 +24,15 @@ pub(super) fn meet_live_host(books: &mut Books, name: &HostName) -> Result<HostI
 /// The manager matches names exactly, so its spelling is used from the first time that we see it.
 #[inline]
 fn meet(books: &mut Books, host: HostId, name: &HostName) {
-    if books.hosts.meet(host) && books.profiles.respell(host, name) {
-        books.hosts.respell(host);
+    if books.hosts.meet(host) && !books.host_name(host).is_spelt_like(name) {
+        respell(books, host, name);
     }
+}
+
+#[cold]
+fn respell(books: &mut Books, host: HostId, name: &HostName) {
+    books.profiles.respell(host, name);
+    books.hosts.respell(host);
 }
 
 pub(super) fn updated(books: &mut Books, update: &NodeUpdate) -> Result<(), Error> {
@@ -71,14 +77,19 @@ pub(super) fn updated(books: &mut Books, update: &NodeUpdate) -> Result<(), Erro
 #[inline]
 fn set_lost(books: &mut Books, host: HostId, lost: bool) {
     if books.hosts.set_lost(host, lost) {
-        let (now, name) = (books.now(), books.host_name(host).clone());
-        match lost {
-            true if books.hosts.is_forewarned(host) => {}
-            true => books.tracker().record_host_lost(now, &name),
-            false => books.tracker().record_host_back(now, &name),
-        }
-        tell_builder(books, host);
+        follow_loss(books, host, lost);
     }
+}
+
+#[cold]
+fn follow_loss(books: &mut Books, host: HostId, lost: bool) {
+    let (now, name) = (books.now(), books.host_name(host).clone());
+    match lost {
+        true if books.hosts.is_forewarned(host) => {}
+        true => books.tracker().record_host_lost(now, &name),
+        false => books.tracker().record_host_back(now, &name),
+    }
+    tell_builder(books, host);
 }
 
 pub(super) fn preempting(books: &mut Books, warning: Preemption) {
@@ -134,12 +145,15 @@ pub(super) fn review(books: &mut Books) {
     follow_blacklist(books);
 }
 
+/// Takes up the tracker's changes to the blacklist, and says whether there were any.
 #[inline]
-pub(super) fn follow_blacklist(books: &mut Books) {
-    let now = books.now();
+pub(super) fn follow_blacklist(books: &mut Books) -> bool {
+    let (now, mut has_changed) = (books.now(), false);
     while let Some(change) = books.health.tracker_mut().poll_change(now) {
         change_blacklist(books, change);
+        has_changed = true;
     }
+    has_changed
 }
 
 fn change_blacklist(books: &mut Books, change: BlacklistChange) {

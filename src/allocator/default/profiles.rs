@@ -252,6 +252,7 @@ impl Profiles {
         self.keys().for_each(|key| self.update_limit(key));
     }
 
+    #[inline(never)]
     fn update_limit(&mut self, key: ProfileKey) {
         let standing = &self[key];
         let limit = match standing.held_back_until {
@@ -392,14 +393,23 @@ impl Profiles {
         self.demand.set_avoided(host, avoided);
     }
 
-    /// Takes up the manager's spelling of a host's name, and returns whether it differs.
-    pub(super) fn respell(&mut self, host: HostId, name: &HostName) -> bool {
-        let differs = !self.topology().name(host).is_spelt_like(name);
-        if differs {
-            self.table.respell(host, self.demand.topology().name(host));
-            self.demand.topology.respell(host, name);
-        }
-        differs
+    /// The hosts that are preferred or asked for, or have changed since the last plan.
+    pub(super) fn hosts_in_use(&self) -> impl Iterator<Item = HostId> {
+        let of_profile = |key| {
+            let wishes = self[key].set_aside.iter().chain([self.demand(key).wishes()]);
+            wishes.flat_map(Wishes::all_hosts).chain(self.demand(key).changed_hosts()).copied()
+        };
+        self.keys().flat_map(of_profile).chain(self.table.hosts_in_use())
+    }
+
+    pub(super) fn forget_hosts(&mut self, hosts: &[HostId]) {
+        self.demand.forget_hosts(hosts);
+    }
+
+    /// Takes up the manager's spelling of a host's name.
+    pub(super) fn respell(&mut self, host: HostId, name: &HostName) {
+        self.table.respell(host, self.demand.topology().name(host));
+        self.demand.topology.respell(host, name);
     }
 
     /// Whether the sum of the targets may have changed since the last call.

@@ -7,6 +7,7 @@ use super::commands::Queued;
 use super::dispatch::Dispatch;
 use super::ledger::{ContainerKey, Entry, State};
 use super::nodes;
+use super::past_hosts;
 use super::profiles::ProfileKey;
 use crate::allocator::snapshot::{
     StoredCommand, StoredContainer, StoredCounters, StoredDrain, StoredHost, StoredProfile,
@@ -22,9 +23,6 @@ use crate::model::{
 use crate::request::Preferences;
 use crate::support::Notices;
 
-/// So many of the hosts that were met last are saved in any case.
-const RECENT_HOSTS: usize = 1024;
-
 /// With a time `since`, it leaves out what `Allocator::save_recent` may.
 pub(super) fn save(
     books: &Books,
@@ -34,22 +32,14 @@ pub(super) fn save(
 ) -> AllocatorSnapshot {
     let now = now.max(books.now());
     let (topology, hosts) = (books.profiles.topology(), &books.hosts);
-    // Where every worker gets a new host, nearly all that were ever seen are gone. A host with a rack
-    // may be one that the caller has described, so it is left out only if the manager has lost it.
-    let first_recent =
-        topology.hosts().len().saturating_sub(RECENT_HOSTS.max(2 * hosts.cluster_size() as usize));
-    let is_forgotten = |id: HostId| {
-        id.index() < first_recent
-            && hosts.is_plain(id)
-            && (hosts.is_lost(id) || topology.rack_of(id).is_none())
-    };
-    let stored_hosts =
-        topology.hosts().filter(|&(id, _)| !is_forgotten(id)).map(|(id, name)| StoredHost {
-            name: name.clone(),
-            rack: topology.rack_of(id).and_then(|rack| topology.rack_name(rack)).cloned(),
-            named_by_manager: hosts.is_named_by_manager(id),
-            lost: hosts.is_lost(id),
-        });
+    let (old, recent) = topology.old_and_recent(hosts.cluster_size());
+    let needed = old.iter().filter(|&&id| !past_hosts::is_dispensable(books, id));
+    let stored_hosts = needed.chain(recent).map(|&id| StoredHost {
+        name: topology.name(id).clone(),
+        rack: topology.rack_of(id).and_then(|rack| topology.rack_name(rack)).cloned(),
+        named_by_manager: hosts.is_named_by_manager(id),
+        lost: hosts.is_lost(id),
+    });
     let drains = hosts.drains().iter().map(|((host, node), until)| StoredDrain {
         host: topology.name(*host).clone(),
         node: node.clone(),

@@ -26,7 +26,7 @@ use super::ApplicationMaster;
 use crate::allocator::{Allocator, AllocatorSnapshot, DefaultAllocator, Input, Notice, Worker};
 use crate::failure::Verdict;
 use crate::model::launch::LaunchSpec;
-use crate::model::message::{Action, Event, FinalReport, FinalStatus};
+use crate::model::message::{Action, Event, FinalReport, FinalStatus, NodeState};
 use crate::model::{
     Error, ErrorKind, Exit, HostName, Profile, ProfileId, RackName, Time, WorkerId, earliest,
 };
@@ -264,6 +264,7 @@ impl Application {
     /// # Errors
     /// The task is malformed, its id is in use or its profile is not defined; or the application
     /// is finishing.
+    #[inline]
     pub fn submit(&mut self, now: Time, task: Task) -> Result<(), Error> {
         self.check_task(&task)?;
         let now = self.advance(now);
@@ -506,7 +507,8 @@ impl Application {
         self.tasks.resume_worker(now, worker);
     }
 
-    /// Puts a host in a rack, or in none. Racks that the manager reports are taken up unasked.
+    /// Puts a host in a rack, or in none. Racks that the manager reports are taken up unasked. A host
+    /// that has a rack is remembered until the manager reports it lost, or it is put in none.
     ///
     /// # Errors
     /// A name is malformed.
@@ -562,12 +564,17 @@ impl Application {
     /// # Errors
     /// The event is malformed. Nothing has changed then.
     pub fn handle_event(&mut self, now: Time, event: Event) -> Result<(), Error> {
-        let (mut place, mut rack, registered) = (None, None, matches!(event, Event::Registered(_)));
+        let (mut place, mut rack, mut presence) = (None, None, None);
+        let registered = matches!(event, Event::Registered(_));
         match &event {
             Event::Granted(grant) => {
-                place = grant.container().as_worker().map(|id| (id, grant.host().clone()))
+                place = grant.container().as_worker().map(|id| (id, grant.host().clone()));
+                presence = Some((grant.host().clone(), false));
             }
-            Event::Node(node) => rack = node.rack().map(|rack| (node.host().clone(), rack.clone())),
+            Event::Node(node) => {
+                rack = node.rack().map(|rack| (node.host().clone(), rack.clone()));
+                presence = Some((node.host().clone(), node.state() == NodeState::Lost));
+            }
             Event::Offered(offer) => {
                 rack = offer.rack().map(|rack| (offer.host().clone(), rack.clone()))
             }
@@ -579,7 +586,9 @@ impl Application {
             self.tasks.raise_incarnation(self.incarnation);
         }
         place.into_iter().for_each(|(worker, host)| self.learn_host(worker, &host));
-        rack.map_or(Ok(()), |(host, rack)| self.tasks.set_rack(self.now, &host, Some(&rack)))
+        rack.map_or(Ok(()), |(host, rack)| self.tasks.set_rack(self.now, &host, Some(&rack)))?;
+        presence.into_iter().for_each(|(host, is_lost)| self.tasks.set_host_lost(&host, is_lost));
+        Ok(())
     }
 
     /// Decides, and returns the next thing for the transport. A `Driver` calls this.
@@ -601,6 +610,7 @@ impl Application {
     }
 
     /// The next thing for a worker to do. Poll it until it is empty after each step.
+    #[inline]
     pub fn poll_work(&mut self) -> Option<Work> {
         match self.tasks.poll_action()? {
             TaskAction::Start(start) => Some(Work::Start(start)),
@@ -614,6 +624,7 @@ impl Application {
     /// The next notice. Each task's result comes only as a notice, and so by default does lost
     /// data. A caller that reads them all after each step misses none. Of those that are unread
     /// when time moves on, the latest 4,096 are kept.
+    #[inline]
     pub fn poll_notice(&mut self) -> Option<ApplicationNotice> {
         self.notices.pop_or(ApplicationNotice::Missed)
     }
@@ -716,8 +727,15 @@ impl Application {
     }
 
     /// Passes each layer's news to the other, until neither has any.
+    #[inline]
     fn exchange(&mut self) {
         self.hear_master();
+        if self.tasks.has_news() {
+            self.hear_tasks();
+        }
+    }
+
+    fn hear_tasks(&mut self) {
         loop {
             if let Some(notice) = self.tasks.poll_notice() {
                 self.hear_task(notice);
@@ -769,7 +787,14 @@ impl Application {
         self.notices.push(ApplicationNotice::Task(notice));
     }
 
+    #[inline]
     fn hear_master(&mut self) {
+        if self.master.has_notices() || (self.master.verdict().is_some() && !self.wound_up) {
+            self.take_masters_news();
+        }
+    }
+
+    fn take_masters_news(&mut self) {
         // The tasks are cancelled before their workers end, so that none is taken to have failed.
         if self.master.verdict().is_some() && !mem::replace(&mut self.wound_up, true) {
             self.tasks.cancel_all(self.now);

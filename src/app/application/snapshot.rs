@@ -120,11 +120,14 @@ pub(super) fn restore<A: Allocator + Send + Sync + 'static>(
         return Err(Error::damaged("the allocator lacks a profile, or has another by its id"));
     }
     let saved_workers = snapshot.master.allocator.placed_workers();
+    let present_hosts = snapshot.master.allocator.present_hosts();
     let master =
         ApplicationMaster::restore(snapshot.master, config.master.clone(), now, restore_allocator)?;
     let tasks = TaskScheduler::with_orders(config.task_config()?, incarnation)
         .filled(snapshot.tasks, now)?;
     let mut app = Application::of(config, master, tasks);
+    app.tasks.assume_hosts_lost();
+    present_hosts.iter().for_each(|host| app.tasks.set_host_lost(host, false));
     app.advance(now);
     app.incarnation = incarnation;
     app.goal = Goal::new(config.fail_fast, snapshot.finish_when_done, snapshot.first_failure);

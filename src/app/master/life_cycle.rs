@@ -150,14 +150,14 @@ impl ApplicationMaster {
 
     /// Moves on from what the allocator has got done, once it has nothing more to send.
     fn check_progress(&mut self) {
-        let counts = self.allocator.metrics().counts();
+        let counts = || self.allocator.metrics().counts();
         if let Some(Stage::Releasing { until }) = self.stage() {
-            let released = counts.releasing() == 0 && self.link.batch_out.is_none();
+            let released = counts().releasing() == 0 && self.link.batch_out.is_none();
             if released || self.now >= until {
                 self.enter(Stage::Reporting);
             }
-        } else if self.phase() == Phase::Running {
-            self.start_up.check_ready(self.now, &self.config, counts);
+        } else if !self.start_up.ready && self.phase() == Phase::Running {
+            self.start_up.check_ready(self.now, &self.config, counts());
         }
     }
 

@@ -218,6 +218,11 @@ impl ApplicationMaster {
         self.ending.as_ref().map(|ending| &ending.report)
     }
 
+    #[inline]
+    pub(super) fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
     /// Makes the waits for the driver begin at the next call that takes the time.
     pub(super) fn restart_waits(&mut self) {
         self.start_up = StartUp::new(&self.config);

@@ -13,7 +13,7 @@ use plan::Plan;
 
 use super::{AskTable, Demand, RequestBuilder};
 use crate::locality::ReplicaMatching;
-use crate::model::{Map, OrderedMap, ProfileId, Time, Timers, doubled, earliest};
+use crate::model::{HostId, Map, OrderedMap, ProfileId, Time, Timers, doubled, earliest};
 
 /// Turns grow longer, since an ask that is withdrawn loses its place in the manager's queue.
 const FIRST_TURN: Duration = Duration::from_secs(10);
@@ -123,5 +123,9 @@ impl RequestBuilder for DefaultRequestBuilder {
 
     fn poll_timeout(&self) -> Option<Time> {
         earliest([self.deadlines.next(), self.turn.map(|(until, _)| until)])
+    }
+
+    fn hosts_in_use(&self) -> Option<Vec<HostId>> {
+        Some(self.plans.values().flat_map(Plan::hosts).collect())
     }
 }

@@ -46,6 +46,13 @@ impl Plan {
         self.shortage.deadline
     }
 
+    /// Every host that it has anything on.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = HostId> {
+        let Shortage { on_trial, full, .. } = &self.shortage;
+        let noted = self.stated_room.keys().chain(on_trial).chain(full).copied();
+        self.firm.hosts().chain(self.soft.hosts()).chain(noted)
+    }
+
     /// Takes in what changed. The goals are worked out again only when something is missing.
     pub(super) fn absorb(&mut self, part: &ProfileDemand, table: &mut AskTable) {
         let id = part.profile().id();

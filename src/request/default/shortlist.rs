@@ -39,6 +39,10 @@ impl Shortlist {
         self.lists.get(NAMED).into_iter().flatten().map(|&index| self.hosts[index as usize].id)
     }
 
+    pub(super) fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.hosts.iter().map(|host| host.id)
+    }
+
     pub(super) fn names_all(&self) -> bool {
         self.lists.get(NAMED).map_or(0, Vec::len) == self.needy
     }

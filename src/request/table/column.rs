@@ -27,6 +27,13 @@ pub(super) struct Row {
     wishing: bool,
 }
 
+impl Row {
+    /// Whether the manager may have a count for it. The zeros of `last_round` may never have arrived.
+    fn may_be_known(&self, last_round: u32) -> bool {
+        self.sent > 0 || (last_round > 0 && self.sent_in_round == last_round)
+    }
+}
+
 impl Column {
     #[inline]
     pub(super) fn find(&self, key: u32) -> Option<u32> {
@@ -65,6 +72,12 @@ impl Column {
             .filter(|(_, row)| row.wish > 0)
     }
 
+    /// The keys of the rows that have a wish, or that may still have to be sent.
+    pub(super) fn in_use(&self, last_round: u32) -> impl Iterator<Item = u32> {
+        let is_in_use = move |row: &&Row| row.wish > 0 || row.stale || row.may_be_known(last_round);
+        self.rows.iter().filter(is_in_use).map(|row| row.key)
+    }
+
     /// Marks the rows whose capped counts change with the total. `lower` is the lesser of the old
     /// total and the new.
     pub(super) fn total_changed(&mut self, lower: u32) {
@@ -90,11 +103,9 @@ impl Column {
         sent.inspect(|&index| self.force(index)).is_some()
     }
 
-    /// The zeros of `last_round` go again too, since that round may never have arrived.
     pub(super) fn resend_all(&mut self, last_round: u32) {
         for index in 0..self.rows.len() {
-            let row = &self.rows[index];
-            if row.sent > 0 || (last_round > 0 && row.sent_in_round == last_round) {
+            if self.rows[index].may_be_known(last_round) {
                 self.force(index as u32);
             }
         }

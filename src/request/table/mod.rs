@@ -147,6 +147,14 @@ impl AskTable {
         self.profiles.get(&profile).map_or(&[], |asks| &asks.by_relax)
     }
 
+    /// The hosts whose rows are not blank, both here and at the manager.
+    pub(crate) fn hosts_in_use(&self) -> impl Iterator<Item = HostId> {
+        self.profiles
+            .values()
+            .flat_map(|asks| &asks.by_relax)
+            .flat_map(|rows| rows.hosts_in_use(self.round))
+    }
+
     /// Moves the rows of `host` from the name `old` to the topology's present spelling.
     pub(crate) fn respell(&mut self, host: HostId, old: &HostName) {
         for (index, (&id, asks)) in self.profiles.iter_mut().enumerate() {

@@ -83,6 +83,10 @@ impl AskRows {
         self.hosts_named
     }
 
+    pub(super) fn hosts_in_use(&self, last_round: u32) -> impl Iterator<Item = HostId> {
+        self.hosts.in_use(last_round).map(HostId)
+    }
+
     /// Whether the manager has ever heard of these rows.
     #[inline]
     pub(super) fn is_in_use(&self) -> bool {

@@ -16,6 +16,13 @@ use crate::task::workers::Scope;
 #[derive(Debug, Default)]
 pub(in crate::task) struct HostMatcher(ReplicaMatching);
 
+/// The worker of a host that is being filled. Tasks fill one before the next, so most need no search.
+#[derive(Clone, Copy, Default)]
+struct Filling {
+    worker: Option<WorkerKey>,
+    room: u32,
+}
+
 impl HostMatcher {
     /// Tasks of `rank`, each with a worker on one of `hosts` that it prefers.
     pub(in crate::task) fn propose(
@@ -27,12 +34,10 @@ impl HostMatcher {
         tasks: &Tasks,
     ) -> Vec<(TaskKey, WorkerKey)> {
         let search = Search::single(lines.needs, lines.queue.outlook.avoid());
-        if let [host] = *hosts {
-            return fill_host(lines, rank, host, (space, search));
-        }
+
         let room = room_on(hosts.iter().copied(), lines.queue.len(), space, search);
         let pairs = self.solve(&mut lines, rank, hosts, &room, tasks);
-        self.seat(pairs, room, (space, search), tasks)
+        self.seat(pairs, vec![Filling::default(); self.0.loads().len()], (space, search), tasks)
     }
 
     /// The same on every host, with no look at the hosts' lines.
@@ -48,11 +53,14 @@ impl HostMatcher {
         lines.copy_first(Queue::ALL, usize::MAX, rank, &mut all);
         matching.clear();
         all.iter().for_each(|it| _ = matching.add_task(tasks[it.who()].wanted_hosts()));
-        let hosts = matching.loads().map(|(host, _)| Scope::Host(host));
-        let room = room_on(hosts, lines.queue.len(), space, search);
-        matching.solve(|host| room.get(&Scope::Host(host)).copied().unwrap_or(0));
+        let mut fillings = Vec::with_capacity(matching.loads().len());
+        matching.solve(|host| {
+            let (first, room) = room_on_host(Scope::Host(host), lines.queue.len(), space, search);
+            fillings.push(first);
+            room
+        });
         let pairs = self.pairs(all.into_iter().map(|it| it.who()));
-        self.seat(pairs, room, (space, search), tasks)
+        self.seat(pairs, fillings, (space, search), tasks)
     }
 
     /// Those of the matching's tasks that have a host.
@@ -60,31 +68,27 @@ impl HostMatcher {
         tasks.enumerate().filter_map(|(at, task)| Some((task, self.0.host_of(at)?))).collect()
     }
 
-    /// Finds a worker for each pair of the matching, which was made for `room`.
+    /// Finds a worker for each pair of the matching. `fillings` go with its hosts.
     fn seat(
         &self,
         mut pairs: Vec<(TaskKey, HostId)>,
-        mut room: Map<Scope, u32>,
+        mut fillings: Vec<Filling>,
+
         (space, search): (Space<'_>, Search<'_>),
         tasks: &Tasks,
     ) -> Vec<(TaskKey, WorkerKey)> {
-        for (host, load) in self.0.loads().filter(|&(_, load)| load > 0) {
-            room.entry(Scope::Host(host)).and_modify(|slots| *slots -= load);
-        }
-        room.retain(|_, slots| *slots > 0);
-        favour_heavy_hosts(&mut pairs, room, tasks);
+        favour_heavy_hosts(&mut pairs, &self.0, tasks);
 
-        // Tasks fill one worker of a host before the next, so most need no search.
-        let mut filling = Map::<HostId, (WorkerKey, Option<(WorkerKey, u32)>)>::default();
         let on_worker = |(task, host)| {
-            let (after, current) = filling.entry(host).or_insert((WorkerKey::new(0), None));
-            if current.is_none_or(|(_, room)| room == 0) {
-                *current =
-                    space.first_fit(space.fleet.open(Scope::Host(host)).iter_from(*after), search);
+            let filling = &mut fillings[self.0.position(host)];
+            if filling.room == 0 {
+                let next = WorkerKey::new(filling.worker.map_or(0, |worker| worker.index() + 1));
+                let (worker, room) =
+                    space.first_fit(space.fleet.open(Scope::Host(host)).iter_from(next), search)?;
+                *filling = Filling { worker: Some(worker), room };
             }
-            let (worker, room) = current.as_mut()?;
-            (*after, *room) = (WorkerKey::new(worker.index() + 1), *room - 1);
-            Some((task, *worker))
+            filling.room -= 1;
+            Some((task, filling.worker?))
         };
         pairs.into_iter().filter_map(on_worker).collect()
     }
@@ -145,55 +149,46 @@ impl HostMatcher {
     }
 }
 
-/// With only one host, as when one task has ended, there is nothing to match: its line goes in order.
-fn fill_host(
-    mut lines: Lines<'_>,
-    rank: Rank,
-    host: Scope,
-    (space, search): (Space<'_>, Search<'_>),
-) -> Vec<(TaskKey, WorkerKey)> {
-    let (room, mut first) = (room_on_host(host, lines.queue.len(), space, search), Vec::new());
-    lines.copy_first(host, room as usize, rank, &mut first);
-    let seats_of = |worker| std::iter::repeat_n(worker, space.room(worker, search) as usize);
-    let seats = space.fleet.open(host).iter().flat_map(seats_of);
-    first.into_iter().filter(|it| it.rank() == rank).map(|it| it.who()).zip(seats).collect()
-}
-
-/// How many tasks, up to `most`, could start on `host`.
-fn room_on_host(host: Scope, most: u64, space: Space<'_>, search: Search<'_>) -> u32 {
-    let mut slots = 0;
+/// The first worker on `host` that has room, and how many tasks, up to `most`, could start on them all.
+fn room_on_host(host: Scope, most: u64, space: Space<'_>, search: Search<'_>) -> (Filling, u32) {
+    let (mut first, mut slots) = (Filling::default(), 0);
     for worker in space.fleet.open(host).iter() {
-        slots = most.min(slots + u64::from(space.room(worker, search)));
+        let room = space.room(worker, search);
+        if slots == 0 {
+            first = Filling { worker: Some(worker), room };
+        }
+        slots = most.min(slots + u64::from(room));
         if slots == most {
             break;
         }
     }
-    slots as u32
+    (first, slots as u32)
 }
 
-/// The same for each of `hosts` where any could.
+/// How many could start on each of `hosts` where any could.
 fn room_on(
     hosts: impl Iterator<Item = Scope>,
     most: u64,
     space: Space<'_>,
     search: Search<'_>,
 ) -> Map<Scope, u32> {
-    let rooms = hosts.map(|host| (host, room_on_host(host, most, space, search)));
+    let rooms = hosts.map(|host| (host, room_on_host(host, most, space, search).1));
     rooms.filter(|&(_, slots)| slots > 0).collect()
 }
 
-/// Moves tasks with weighted hosts to heavier ones that have `spare` room.
-fn favour_heavy_hosts(pairs: &mut [(TaskKey, HostId)], mut spare: Map<Scope, u32>, tasks: &Tasks) {
-    if spare.is_empty() {
+/// Moves tasks with weighted hosts to heavier ones on which `matching` has left room.
+fn favour_heavy_hosts(pairs: &mut [(TaskKey, HostId)], matching: &ReplicaMatching, tasks: &Tasks) {
+    let mut spare = Vec::from_iter(matching.spare());
+    if spare.iter().all(|&slots| slots == 0) {
         return;
     }
     for (task, host) in pairs.iter_mut().filter(|(task, _)| tasks[*task].weighted) {
-        let has_room =
-            |&other: &HostId| spare.get(&Scope::Host(other)).is_some_and(|&slots| slots > 0);
-        let better = tasks[*task].wanted_hosts().take_while(|other| other != host).find(has_room);
-        if let Some(better) = better {
-            spare.entry(Scope::Host(better)).and_modify(|slots| *slots -= 1);
-            *spare.entry(Scope::Host(*host)).or_default() += 1;
+        let has_room = |&other: &HostId| spare[matching.position(other)] > 0;
+        if let Some(better) =
+            tasks[*task].wanted_hosts().take_while(|other| other != host).find(has_room)
+        {
+            spare[matching.position(better)] -= 1;
+            spare[matching.position(*host)] += 1;
             *host = better;
         }
     }

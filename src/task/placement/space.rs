@@ -33,11 +33,13 @@ pub(in crate::task) struct Space<'a> {
 
 impl Space<'_> {
     /// How many such tasks may start on a usable worker now.
+    #[inline]
     pub(in crate::task) fn room(self, key: WorkerKey, search: Search<'_>) -> u32 {
         self.room_within(&self.fleet[key], &self.fleet[key].room, search)
     }
 
     /// The same, for a trial in which `room` is what the worker has left.
+    #[inline]
     pub(super) fn room_within(
         self,
         worker: &Worker,
@@ -74,6 +76,7 @@ impl Space<'_> {
     }
 
     /// The first of `workers` that has room, and for how many.
+    #[inline]
     pub(in crate::task) fn first_fit(
         self,
         workers: impl IntoIterator<Item = WorkerKey>,

@@ -25,24 +25,36 @@ impl<T: Ord> Default for Line<T> {
 impl<T: Ord + Copy> Line<T> {
     const UNSWEPT: usize = 64;
 
+    #[inline]
     pub(super) fn push(&mut self, item: T, live: impl Fn(T) -> bool) {
         if self.len() >= 2 * self.swept + Self::UNSWEPT {
-            self.run.retain(|&item| live(item));
-            self.strays.retain(|&Reverse(item)| live(item));
-            (self.last, self.swept) = (self.run.back().copied(), self.len());
+            self.sweep(live);
         }
         self.insert(item);
     }
 
-    /// Adds an item without sweeping. Items that were popped go back cheaply, last first.
-    pub(super) fn insert(&mut self, item: T) {
-        if self.run.is_empty() || self.last <= Some(item) {
+    #[cold]
+    fn sweep(&mut self, live: impl Fn(T) -> bool) {
+        self.run.retain(|&item| live(item));
+        self.strays.retain(|&Reverse(item)| live(item));
+        (self.last, self.swept) = (self.run.back().copied(), self.len());
+    }
+
+    /// Adds an item without sweeping.
+    #[inline(always)]
+    fn insert(&mut self, item: T) {
+        if self.last <= Some(item) || self.run.is_empty() {
             self.last = Some(item);
             self.run.push_back(item);
-        } else if self.run.front().is_some_and(|&first| item <= first) {
-            self.run.push_front(item);
         } else {
-            self.strays.push(Reverse(item));
+            self.insert_early(item);
+        }
+    }
+
+    fn insert_early(&mut self, item: T) {
+        match self.run.front().is_some_and(|&first| item <= first) {
+            true => self.run.push_front(item),
+            false => self.strays.push(Reverse(item)),
         }
     }
 
@@ -55,16 +67,28 @@ impl<T: Ord + Copy> Line<T> {
     }
 
     /// The least live item.
+    #[inline]
     pub(super) fn first(&mut self, live: impl Fn(T) -> bool) -> Option<T> {
-        loop {
-            match self.peek()? {
-                item if live(item) => return Some(item),
-                item => self.remove_least(item),
-            }
+        while self.run.front().is_some_and(|&item| !live(item)) {
+            self.run.pop_front();
+        }
+        if self.strays.is_empty() {
+            self.run.front().copied()
+        } else {
+            self.first_with_strays(live)
         }
     }
 
+    #[inline(never)]
+    fn first_with_strays(&mut self, live: impl Fn(T) -> bool) -> Option<T> {
+        while self.strays.peek().is_some_and(|&Reverse(item)| !live(item)) {
+            self.strays.pop();
+        }
+        self.peek()
+    }
+
     /// Takes the least live item, if it is `wanted`.
+    #[inline]
     pub(super) fn pop_if(
         &mut self,
         live: impl Fn(T) -> bool,
@@ -83,8 +107,13 @@ impl<T: Ord + Copy> Line<T> {
         wanted: impl Fn(T) -> bool,
         out: &mut Vec<T>,
     ) {
+        if self.strays.is_empty() && count >= self.run.len() && self.last.is_some_and(&wanted) {
+            self.sweep(live);
+            return out.extend(&self.run);
+        }
         let start = out.len();
         out.extend(std::iter::from_fn(|| self.pop_if(&live, &wanted)).take(count));
+        // Last first, so that each goes to the front of the run.
         out[start..].iter().rev().for_each(|&item| self.insert(item));
     }
 
@@ -93,8 +122,9 @@ impl<T: Ord + Copy> Line<T> {
         self.run.iter().copied().chain(self.strays.iter().map(|stray| stray.0))
     }
 
+    #[inline]
     fn remove_least(&mut self, least: T) {
-        if self.run.front() == Some(&least) {
+        if self.strays.is_empty() || self.run.front() == Some(&least) {
             self.run.pop_front();
         } else {
             self.strays.pop();

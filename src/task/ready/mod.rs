@@ -9,6 +9,7 @@ mod parking;
 mod position;
 mod queue;
 mod queues;
+mod resting;
 mod turns;
 
 use std::collections::BTreeSet;
@@ -30,7 +31,7 @@ use super::needs::Needs;
 use super::outlook::Outlook;
 use super::tasks::{TaskEntry, Tasks};
 use super::workers::{Fleet, Scope, WorkerSet};
-use crate::model::{Locality, Map, OrderedMap, Time, Topology};
+use crate::model::{HostId, Locality, Map, OrderedMap, Time, Topology, WorkerId};
 use crate::support::Key;
 
 /// A queue this few times longer than the room is matched whole, not host by host.
@@ -204,9 +205,16 @@ impl Ready {
     }
 
     /// One queue, to read its lines. That drops the tasks which have left them, and changes nothing else.
+    #[inline(always)]
     pub(super) fn lines(&mut self, pool: PoolKey, key: QueueKey) -> Lines<'_> {
         let (needs, queue) = self.pools[pool.index()].queues.get_mut(key);
         Lines { needs, queue, tickets: &self.tickets, pool, key }
+    }
+
+    /// Notes that a queue's outlook is up to date. `has_room` says whether the worker that its tasks
+    /// wish for has a free slot.
+    pub(super) fn note_reviewed(&mut self, pool: PoolKey, key: QueueKey, has_room: bool) {
+        self.pools[pool.index()].queues.note_reviewed(key, has_room, &self.tickets);
     }
 
     /// The first `count` waiting tasks of a pool, members of gangs included.
@@ -236,6 +244,21 @@ impl Ready {
         queue.all(&self.tickets)
     }
 
+    /// For the audit.
+    pub(super) fn are_rests_current(
+        &self,
+        pool: PoolKey,
+        has_room: impl Fn(WorkerId) -> bool,
+    ) -> bool {
+        self[pool].queues.are_rests_current(&self.tickets, has_room)
+    }
+
+    /// A guess at the task that would start next on `host`.
+    #[inline]
+    pub(super) fn likely_next(&self, pool: PoolKey, host: HostId) -> Option<TaskKey> {
+        Some(self[pool].queues.iter().next()?.1.peek(host, &self.tickets)?.who())
+    }
+
     /// Where a task stands, if it is in line by itself.
     pub(super) fn position(&self, key: TaskKey, task: &TaskEntry) -> Option<Position<TaskKey>> {
         self.tickets.position(key, task.priority)
@@ -260,12 +283,15 @@ impl Ready {
     }
 
     /// The same, without the first ones that are known to be [short](ShortGangs).
+    #[inline]
     pub(super) fn other_gangs_of(&self, pool: PoolKey) -> impl Iterator<Item = &WaitingGang> {
-        let start = self[pool].short_gangs.map_or(Bound::Unbounded, |it| Bound::Excluded(it.last));
-        self[pool]
-            .gangs
-            .range((start, Bound::Unbounded))
-            .map(|position| &self.gangs[&position.who()])
+        let Waiting { gangs, short_gangs, .. } = &self[pool];
+        let others = match short_gangs {
+            _ if gangs.is_empty() => Default::default(),
+            Some(short) => gangs.range((Bound::Excluded(short.last), Bound::Unbounded)),
+            None => gangs.range(..),
+        };
+        others.map(|position| &self.gangs[&position.who()])
     }
 
     pub(super) fn drop_lapsed_deadlines(&mut self) {
@@ -346,38 +372,45 @@ impl Lines<'_> {
         &mut self,
         (fleet, freed): (&Fleet, &WorkerSet),
         tasks: &Tasks,
-        topology: &Topology,
         turns: &mut Turns,
     ) {
         if self.queue.is_mostly_new() && self.queue.len() <= WHOLE_QUEUE * fleet.free_slots() {
             let head = self.first(Queue::ALL);
             turns.add(head.map(|it| Turn::new(it, self.pool, Claimant::Newcomers(self.key))));
         } else {
-            self.add_line_turns((fleet, freed), tasks, topology, turns);
+            self.add_line_turns((fleet, freed), tasks, turns);
         }
     }
 
-    /// Gives a turn to each line in which a task might start now.
+    /// Gives a turn to each host line in which a task might start now, and one to the wider lines.
     pub(super) fn add_line_turns(
         &mut self,
         (fleet, freed): (&Fleet, &WorkerSet),
         tasks: &Tasks,
-        topology: &Topology,
         turns: &mut Turns,
     ) {
         let Some(head) = self.first(Queue::ALL).filter(|_| !self.needs.is_parked()) else { return };
-        self.queue.file_all(self.tickets, tasks, topology);
-        self.queue.take_dirty(fleet, freed, |queue, scope| {
-            let turn = |first| Turn::new(first, self.pool, Claimant::Tasks(self.key, scope));
-            turns.add(match scope {
-                Scope::Host(_) => {
-                    queue.first(scope, self.tickets).map(|it| turn(it).alongside(head.ticket()))
-                }
-                // Nearer tasks often take all the room. So this line is not read before its turn,
-                // which is as early as it could be.
-                _ => Some(turn(head)),
-            });
+        self.queue.file_by_host(self.tickets, tasks);
+        self.queue.take_dirty_hosts((fleet, freed), self.tickets, |host, first| {
+            turns.add([Turn::new(first, self.pool, Claimant::Tasks(self.key, host))
+                .alongside(head.ticket())]);
         });
+        if !freed.is_empty() || self.queue.has_wider_news() {
+            turns.add([Turn::new(head, self.pool, Claimant::Wider(self.key))]);
+        }
+    }
+
+    /// In the turn of the [wider](Claimant::Wider) lines, gives one to each in which a task might
+    /// start now. None is read before its turn.
+    pub(super) fn add_wider_turns(
+        &mut self,
+        wider: Turn,
+        room: (&Fleet, &WorkerSet),
+        (tasks, topology): (&Tasks, &Topology),
+        turns: &mut Turns,
+    ) {
+        self.queue.file_by_rack(self.tickets, tasks, topology);
+        self.queue.take_dirty_wider(room, |scope| turns.add([wider.narrowed(self.key, scope)]));
     }
 
     /// Every task, in order.
@@ -386,6 +419,7 @@ impl Lines<'_> {
     }
 
     /// The first task that would go to `scope`.
+    #[inline(always)]
     pub(super) fn first(&mut self, scope: Scope) -> Option<Position<TaskKey>> {
         self.queue.first(scope, self.tickets)
     }
@@ -444,19 +478,11 @@ pub(super) mod tests {
         let mut turns = Turns::default();
         for queue in [0, 1].map(QueueKey::new) {
             let room = (&fleet_of(&[2]), &WorkerSet::default());
-            ready.lines(PoolKey::new(0), queue).add_line_turns(
-                room,
-                &tasks,
-                &Topology::new(),
-                &mut turns,
-            );
+            ready.lines(PoolKey::new(0), queue).add_line_turns(room, &tasks, &mut turns);
         }
         let served = Vec::from_iter(std::iter::from_fn(|| turns.pop()).map(|turn| turn.claimant));
-        let expected =
-            [(1, Scope::Everywhere), (0, Scope::Host(crate::HostId(0))), (0, Scope::Everywhere)];
-        assert_eq!(
-            served,
-            expected.map(|(queue, scope)| Claimant::Tasks(QueueKey::new(queue), scope))
-        );
+        let [small, large] = [0, 1].map(QueueKey::new);
+        let near = Claimant::Tasks(small, Scope::Host(crate::HostId(0)));
+        assert_eq!(served, [Claimant::Wider(large), near, Claimant::Wider(small)]);
     }
 }

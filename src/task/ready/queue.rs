@@ -7,7 +7,7 @@ use std::mem;
 
 use super::line::Line;
 use super::position::{Position, Rank, Tickets};
-use crate::model::{Locality, Map, Topology};
+use crate::model::{HostId, Locality, Map, Topology};
 use crate::task::keys::TaskKey;
 use crate::task::outlook::Outlook;
 use crate::task::tasks::Tasks;
@@ -20,13 +20,57 @@ struct ScopeLine {
 }
 
 #[derive(Debug, Default)]
+struct ScopeLines {
+    hosts_and_racks: Map<Scope, ScopeLine>,
+    everywhere: ScopeLine,
+    eager: ScopeLine,
+}
+
+impl ScopeLines {
+    #[inline(always)]
+    fn get_mut(&mut self, scope: Scope) -> Option<&mut ScopeLine> {
+        match scope {
+            Scope::Everywhere => Some(&mut self.everywhere),
+            Scope::Eager => Some(&mut self.eager),
+            _ => self.hosts_and_racks.get_mut(&scope),
+        }
+    }
+
+    #[inline(always)]
+    fn entry(&mut self, scope: Scope) -> &mut ScopeLine {
+        match scope {
+            Scope::Everywhere => &mut self.everywhere,
+            Scope::Eager => &mut self.eager,
+            _ => self.hosts_and_racks.entry(scope).or_default(),
+        }
+    }
+}
+
+/// The scopes whose lines are marked as dirty.
+#[derive(Debug, Default)]
+struct DirtyScopes {
+    hosts: Vec<Scope>,
+    wider: Vec<Scope>,
+}
+
+impl DirtyScopes {
+    #[inline]
+    fn add(&mut self, scope: Scope, entry: &mut ScopeLine) {
+        if !mem::replace(&mut entry.dirty, true) {
+            if scope.level() == Locality::Host { &mut self.hosts } else { &mut self.wider }
+                .push(scope);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
 pub(in crate::task) struct Queue {
     len: u64,
-    lines: Map<Scope, ScopeLine>,
+    lines: ScopeLines,
     /// The tasks that have yet to join the lines of their hosts, and those of their racks. That is
     /// put off, since a task that finds room at once never needs them.
     unfiled: [Line<Position<TaskKey>>; 2],
-    dirty: Vec<Scope>,
+    dirty: DirtyScopes,
     /// Whether no open worker fitted at the last try, so that only freed ones need a look.
     exhausted: bool,
     pub(in crate::task) outlook: Outlook,
@@ -51,12 +95,11 @@ impl Queue {
     }
 
     /// Lets a task of the queue go to the workers of `scope`.
+    #[inline(always)]
     pub(super) fn file(&mut self, scope: Scope, position: Position<TaskKey>, tickets: &Tickets) {
-        let entry = self.lines.entry(scope).or_default();
+        let entry = self.lines.entry(scope);
         entry.line.push(position, tickets.live());
-        if !mem::replace(&mut entry.dirty, true) {
-            self.dirty.push(scope);
-        }
+        self.dirty.add(scope, entry);
     }
 
     /// Notes that a task may go to its hosts, or to their racks.
@@ -74,15 +117,19 @@ impl Queue {
         2 * self.unfiled[Locality::Host as usize].len() as u64 >= self.len
     }
 
-    /// Does all the filing that was put off.
-    pub(super) fn file_all(&mut self, tickets: &Tickets, tasks: &Tasks, topology: &Topology) {
-        let next = |line: &mut Line<_>| line.pop_if(tickets.live(), |_| true);
-        while let Some(position) = next(&mut self.unfiled[Locality::Host as usize]) {
+    /// Does the filing in the lines of hosts that was put off.
+    #[inline]
+    pub(super) fn file_by_host(&mut self, tickets: &Tickets, tasks: &Tasks) {
+        while let Some(position) = self.next_unfiled(Locality::Host, tickets) {
             for host in tasks[position.who()].wanted_hosts() {
                 self.file(Scope::Host(host), position, tickets);
             }
         }
-        while let Some(position) = next(&mut self.unfiled[Locality::Rack as usize]) {
+    }
+
+    /// The same for the lines of racks.
+    pub(super) fn file_by_rack(&mut self, tickets: &Tickets, tasks: &Tasks, topology: &Topology) {
+        while let Some(position) = self.next_unfiled(Locality::Rack, tickets) {
             let racks =
                 || tasks[position.who()].wanted_hosts().filter_map(|it| topology.rack_of(it));
             for (index, rack) in racks().enumerate() {
@@ -93,15 +140,29 @@ impl Queue {
         }
     }
 
+    #[inline]
+    fn next_unfiled(&mut self, level: Locality, tickets: &Tickets) -> Option<Position<TaskKey>> {
+        self.unfiled[level as usize].pop_if(tickets.live(), |_| true)
+    }
+
+    #[inline(always)]
     pub(super) fn first(&mut self, scope: Scope, tickets: &Tickets) -> Option<Position<TaskKey>> {
-        let first = self.lines.get_mut(&scope).and_then(|entry| entry.line.first(tickets.live()));
+        let first = self.lines.get_mut(scope).and_then(|entry| entry.line.first(tickets.live()));
         self.exhausted &= first.is_some() || scope != Scope::Everywhere;
         first
     }
 
+    /// A task near the front of a host's line that still waits.
+    #[inline]
+    pub(super) fn peek(&self, host: HostId, tickets: &Tickets) -> Option<Position<TaskKey>> {
+        const DEPTH: usize = 4;
+        let line = &self.lines.hosts_and_racks.get(&Scope::Host(host))?.line;
+        line.iter().take(DEPTH).find(|&position| tickets.live()(position))
+    }
+
     /// Takes the first task out of its line, although it keeps its ticket and is still counted.
     pub(super) fn pop(&mut self, tickets: &Tickets) -> Option<Position<TaskKey>> {
-        self.lines.get_mut(&Self::ALL)?.line.pop_if(tickets.live(), |_| true)
+        self.lines.entry(Self::ALL).line.pop_if(tickets.live(), |_| true)
     }
 
     /// Appends the first `count` tasks of a line to `out`, down to the rank `last` if one is given.
@@ -113,7 +174,7 @@ impl Queue {
         tickets: &Tickets,
         out: &mut Vec<Position<TaskKey>>,
     ) {
-        if let Some(entry) = self.lines.get_mut(&scope) {
+        if let Some(entry) = self.lines.get_mut(scope) {
             entry.line.copy_first(
                 count,
                 tickets.live(),
@@ -125,7 +186,7 @@ impl Queue {
 
     /// Every task of the queue, in order.
     pub(super) fn all(&self, tickets: &Tickets) -> Vec<TaskKey> {
-        let lined = self.lines.get(&Self::ALL).into_iter().flat_map(|entry| entry.line.iter());
+        let lined = self.lines.eager.line.iter();
         let mut all = Vec::from_iter(lined.filter(|&position| tickets.live()(position)));
         all.sort_unstable();
         all.into_iter().map(Position::who).collect()
@@ -143,34 +204,76 @@ impl Queue {
     /// Has the next binding try every scope and every worker.
     pub(in crate::task) fn try_everywhere(&mut self) {
         self.exhausted = false;
-        for (&scope, entry) in &mut self.lines {
-            if !mem::replace(&mut entry.dirty, true) {
-                self.dirty.push(scope);
+        for (&scope, entry) in &mut self.lines.hosts_and_racks {
+            self.dirty.add(scope, entry);
+        }
+        for scope in [Scope::Everywhere, Scope::Eager] {
+            self.dirty.add(scope, self.lines.entry(scope));
+        }
+    }
+
+    /// Takes the hosts on which a task might start now, given the workers that were `freed`, and
+    /// visits each with the first task of its line.
+    #[inline]
+    pub(super) fn take_dirty_hosts(
+        &mut self,
+        (fleet, freed): (&Fleet, &WorkerSet),
+        tickets: &Tickets,
+        mut visit: impl FnMut(Scope, Position<TaskKey>),
+    ) {
+        if self.has_fewer_lines_than(freed) {
+            self.try_everywhere();
+        } else {
+            for host in freed.iter().filter_map(|worker| fleet[worker].host) {
+                self.mark(Scope::Host(host));
+            }
+        }
+        while let Some(scope) = self.dirty.hosts.pop() {
+            let Some(entry) = self.lines.get_mut(scope) else { continue };
+            entry.dirty = false;
+            if !fleet.open(scope).is_empty()
+                && let Some(first) = entry.line.first(tickets.live())
+            {
+                visit(scope, first);
             }
         }
     }
 
-    /// Takes and visits the scopes in which a task might start now, given the workers that were `freed`.
-    pub(super) fn take_dirty(
+    /// Whether a task might start in a scope wider than a host although no worker was freed.
+    pub(super) fn has_wider_news(&self) -> bool {
+        !self.dirty.wider.is_empty() || self.unfiled[Locality::Rack as usize].len() > 0
+    }
+
+    /// Takes and visits the wider scopes in which a task might start now.
+    pub(super) fn take_dirty_wider(
         &mut self,
-        fleet: &Fleet,
-        freed: &WorkerSet,
-        mut visit: impl FnMut(&mut Self, Scope),
+        (fleet, freed): (&Fleet, &WorkerSet),
+        mut visit: impl FnMut(Scope),
     ) {
-        if freed.len() > self.lines.len() {
-            self.try_everywhere();
-        } else {
-            for scope in freed.iter().flat_map(|worker| fleet[worker].scopes()) {
-                if self.lines.get_mut(&scope).is_some_and(|it| !mem::replace(&mut it.dirty, true)) {
-                    self.dirty.push(scope);
-                }
+        // Otherwise every line was marked along with those of the hosts.
+        if !self.has_fewer_lines_than(freed) {
+            let scopes = freed.iter().flat_map(|worker| fleet[worker].scopes());
+            scopes
+                .filter(|scope| scope.level() > Locality::Host)
+                .for_each(|scope| self.mark(scope));
+        }
+        while let Some(scope) = self.dirty.wider.pop() {
+            self.lines.entry(scope).dirty = false;
+            if !fleet.open(scope).is_empty() {
+                visit(scope);
             }
         }
-        while let Some(scope) = self.dirty.pop() {
-            self.lines.entry(scope).or_default().dirty = false;
-            if !fleet.open(scope).is_empty() {
-                visit(self, scope);
-            }
+    }
+
+    /// Whether marking every line is quicker than finding those of the `freed` workers.
+    fn has_fewer_lines_than(&self, freed: &WorkerSet) -> bool {
+        self.lines.hosts_and_racks.len() + 2 < freed.len()
+    }
+
+    #[inline]
+    fn mark(&mut self, scope: Scope) {
+        if let Some(entry) = self.lines.get_mut(scope) {
+            self.dirty.add(scope, entry);
         }
     }
 }
@@ -178,7 +281,7 @@ impl Queue {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::HostId;
+
     use crate::support::Key;
     use crate::task::keys::WorkerKey;
     use crate::task::workers::fleet_of;
@@ -194,7 +297,7 @@ mod tests {
             let mut freed = WorkerSet::default();
             freed.extend([WorkerKey::new(worker)]);
             let mut dirty = Vec::new();
-            queue.take_dirty(&fleet, &freed, |_, scope| dirty.push(scope));
+            queue.take_dirty_hosts((&fleet, &freed), &tickets, |scope, _| dirty.push(scope));
             dirty
         };
         assert_eq!([0, 0, 1].map(&mut dirty_after_freeing), [vec![near], vec![], vec![near]]);

@@ -16,6 +16,9 @@ pub(in crate::task) enum Claimant {
     Tasks(QueueKey, Scope),
     /// All tasks of a queue, most of which are in no host's line yet.
     Newcomers(QueueKey),
+    /// The lines of a queue's racks and wider scopes. Tasks near their data often take all the
+    /// room, so these get turns of their own only when this one comes up.
+    Wider(QueueKey),
     Gangs,
 }
 
@@ -40,6 +43,7 @@ impl Turn {
         let level = match claimant {
             Claimant::Tasks(_, scope) => scope.level(),
             Claimant::Newcomers(_) => Locality::Host,
+            Claimant::Wider(_) => Locality::Rack,
             Claimant::Gangs => Locality::Anywhere,
         };
         Self {
@@ -70,6 +74,19 @@ impl Turn {
         Self { rank, ..self }
     }
 
+    /// The turn of a line within this one's scope, no later than any of its tasks could be.
+    pub(super) fn narrowed(self, queue: QueueKey, scope: Scope) -> Self {
+        Self { level: scope.level(), claimant: Claimant::Tasks(queue, scope), ..self }
+    }
+
+    /// What the host lines that are matched together have in common.
+    fn batch(&self) -> Option<(PoolKey, QueueKey, Rank)> {
+        match self.claimant {
+            Claimant::Tasks(queue, Scope::Host(_)) => Some((self.pool, queue, self.rank)),
+            _ => None,
+        }
+    }
+
     pub(in crate::task) fn from(self, from_worker: WorkerKey) -> Self {
         Self { from_worker, ..self }
     }
@@ -79,33 +96,41 @@ impl Turn {
 pub(in crate::task) struct Turns(BinaryHeap<Reverse<Turn>>);
 
 impl Turns {
+    #[inline]
     pub(in crate::task) fn add(&mut self, turns: impl IntoIterator<Item = Turn>) {
-        self.0.extend(turns.into_iter().map(Reverse));
+        turns.into_iter().for_each(|turn| self.0.push(Reverse(turn)));
     }
 
     pub(in crate::task) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    pub(in crate::task) fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    #[inline]
     pub(in crate::task) fn pop(&mut self) -> Option<Turn> {
         self.0.pop().map(|turn| turn.0)
+    }
+
+    /// Whether the next turn is of another host line with the queue and rank of `first`.
+    pub(in crate::task) fn has_host_line_like(&self, first: &Turn) -> bool {
+        self.0.peek().is_some_and(|next| next.0.batch() == first.batch())
     }
 
     /// Takes the host lines that have the queue and rank of `first`, which has just been popped.
     /// Returns each line's turn and scope, those of `first` included.
     pub(in crate::task) fn take_host_lines(&mut self, first: Turn) -> (Vec<Turn>, Vec<Scope>) {
-        let line_of = |turn: &Turn| match turn.claimant {
-            Claimant::Tasks(queue, scope @ Scope::Host(_)) => {
-                Some(((turn.pool, queue, turn.rank), scope))
-            }
-            _ => None,
-        };
-        let batch = |turn: &Turn| line_of(turn).map(|(batch, _)| batch);
         let mut turns = vec![first];
-        while self.0.peek().is_some_and(|next| batch(&next.0) == batch(&first)) {
+        while self.has_host_line_like(&first) {
             turns.extend(self.pop());
         }
-        let scopes = turns.iter().filter_map(line_of).map(|(_, scope)| scope).collect();
+        let scope = |turn: &Turn| match turn.claimant {
+            Claimant::Tasks(_, scope) => Some(scope),
+            _ => None,
+        };
+        let scopes = turns.iter().filter_map(scope).collect();
         (turns, scopes)
     }
 }

@@ -81,7 +81,7 @@ pub(super) fn audit(scheduler: &TaskScheduler) -> Result<(), Error> {
 }
 
 fn audit_pool(
-    TaskScheduler { tasks, ready, workers, .. }: &TaskScheduler,
+    TaskScheduler { tasks, ready, workers, pools, .. }: &TaskScheduler,
     pool: PoolKey,
 ) -> Result<(), Error> {
     let in_line = tasks.iter().filter(|&(key, task)| {
@@ -98,10 +98,13 @@ fn audit_pool(
         agree("a queue's length", queue.len(), lined.count() as u64)?;
     }
     for (needs, queue) in ready[pool].queues().calm() {
-        agree("a calm queue", true, needs.is_plain() && queue.outlook.obstacle().is_none())?;
+        agree("a calm queue", true, needs.takes_any_slot() && queue.outlook.obstacle().is_none())?;
     }
 
     let fleet = &workers[pool];
+    let is_open = |at: WorkerRef| at.pool == pool && fleet.open(Scope::Everywhere).contains(at.key);
+    let has_room = |worker| !pools[pool].is_dirty() && workers.find(worker).is_some_and(is_open);
+    agree("the resting queues", true, ready.are_rests_current(pool, has_room))?;
     let usable = || fleet.iter().map(|(_, worker)| worker).filter(|it| it.duty == Duty::Usable);
     agree("usable workers", fleet.usable(Scope::Everywhere).len(), usable().count())?;
     agree(

@@ -4,6 +4,8 @@
 mod audit;
 mod copies;
 mod explain;
+mod past_hosts;
+mod prefetch;
 mod queries;
 mod review;
 mod sharing;
@@ -50,6 +52,7 @@ use crate::model::{
 };
 use crate::request::Preferences;
 use crate::share::QueueSpec;
+use crate::support::Key;
 use crate::support::Notices;
 
 /// How long a task pauses when the same worker declines it again.
@@ -89,6 +92,8 @@ pub struct TaskScheduler {
     config: TaskConfig,
     now: Time,
     topology: Topology,
+    /// Hosts that have left the cluster, so that their racks need not be kept for ever.
+    lost_hosts: Set<HostId>,
     tasks: Tasks,
     attempts: Attempts,
     gangs: Gangs,
@@ -109,6 +114,8 @@ pub struct TaskScheduler {
     /// When each task that backs off joins the line again. A gang goes by its first member.
     backoffs: Timers<TaskKey>,
     matcher: HostMatcher,
+    /// Empty between bindings, and kept for its memory.
+    turns: Turns,
     actions: VecDeque<Unpolled>,
     /// There if an application carries out all that concerns the allocator.
     orders: Option<VecDeque<Order>>,
@@ -143,6 +150,7 @@ impl TaskScheduler {
             config,
             now: Time::ZERO,
             topology: Topology::new(),
+            lost_hosts: Set::default(),
             tasks: Tasks::default(),
             attempts: Attempts::new(incarnation),
             gangs: Gangs::default(),
@@ -152,6 +160,7 @@ impl TaskScheduler {
             commands: Commands::default(),
             backoffs: Timers::default(),
             matcher: HostMatcher::default(),
+            turns: Turns::default(),
             actions: VecDeque::new(),
             orders: None,
             notices: Notices::default(),
@@ -239,11 +248,13 @@ impl TaskScheduler {
     ///
     /// # Errors
     /// The task is malformed or has [inputs](Task::with_inputs), its id is in use, or its group is not open.
+    #[inline]
     pub fn submit(&mut self, now: Time, task: Task) -> Result<(), Error> {
         self.submit_one(now, task, None)
     }
 
     /// Queues a task, which with a `spec` is a command.
+    #[inline]
     pub(crate) fn submit_one(
         &mut self,
         now: Time,
@@ -254,7 +265,7 @@ impl TaskScheduler {
         check_unstaged(&task, spec.is_none())?;
         let hosts = self.check_task(&task)?;
         self.now.advance(now);
-        let key = self.admit(task, spec, hosts, Tally::default());
+        let key = self.admit(&task, spec, hosts, Tally::default());
         self.expect_end(key);
         self.enqueue(key);
         Ok(())
@@ -285,7 +296,7 @@ impl TaskScheduler {
         self.now.advance(now);
         let members = tasks.into_iter().zip(specs).zip(hosts);
         let members = members
-            .map(|((task, spec), hosts)| self.admit(task, spec, hosts, Tally::default()))
+            .map(|((task, spec), hosts)| self.admit(&task, spec, hosts, Tally::default()))
             .collect();
         let gang = self.gangs.form(members, &mut self.tasks);
         self.enqueue_gang(gang);
@@ -508,7 +519,7 @@ impl TaskScheduler {
 
     fn admit(
         &mut self,
-        task: Task,
+        task: &Task,
         spec: Option<Arc<LaunchSpec>>,
         hosts: Hosts,
         tally: Tally,
@@ -576,7 +587,9 @@ impl TaskScheduler {
     fn enqueue(&mut self, key: TaskKey) {
         if !self.graph.is_blocked(key) {
             self.join_line(key);
-            self.dispatch(&[key]);
+            if self.is_command(key) {
+                self.dispatch(&[key]);
+            }
         }
     }
 
@@ -602,7 +615,9 @@ impl TaskScheduler {
         self.ready.push_gang(self.now, key, &self.gangs[key], &self.tasks);
         self.groups.count_waiting(self.group_of(key), 1);
         self.touch_gang(key);
-        self.dispatch(&self.gangs[key].members.clone());
+        if self.is_command(self.gangs[key].members[0]) {
+            self.dispatch(&self.gangs[key].members.clone());
+        }
     }
 
     fn dequeue_gang(&mut self, key: GangKey) {
@@ -616,7 +631,6 @@ impl TaskScheduler {
     }
 
     /// Hands commands to the allocator, unless one of them could never run.
-    #[inline]
     fn dispatch(&mut self, keys: &[TaskKey]) {
         let describe = |&key: &TaskKey| {
             let (task, pool) = (&self.tasks[key], &self.pools[self.tasks[key].pool]);
@@ -629,9 +643,7 @@ impl TaskScheduler {
                 self.config.shun_wait(),
             )
         };
-        if self.is_command(keys[0])
-            && let Some(commands) = keys.iter().map(describe).collect()
-        {
+        if let Some(commands) = keys.iter().map(describe).collect() {
             self.order(Order::Run(commands));
         }
     }
@@ -821,7 +833,10 @@ impl TaskScheduler {
     }
 
     fn find_attempt(&self, id: AttemptId) -> Option<AttemptKey> {
-        self.attempts.of(self.tasks.find(id.task())?).find(|&key| self.attempts[key].id == id)
+        let by_task = || {
+            self.attempts.of(self.tasks.find(id.task())?).find(|&key| self.attempts[key].id == id)
+        };
+        self.attempts.by_hint(id).or_else(by_task)
     }
 
     /// Reports how an attempt ended, and says whether that counted. It does not if the report is
@@ -829,6 +844,7 @@ impl TaskScheduler {
     pub fn report(&mut self, now: Time, attempt: AttemptId, end: AttemptEnd) -> bool {
         self.now.advance(now);
         let Some(key) = self.find_attempt(attempt) else { return false };
+        prefetch::for_end(self, key);
         // An earlier life of the caller may have polled the start after it had saved.
         if self.attempts[key].phase == Phase::Unannounced {
             self.announce(key);
@@ -1298,7 +1314,8 @@ impl TaskScheduler {
     }
 
     /// Puts `host` in `rack`, or in none. Tasks whose wait for a host is over may keep the racks
-    /// that their hosts had then.
+    /// that their hosts had then. A host that no task or worker names is forgotten in time, but not
+    /// while it has a rack.
     ///
     /// # Errors
     /// A name is malformed.
@@ -1311,6 +1328,7 @@ impl TaskScheduler {
         rack.map_or(Ok(()), RackName::check)?;
         let host = self.topology.add_host(host)?;
         self.topology.set_rack(host, rack)?;
+        self.lost_hosts.remove(&host);
         self.now.advance(now);
         for pool in self.pools.keys() {
             for key in self.workers[pool].usable(Scope::Host(host)).clone().iter() {
@@ -1318,6 +1336,22 @@ impl TaskScheduler {
             }
         }
         Ok(())
+    }
+
+    /// Says whether a host has left the cluster. An unknown one is ignored.
+    pub(crate) fn set_host_lost(&mut self, host: &HostName, is_lost: bool) {
+        if let Some(host) = self.topology.host_id(host) {
+            if is_lost {
+                self.lost_hosts.insert(host)
+            } else {
+                self.lost_hosts.remove(&host)
+            };
+        }
+    }
+
+    /// Counts every known host as lost, for a restore that then names those that are not.
+    pub(crate) fn assume_hosts_lost(&mut self) {
+        self.lost_hosts.extend(self.topology.hosts().map(|(host, _)| host));
     }
 
     /// Starts nothing more on a worker. It is released once it runs nothing and holds nothing.
@@ -1583,6 +1617,7 @@ impl TaskScheduler {
         }
     }
 
+    #[inline]
     fn clear_idle(&mut self, at: WorkerRef) {
         if let Some(scaling) = &mut self.pools[at.pool].scaling {
             scaling.scaler_mut().clear_idle(self.workers[at].id);
@@ -1617,6 +1652,9 @@ impl TaskScheduler {
     /// Decides what follows from the inputs so far and from the time.
     pub fn step(&mut self, now: Time) {
         let now = self.now.advance(now);
+        if past_hosts::are_many(self) {
+            past_hosts::forget(self);
+        }
         if self.poll_timeout().is_none_or(|at| at > now) {
             return self.ready.drop_lapsed_deadlines();
         }
@@ -1685,9 +1723,14 @@ impl TaskScheduler {
     /// Before each binding: what can run nowhere, whose locality clock starts, and who reserves.
     fn review(&mut self, pool: PoolKey) {
         self.ready.unpark(pool, self.workers[pool].free_slots(), &self.tasks);
-        for queue in self.ready[pool].queues_mut().begin_review(self.workers[pool].epoch()) {
+        for queue in
+            self.ready[pool].queues_mut().begin_review(self.workers[pool].epoch(), self.now)
+        {
             self.review_queue(pool, queue);
-            self.ready[pool].queues_mut().note_reviewed(queue);
+            let wished = wished_worker(&self.workers, pool, self.ready[pool].queues().get(queue).0);
+            let has_room =
+                wished.is_some_and(|key| self.workers[pool].open(Scope::Everywhere).contains(key));
+            self.ready.note_reviewed(pool, queue, has_room);
         }
         while self.workers[pool].free_slots() > 0
             && let Some(widening) = self.ready.pop_unclocked(pool, self.now)
@@ -1747,8 +1790,13 @@ impl TaskScheduler {
 
     /// The first gang in a pool's line that its workers could hold. Those before it are given
     /// deadlines, or failed at them.
+    #[inline(always)]
     fn next_gang(&mut self, pool: PoolKey) -> Option<Position<GangKey>> {
-        self.ready[pool].gangs().first()?;
+        if self.ready[pool].gangs().is_empty() { None } else { self.review_gangs(pool) }
+    }
+
+    #[inline(never)]
+    fn review_gangs(&mut self, pool: PoolKey) -> Option<Position<GangKey>> {
         let mut after = self.check_short_gangs(pool).map_or(Bound::Unbounded, Bound::Excluded);
         let mut all_are_short = true;
         loop {
@@ -1812,8 +1860,11 @@ impl TaskScheduler {
     }
 
     /// The reservation that a pool's first gang or first task would make, and from when.
+    #[inline(always)]
     fn claim(&mut self, pool: PoolKey) -> Option<(Time, Reservation)> {
-        let collects = (!self.pools[pool].has_commands()).then(|| self.collects(pool))?;
+        let may_reserve =
+            Reservation::is_possible(&self.ready[pool]) && !self.pools[pool].has_commands();
+        let collects = may_reserve.then(|| self.collects(pool))?;
         let (since, reservation) =
             Reservation::claim(&mut self.ready, &self.gangs, pool, collects)?;
         Some((since + self.config.reserve_after(), reservation))
@@ -1825,49 +1876,65 @@ impl TaskScheduler {
 
     /// Starts all that can start in `pools`.
     fn bind(&mut self, pools: &[PoolKey]) {
-        let (mut turns, mut freed) = (Turns::default(), SmallVec::<[_; 2]>::new());
+        let (mut turns, mut freed) = (std::mem::take(&mut self.turns), SmallVec::<[_; 2]>::new());
         for &pool in pools {
             let workers = self.workers[pool].take_freed();
             if self.workers[pool].free_slots() == 0 {
                 continue;
             }
+            let ids = workers.iter().map(|key| self.workers[pool][key].id);
+            self.ready[pool].queues_mut().wake_for(ids);
             let gang = self.next_gang(pool).map(|gang| Turn::new(gang, pool, Claimant::Gangs));
             if self.groups.are_in_use() {
                 sharing::bind(self, pool, gang, &workers);
                 continue;
             }
             turns.add(gang);
-            for queue in self.ready[pool].queues().keys() {
+            self.ready[pool].queues_mut().wake_impatient(None, self.workers[pool].free_slots());
+            for queue in self.ready[pool].queues().awake_keys() {
                 let room = (&self.workers[pool], &workers);
-                self.ready.lines(pool, queue).add_turns(
-                    room,
-                    &self.tasks,
-                    &self.topology,
-                    &mut turns,
-                );
+                self.ready.lines(pool, queue).add_turns(room, &self.tasks, &mut turns);
             }
             freed.push((pool, workers));
         }
         freed.sort_unstable_by_key(|(pool, _)| *pool);
-        while let Some(turn) = turns.pop() {
-            let (_, freed) = &freed[freed.partition_point(|(pool, _)| *pool < turn.pool)];
-            self.serve(turn, usize::MAX, &mut turns, freed);
+        let mut with_room = freed.len();
+        while with_room > 0
+            && let Some(turn) = turns.pop()
+        {
+            if self.workers[turn.pool].free_slots() > 0 {
+                let (_, freed) = &freed[freed.partition_point(|(pool, _)| *pool < turn.pool)];
+                self.serve(turn, usize::MAX, &mut turns, freed);
+                with_room -= usize::from(self.workers[turn.pool].free_slots() == 0);
+            }
         }
+        turns.clear();
+        self.turns = turns;
     }
 
     /// Starts a gang or up to `most` tasks in one turn, and adds the turns that follow from it.
     fn serve(&mut self, turn: Turn, most: usize, turns: &mut Turns, freed: &WorkerSet) {
         match turn.claimant {
-            Claimant::Tasks(queue, Scope::Host(_)) => self.serve_hosts(turn, queue, most, turns),
+            Claimant::Tasks(queue, host @ Scope::Host(_)) => {
+                match turns.has_host_line_like(&turn) {
+                    true => self.serve_hosts(turn, queue, most, turns),
+                    false => turns.add(self.serve_host(turn, queue, host, most)),
+                }
+            }
+            Claimant::Wider(queue) => {
+                let (room, hosts) =
+                    ((&self.workers[turn.pool], freed), (&self.tasks, &self.topology));
+                self.ready.lines(turn.pool, queue).add_wider_turns(turn, room, hosts, turns);
+            }
             Claimant::Tasks(queue, scope) => turns.add(self.serve_line(turn, queue, scope, freed)),
             Claimant::Newcomers(queue) => {
                 let space = space(&self.workers, &self.pools, &self.config, turn.pool);
                 let lines = self.ready.lines(turn.pool, queue);
                 let pairs = self.matcher.propose_all(lines, turn.rank, space, &self.tasks);
-                pairs.iter().take(most).for_each(|&(task, on)| self.start_waiting(task, on));
+                self.start_all(turn.pool, &pairs[..most.min(pairs.len())]);
                 let (mut lines, fleet) =
                     (self.ready.lines(turn.pool, queue), &self.workers[turn.pool]);
-                lines.add_line_turns((fleet, freed), &self.tasks, &self.topology, turns);
+                lines.add_line_turns((fleet, freed), &self.tasks, turns);
             }
             Claimant::Gangs => turns.add(self.serve_gangs(turn)),
         }
@@ -1884,6 +1951,32 @@ impl TaskScheduler {
             .is_some()
     }
 
+    /// Starts up to `most` tasks of one rank from a host's line, and returns the line's next turn.
+    /// With only one host, as when one task has ended, there is nothing to match.
+    fn serve_host(
+        &mut self,
+        turn: Turn,
+        queue: QueueKey,
+        host: Scope,
+        most: usize,
+    ) -> Option<Turn> {
+        let (mut from_worker, mut started) = (WorkerKey::new(0), 0);
+        while self.workers[turn.pool].free_slots() > 0 {
+            let space = space(&self.workers, &self.pools, &self.config, turn.pool);
+            let mut lines = self.ready.lines(turn.pool, queue);
+            let search = Search::single(lines.needs, lines.queue.outlook.avoid());
+            (from_worker, _) =
+                space.first_fit(space.fleet.open(host).iter_from(from_worker), search)?;
+            let first = lines.first(host)?;
+            if first.rank() != turn.rank || started == most {
+                return Some(turn.at_rank(first.rank()));
+            }
+            self.start_waiting(first.who(), from_worker);
+            started += 1;
+        }
+        None
+    }
+
     /// Takes every host line of one queue and rank, and matches their tasks as a whole.
     fn serve_hosts(&mut self, first: Turn, queue: QueueKey, most: usize, turns: &mut Turns) {
         let (pool, (batch, hosts)) = (first.pool, turns.take_host_lines(first));
@@ -1895,7 +1988,7 @@ impl TaskScheduler {
             space,
             &self.tasks,
         );
-        pairs.iter().take(most).for_each(|&(task, worker)| self.start_waiting(task, worker));
+        self.start_all(pool, &pairs[..most.min(pairs.len())]);
         if pairs.len() > most {
             return turns.add(batch);
         }
@@ -1953,10 +2046,18 @@ impl TaskScheduler {
         Some(turn.from(worker))
     }
 
+    fn start_all(&mut self, pool: PoolKey, pairs: &[(TaskKey, WorkerKey)]) {
+        for batch in pairs.chunks(prefetch::BATCH) {
+            prefetch::for_starts(self, pool, batch);
+            batch.iter().for_each(|&(task, worker)| self.start_waiting(task, worker));
+        }
+    }
+
     fn start_waiting(&mut self, task: TaskKey, worker: WorkerKey) {
         let entry = &self.tasks[task];
-        if let Some(gang) = leading_gang(&self.ready, entry.pool, self.collects(entry.pool))
-            .map(|gang| gang.position)
+        if !self.ready[entry.pool].gangs().is_empty()
+            && let Some(gang) = leading_gang(&self.ready, entry.pool, self.collects(entry.pool))
+                .map(|gang| gang.position)
             && self.ready.position(task, entry).is_some_and(|own| gang.is_ahead_of(own))
             && let Some(gang) = self.ready.gang_mut(gang.who())
         {
@@ -2035,7 +2136,15 @@ impl TaskScheduler {
     /// Finds a settled pool's next deadline.
     fn set_wake(&mut self, pool: PoolKey) {
         let (now, reserves_at) = (self.now, self.claim(pool).map(|(from, _)| from));
-        let mut wake = reserves_at.filter(|&from| from > now);
+        if self.ready[pool].queues().has_untimed_wishes()
+            && self.has_room_for(pool, &Needs::new(1, None))
+        {
+            self.ready[pool].queues_mut().wake_untimed_wishes();
+        }
+        let mut wake = earliest([
+            reserves_at.filter(|&from| from > now),
+            self.ready[pool].queues().poll_timeout(),
+        ]);
         let space = space(&self.workers, &self.pools, &self.config, pool);
         for key in self.ready[pool].queues().watched_keys() {
             let Lines { needs, queue, .. } = self.ready.lines(pool, key);
@@ -2073,6 +2182,9 @@ impl TaskScheduler {
             return Some(TaskAction::DataLost(loss));
         }
         loop {
+            if self.actions.len() % prefetch::BATCH == prefetch::BATCH - 1 {
+                prefetch::for_actions(self);
+            }
             let is_live = |key, id| self.attempts.get(key).is_some_and(|attempt| attempt.id == id);
             match self.actions.pop_front()? {
                 Unpolled::Start(key, id) if is_live(key, id) => {
@@ -2143,6 +2255,12 @@ impl TaskScheduler {
     /// How many notices were dropped unread.
     pub fn dropped_notices(&self) -> u64 {
         self.notices.missed()
+    }
+
+    /// Whether it has a notice or an order to be polled.
+    #[inline]
+    pub(crate) fn has_news(&self) -> bool {
+        !self.notices.is_empty() || self.orders.as_ref().is_some_and(|orders| !orders.is_empty())
     }
 
     /// When to [`step`](Self::step) next. It is the time of the last input if that awaits a step.
@@ -2224,12 +2342,14 @@ impl TaskScheduler {
         keys.map(|&key| self.attempts[key].id)
     }
 
+    #[inline]
     fn notify(&mut self, notice: TaskNotice) {
         self.notices.push(notice);
         // One step can give each task a few notices, and each worker one.
         self.notices.trim(4 * self.tasks.most() + self.workers.most());
     }
 
+    #[inline]
     fn host_name(&self, host: Option<HostId>) -> Option<HostName> {
         host.map(|host| self.topology.name(host).clone())
     }

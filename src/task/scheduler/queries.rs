@@ -2,7 +2,7 @@
 
 use super::TaskScheduler;
 use crate::model::{Error, Map, WorkerId};
-use crate::support::ScatterMap;
+use crate::support::IdMap;
 use crate::task::attempts::{Phase, StopCause};
 use crate::task::graph::{Change, Output};
 use crate::task::keys::{AttemptKey, GroupKey, PoolKey, TaskKey};
@@ -33,8 +33,8 @@ pub(super) fn submit_stage(
     // A stage with no tasks reads nothing, so its inputs are still results.
     inputs.retain(|_| !tasks.is_empty());
     scheduler.check_room_for_tasks(tasks.len())?;
-    let (mut earlier, mut hosts) = (ScatterMap::default(), Vec::with_capacity(tasks.len()));
-    earlier.reserve(tasks.len());
+    let (mut earlier, mut hosts) = (IdMap::default(), Vec::with_capacity(tasks.len()));
+
     for task in &mut tasks {
         if task.group().is_some_and(|own| own != stage.group) {
             return Err(Error::conflict("task", task.id, "is of another group than its stage"));
@@ -48,21 +48,21 @@ pub(super) fn submit_stage(
             })
         };
         if let Some(input) =
-            task.inputs().iter().find(|&&id| !earlier.contains_key(&id) && !is_known(id))
+            task.inputs().iter().find(|&&id| earlier.get(id.get()).is_none() && !is_known(id))
         {
             let rule = format_args!(
                 "reads task {input}, which must come before it in a stage of its group, so that no cycle forms"
             );
             return Err(Error::conflict("task", task.id, rule));
         }
-        if earlier.insert(task.id, ()).is_some() {
+        if earlier.insert(task.id.get(), ()).is_some() {
             return Err(Error::conflict("task", task.id, "is in the stage twice"));
         }
     }
     let key = scheduler.graph.add_stage(group, stage.id, inputs, stage.has_outputs);
     for (task, hosts) in tasks.into_iter().zip(hosts) {
         let inputs = task.inputs().iter().filter_map(|&id| scheduler.tasks.find(id)).collect();
-        let task = scheduler.admit(task, None, hosts, Tally::default());
+        let task = scheduler.admit(&task, None, hosts, Tally::default());
         scheduler.graph.add_task(key, task, inputs, true);
         scheduler.expect_end(task);
     }
@@ -113,7 +113,13 @@ pub(super) fn charge_losses(scheduler: &mut TaskScheduler, worker: WorkerId, los
 /// Draws all that follows from the ends and losses so far.
 #[inline]
 pub(super) fn follow_up(scheduler: &mut TaskScheduler) {
-    while scheduler.groups.are_in_use() {
+    if scheduler.groups.are_in_use() {
+        follow_up_groups(scheduler);
+    }
+}
+
+fn follow_up_groups(scheduler: &mut TaskScheduler) {
+    loop {
         if let Some((group, fate)) = scheduler.doomed.pop() {
             abort(scheduler, group, fate);
         } else if let Some(change) = scheduler.graph.poll() {

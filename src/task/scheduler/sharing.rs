@@ -51,16 +51,19 @@ fn share_out(
     freed: &WorkerSet,
     claims: &mut OrderedMap<Sharer, Claims>,
 ) -> Vec<(Sharer, u64)> {
-    let TaskScheduler { groups, ready, workers, tasks, topology, .. } = scheduler;
+    let TaskScheduler { groups, ready, workers, tasks, .. } = scheduler;
     groups.count_loose();
     groups.share_out(workers[pool].free_slots(), |sharer| {
         let (own, mut slots) = (claims.entry(sharer).or_default(), 0);
         let is_new = !std::mem::replace(&mut own.has_queues, true);
+        if is_new {
+            ready[pool].queues_mut().wake_impatient(sharer, workers[pool].free_slots());
+        }
         for key in ready[pool].queues().keys_of(sharer) {
             let mut lines = ready.lines(pool, key);
             slots += lines.queue.len() * u64::from(lines.needs.slots());
             if is_new {
-                lines.add_turns((&workers[pool], freed), tasks, topology, &mut own.turns);
+                lines.add_turns((&workers[pool], freed), tasks, &mut own.turns);
             }
         }
         if own.turns.is_empty() { 0 } else { slots.max(1) }
@@ -97,7 +100,7 @@ fn fill(
 /// Whose turn it is, and how many slots one start would take.
 fn claim(scheduler: &mut TaskScheduler, turn: Turn) -> (Sharer, u64) {
     match turn.claimant {
-        Claimant::Tasks(queue, _) | Claimant::Newcomers(queue) => {
+        Claimant::Tasks(queue, _) | Claimant::Newcomers(queue) | Claimant::Wider(queue) => {
             let needs = scheduler.ready.lines(turn.pool, queue).needs;
             (needs.group(), needs.slots().into())
         }

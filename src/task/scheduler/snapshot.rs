@@ -566,7 +566,7 @@ fn load_task(
     if spec.is_some() && scheduler.pools.find(profile, PoolKind::Commands).is_none() {
         return Err(Error::unknown("profile", profile));
     }
-    let key = scheduler.admit(task, spec, hosts, Tally { starts, failures, losses });
+    let key = scheduler.admit(&task, spec, hosts, Tally { starts, failures, losses });
     if let Some(alone) = annex.suspects.remove(&id) {
         scheduler.tasks.isolate(key, if alone { Isolation::Alone } else { Isolation::Apart });
     }

@@ -104,7 +104,7 @@ impl Worker {
             host: None,
             rack: None,
             eager: false,
-            room: Room { slots, devices },
+            room: Room { slots, devices: devices.into() },
             overdraft: 0,
             is_resized: false,
             attempts: SmallVec::new(),
@@ -118,10 +118,15 @@ impl Worker {
     }
 
     pub(in crate::task) fn scopes(&self) -> impl Iterator<Item = Scope> + use<> {
-        let eager = (self.eager || self.host.is_none()).then_some(Scope::Eager);
+        let eager = self.is_eager().then_some(Scope::Eager);
         [self.host.map(Scope::Host), self.rack.map(Scope::Rack), eager, Some(Scope::Everywhere)]
             .into_iter()
             .flatten()
+    }
+
+    /// Whether it takes any task at once.
+    fn is_eager(&self) -> bool {
+        self.eager || self.host.is_none()
     }
 
     pub(in crate::task) fn site(&self) -> Site {
@@ -158,7 +163,7 @@ impl Worker {
     /// Its room if nothing ran here.
     pub(in crate::task) fn whole_room(&self) -> Room {
         let devices = DevicePool::new(self.room.devices.devices().iter().cloned());
-        Room { slots: self.slots, devices: devices.unwrap_or_default() }
+        Room { slots: self.slots, devices: devices.unwrap_or_default().into() }
     }
 }
 
@@ -167,6 +172,8 @@ struct Area {
     usable: WorkerSet,
     open: WorkerSet,
 }
+
+type ByRoom = BTreeSet<(Reverse<u32>, WorkerKey)>;
 
 static NONE: WorkerSet = WorkerSet::new();
 
@@ -181,7 +188,7 @@ struct Areas {
 }
 
 impl Areas {
-    #[inline]
+    #[inline(always)]
     fn get(&self, scope: Scope) -> Option<&Area> {
         match scope {
             Scope::Host(host) => self.hosts.get(&host),
@@ -208,6 +215,23 @@ impl Areas {
             Scope::Everywhere | Scope::Eager => {}
         }
     }
+
+    /// Lists a usable worker as open in each of its scopes, or as full.
+    #[inline]
+    fn set_open(&mut self, key: WorkerKey, worker: &Worker, is_open: bool) {
+        let set =
+            |area: &mut Area| if is_open { area.open.insert(key) } else { area.open.remove(key) };
+        if let Some(area) = worker.host.and_then(|host| self.hosts.get_mut(&host)) {
+            set(area);
+        }
+        if let Some(area) = worker.rack.and_then(|rack| self.racks.get_mut(&rack)) {
+            set(area);
+        }
+        if worker.is_eager() {
+            set(&mut self.eager);
+        }
+        set(&mut self.everywhere);
+    }
 }
 
 #[derive(Debug, Default)]
@@ -216,7 +240,7 @@ pub(in crate::task) struct Fleet {
     areas: Areas,
     draining: WorkerSet,
     /// If tasks are spread: the usable workers, the one with the most free slots first.
-    by_room: Option<BTreeSet<(Reverse<u32>, WorkerKey)>>,
+    by_room: Option<ByRoom>,
     /// Usable workers that gained room since the last binding.
     freed: WorkerSet,
     /// Workers that may have become idle since the last scaling.
@@ -288,17 +312,20 @@ impl Fleet {
     }
 
     /// Adds a worker to `by_room`, or takes it out before its room changes.
-    #[inline]
+    #[inline(always)]
     fn rank_by_room(&mut self, key: WorkerKey, is_in: bool) {
-        if let Some(by_room) = &mut self.by_room
-            && self.workers[key].duty == Duty::Usable
-        {
-            let entry = (Reverse(self.workers[key].room.slots), key);
-            if is_in {
-                by_room.insert(entry)
-            } else {
-                by_room.remove(&entry)
-            };
+        fn rank(by_room: &mut ByRoom, worker: &Worker, key: WorkerKey, is_in: bool) {
+            if worker.duty == Duty::Usable {
+                let entry = (Reverse(worker.room.slots), key);
+                if is_in {
+                    by_room.insert(entry)
+                } else {
+                    by_room.remove(&entry)
+                };
+            }
+        }
+        if let Some(by_room) = &mut self.by_room {
+            rank(by_room, &self.workers[key], key, is_in);
         }
     }
 
@@ -384,9 +411,7 @@ impl Fleet {
         worker.attempts.push(attempt);
         worker.used = true;
         if worker.room.slots == 0 {
-            for scope in worker.scopes() {
-                self.areas.entry(scope).open.remove(key);
-            }
+            self.areas.set_open(key, worker, false);
         }
         let position = worker.attempts.len() as u32 - 1;
         self.rank_by_room(key, true);
@@ -405,9 +430,7 @@ impl Fleet {
         }
         if worker.duty == Duty::Usable {
             if worker.room.slots == 0 && gained > 0 {
-                for scope in worker.scopes() {
-                    self.areas.entry(scope).open.insert(key);
-                }
+                self.areas.set_open(key, worker, true);
             }
             self.freed.insert(key);
             self.busy -= u32::from(worker.attempts.is_empty());
@@ -470,11 +493,13 @@ impl Fleet {
         mem::take(&mut self.emptied)
     }
 
+    #[inline(always)]
     pub(in crate::task) fn usable(&self, scope: Scope) -> &WorkerSet {
         self.areas.get(scope).map_or(&NONE, |area| &area.usable)
     }
 
     /// The usable workers that have a free slot.
+    #[inline(always)]
     pub(in crate::task) fn open(&self, scope: Scope) -> &WorkerSet {
         self.areas.get(scope).map_or(&NONE, |area| &area.open)
     }

@@ -1,8 +1,6 @@
 //! An ordered set of workers.
 //!
-//! Invariant: its words are in order, and none is empty.
-
-use smallvec::SmallVec;
+//! Invariant: its words are in order, and none is empty but the first of an empty set.
 
 use crate::support::Key;
 use crate::task::keys::WorkerKey;
@@ -11,47 +9,93 @@ use crate::task::keys::WorkerKey;
 /// bit each, so either is changed without a walk through a tree.
 #[derive(Clone, Debug, Default)]
 pub(in crate::task) struct WorkerSet {
-    /// A word has the keys from 32 times its number on.
-    words: SmallVec<[(u32, u32); 2]>,
+    first: Word,
+    later: Vec<Word>,
     len: u32,
 }
 
-fn split(key: WorkerKey) -> (u32, u32) {
-    ((key.index() / 32) as u32, 1 << (key.index() % 32))
+/// Some of the keys from 32 times `number` on.
+#[derive(Clone, Copy, Debug, Default)]
+struct Word {
+    number: u32,
+    bits: u32,
+}
+
+impl Word {
+    #[inline]
+    fn of(key: WorkerKey) -> Self {
+        Self { number: (key.index() / 32) as u32, bits: 1 << (key.index() % 32) }
+    }
+
+    fn take(&mut self, position: u32) -> WorkerKey {
+        self.bits &= !(1 << position);
+        WorkerKey::new((32 * self.number + position) as usize)
+    }
 }
 
 impl WorkerSet {
     pub(super) const fn new() -> Self {
-        Self { words: SmallVec::new_const(), len: 0 }
+        Self { first: Word { number: 0, bits: 0 }, later: Vec::new(), len: 0 }
     }
 
     #[inline]
     pub(super) fn insert(&mut self, key: WorkerKey) {
-        let (number, bit) = split(key);
-        match self.find(number) {
-            Ok(at) if self.words[at].1 & bit != 0 => return,
-            Ok(at) => self.words[at].1 |= bit,
-            Err(at) => self.words.insert(at, (number, bit)),
+        let new = Word::of(key);
+        if self.is_empty() {
+            self.first.number = new.number;
         }
-        self.len += 1;
+        let word = if self.first.number == new.number {
+            &mut self.first
+        } else {
+            self.make_word(new.number)
+        };
+        let is_new = word.bits & new.bits == 0;
+        word.bits |= new.bits;
+        self.len += u32::from(is_new);
+    }
+
+    /// The word of a `number` that is not the first's, which is added if there is none.
+    fn make_word(&mut self, number: u32) -> &mut Word {
+        let empty = Word { number, bits: 0 };
+        if number < self.first.number {
+            self.later.insert(0, std::mem::replace(&mut self.first, empty));
+            return &mut self.first;
+        }
+        let at = self.find_later(number).unwrap_or_else(|at| {
+            self.later.insert(at, empty);
+            at
+        });
+        &mut self.later[at]
     }
 
     #[inline]
     pub(super) fn remove(&mut self, key: WorkerKey) {
-        let (number, bit) = split(key);
-        let Some(at) = self.find(number).ok().filter(|&at| self.words[at].1 & bit != 0) else {
-            return;
-        };
-        self.words[at].1 &= !bit;
-        self.len -= 1;
-        if self.words[at].1 == 0 {
-            self.words.remove(at);
+        let old = Word::of(key);
+        if self.first.number != old.number {
+            return self.remove_later(old);
+        }
+        self.len -= u32::from(self.first.bits & old.bits != 0);
+        self.first.bits &= !old.bits;
+        if self.first.bits == 0 && !self.later.is_empty() {
+            self.first = self.later.remove(0);
+        }
+    }
+
+    fn remove_later(&mut self, old: Word) {
+        let Ok(at) = self.find_later(old.number) else { return };
+        self.len -= u32::from(self.later[at].bits & old.bits != 0);
+        self.later[at].bits &= !old.bits;
+        if self.later[at].bits == 0 {
+            self.later.remove(at);
         }
     }
 
     pub(in crate::task) fn contains(&self, key: WorkerKey) -> bool {
-        let (number, bit) = split(key);
-        self.find(number).is_ok_and(|at| self.words[at].1 & bit != 0)
+        let Word { number, bits } = Word::of(key);
+        match self.first.number == number {
+            true => self.first.bits & bits != 0,
+            false => self.find_later(number).is_ok_and(|at| self.later[at].bits & bits != 0),
+        }
     }
 
     pub(in crate::task) fn len(&self) -> usize {
@@ -62,22 +106,37 @@ impl WorkerSet {
         self.len == 0
     }
 
-    pub(in crate::task) fn iter(&self) -> impl DoubleEndedIterator<Item = WorkerKey> + Clone {
-        self.words.iter().flat_map(|&word| Bits(word))
+    #[inline]
+    pub(in crate::task) fn iter(&self) -> Keys<'_> {
+        Keys { word: self.first, later: self.later.iter() }
     }
 
-    /// The keys from `first` on.
-    pub(in crate::task) fn iter_from(&self, first: WorkerKey) -> impl Iterator<Item = WorkerKey> {
-        let (number, bit) = split(first);
-        let later = self.words[self.words.partition_point(|word| word.0 < number)..].iter();
-        later.flat_map(move |&(own, bits)| {
-            Bits((own, if own == number { bits & !(bit - 1) } else { bits }))
+    /// The keys from the last to the first.
+    pub(in crate::task) fn iter_back(&self) -> impl Iterator<Item = WorkerKey> {
+        self.later.iter().rev().chain([&self.first]).copied().flat_map(|mut word| {
+            std::iter::from_fn(move || {
+                word.bits.checked_ilog2().map(|position| word.take(position))
+            })
         })
     }
 
+    /// The keys from `first` on.
     #[inline]
-    fn find(&self, number: u32) -> Result<usize, usize> {
-        self.words.binary_search_by_key(&number, |word| word.0)
+    pub(in crate::task) fn iter_from(&self, first: WorkerKey) -> Keys<'_> {
+        let (from, mut keys) = (Word::of(first), self.iter());
+        if keys.word.number < from.number {
+            keys.later =
+                self.later[self.later.partition_point(|word| word.number < from.number)..].iter();
+            keys.word = keys.later.next().copied().unwrap_or_default();
+        }
+        if keys.word.number == from.number {
+            keys.word.bits &= !(from.bits - 1);
+        }
+        keys
+    }
+
+    fn find_later(&self, number: u32) -> Result<usize, usize> {
+        self.later.binary_search_by_key(&number, |word| word.number)
     }
 }
 
@@ -87,30 +146,22 @@ impl Extend<WorkerKey> for WorkerSet {
     }
 }
 
-/// The keys in one word.
+/// The keys of a set, in order.
 #[derive(Clone)]
-struct Bits((u32, u32));
-
-impl Bits {
-    fn take(&mut self, position: u32) -> WorkerKey {
-        let (number, bits) = &mut self.0;
-        *bits &= !(1 << position);
-        WorkerKey::new((32 * *number + position) as usize)
-    }
+pub(in crate::task) struct Keys<'a> {
+    word: Word,
+    later: std::slice::Iter<'a, Word>,
 }
 
-impl Iterator for Bits {
+impl Iterator for Keys<'_> {
     type Item = WorkerKey;
 
     #[inline]
     fn next(&mut self) -> Option<WorkerKey> {
-        (self.0.1 != 0).then(|| self.take(self.0.1.trailing_zeros()))
-    }
-}
-
-impl DoubleEndedIterator for Bits {
-    fn next_back(&mut self) -> Option<WorkerKey> {
-        self.0.1.checked_ilog2().map(|position| self.take(position))
+        if self.word.bits == 0 {
+            self.word = *self.later.next()?;
+        }
+        Some(self.word.take(self.word.bits.trailing_zeros()))
     }
 }
 
@@ -135,7 +186,7 @@ mod tests {
                 tree.remove(&key);
             }
             assert_eq!((set.len(), set.contains(other)), (tree.len(), tree.contains(&other)));
-            assert!(set.iter().rev().eq(tree.iter().rev().copied()));
+            assert!(set.iter_back().eq(tree.iter().rev().copied()));
             assert!(set.iter_from(other).eq(tree.range(other..).copied()));
         }
     }

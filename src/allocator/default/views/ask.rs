@@ -29,6 +29,8 @@ struct Arrival {
 pub(in crate::allocator::default) struct AskView {
     /// Whether any row may be wrong at the manager, so that all must go again.
     rows_in_doubt: bool,
+    /// The grants since the last decision. Their rows are marked together, so that the reads overlap.
+    served: Vec<(ProfileId, HostId)>,
     /// Kept for its memory.
     arrivals: Vec<Arrival>,
 }
@@ -41,7 +43,7 @@ impl Conversation for AskView {
         host: HostId,
         new: Option<ContainerKey>,
     ) {
-        books.profiles.record_grant(profile, host);
+        self.served.push((profile, host));
         if let Some(key) = new.filter(|&key| books.ledger()[key].profile().is_none()) {
             books.give_back(key, StopReason::Unrecognised);
         }
@@ -60,6 +62,10 @@ impl Conversation for AskView {
     }
 
     fn use_room(&mut self, books: &mut Books, matching: &mut Matching, outbox: &mut Outbox) {
+        self.served
+            .drain(..)
+            .for_each(|(profile, host)| books.profiles.record_grant(profile, host));
+        self.served.shrink_to(KEPT_ARRIVALS);
         let mut next = books.ledger().first(State::Granted);
         if next.is_none() {
             return;

@@ -153,6 +153,11 @@ impl OfferView {
         self.combines = combines;
     }
 
+    /// The hosts of the offers that have not been answered.
+    pub(in crate::allocator::default) fn hosts_in_use(&self) -> impl Iterator<Item = HostId> {
+        self.unanswered.iter().map(OpenOffer::host)
+    }
+
     /// An earlier incarnation may have declined or suppressed offers.
     pub(in crate::allocator::default) fn assume_filtered(&mut self) {
         self.filtered = true;
