@@ -5,7 +5,7 @@ use std::fmt;
 use super::books::{Books, Claim, LiveNode};
 use super::{ClaimId, ClaimRequest, Node};
 use crate::device::{DevicePool, Share};
-use crate::model::{DeviceAddresses, HostName, OrderedMap, Resources};
+use crate::model::{DeviceAddresses, HostName, NodeId, OrderedMap, Resources};
 
 /// A node in an [`Inventory`](super::Inventory), as it stands.
 #[derive(Clone, Copy)]
@@ -83,6 +83,11 @@ impl<'a> ClaimView<'a> {
     #[inline]
     pub(super) fn named_host(&self) -> Option<&'a HostName> {
         self.live.names_host.then(|| self.live.node.host())
+    }
+
+    #[inline]
+    pub(super) fn node_id(&self) -> &'a NodeId {
+        &self.live.id
     }
 
     /// The node that it is on.

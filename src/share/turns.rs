@@ -113,30 +113,36 @@ impl Turns {
     fn sift(&mut self, index: u32) {
         let Listed { parent, mut position, .. } = self.listed[index];
         let mut heap = std::mem::take(self.heap(parent));
-        while let Some(other) = self.out_of_order(&heap, position) {
-            heap.swap(position, other);
-            self.listed[heap[position]].position = position;
-            position = other;
+        // The gap goes to the bottom and the queue rises from there, since one that was just served
+        // seldom rises far. That takes half the comparisons of sinking it.
+        while let Some(&left) = heap.get(2 * position + 1) {
+            let is_right =
+                heap.get(2 * position + 2).is_some_and(|&right| self.goes_before(right, left));
+            let child = 2 * position + 1 + usize::from(is_right);
+            self.put(&mut heap, position, child);
+            position = child;
         }
-        self.listed[index].position = position;
+        while position > 0 && self.goes_before(index, heap[(position - 1) / 2]) {
+            self.put(&mut heap, position, (position - 1) / 2);
+            position = (position - 1) / 2;
+        }
+        (heap[position], self.listed[index].position) = (index, position);
         *self.heap(parent) = heap;
     }
 
-    /// The position with which the queue at `position` must change places, if any.
     #[inline]
-    fn out_of_order(&self, heap: &[u32], position: usize) -> Option<usize> {
-        let goes_before = |a: usize, b: usize| {
-            let (a, b) = (&self.listed[heap[a]], &self.listed[heap[b]]);
-            a.rank.cmp(&b.rank).then(a.queue.cmp(&b.queue)).is_lt()
-        };
-        let (left, right) = (2 * position + 1, 2 * position + 2);
-        let child = if right < heap.len() && goes_before(right, left) { right } else { left };
-        if child < heap.len() && goes_before(child, position) {
-            return Some(child);
-        }
-        position.checked_sub(1).map(|it| it / 2).filter(|&above| goes_before(position, above))
+    fn put(&mut self, heap: &mut [u32], to: usize, from: usize) {
+        heap[to] = heap[from];
+        self.listed[heap[to]].position = to;
     }
 
+    #[inline(always)]
+    fn goes_before(&self, a: u32, b: u32) -> bool {
+        let (a, b) = (&self.listed[a], &self.listed[b]);
+        a.rank.cmp(&b.rank).then(a.queue.cmp(&b.queue)).is_lt()
+    }
+
+    #[inline]
     fn heap(&mut self, parent: Option<u32>) -> &mut Vec<u32> {
         parent.map_or(&mut self.top, |parent| &mut self.listed[parent].children)
     }

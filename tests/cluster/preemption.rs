@@ -343,3 +343,32 @@ fn in_a_large_cluster_the_one_victim_without_protection_is_found() {
     cluster.submit_to("b", job(1, 4));
     assert_eq!(cluster.warned(), [odd]);
 }
+
+#[test]
+fn in_a_large_cluster_the_queues_that_borrow_most_give_until_they_are_level() {
+    let mut cluster = Scenario::prompt(
+        preempting([queue("a", 0), queue("b", 0), queue("c", 0), queue("owner", 400)]),
+        &[4; 300],
+    );
+    let borrowers = [("a", 120), ("b", 110), ("c", 70)]
+        .map(|(queue, size)| cluster.submit_to(queue, job(size, 4)));
+    cluster.wait(5);
+    let taker = cluster.submit_to("owner", job(30, 4));
+    cluster.wait(HOUR);
+    assert_eq!(
+        (borrowers.map(|it| cluster.held(it)), cluster.held(taker), cluster.kills().len()),
+        ([100, 100, 70], 30, 30)
+    );
+}
+
+#[test]
+fn in_a_large_cluster_a_job_that_was_evicted_is_not_the_next_victim() {
+    let mut cluster = Scenario::prompt(preempting([queue("a", 0), queue("b", 8)]), &[4; 300]);
+    let borrowers = [(); 2].map(|()| cluster.submit_to("a", job(150, 4)));
+    for _ in 0..2 {
+        cluster.wait(5);
+        cluster.submit_to("b", job(1, 4));
+        cluster.wait(HOUR);
+    }
+    assert_eq!(borrowers.map(|it| cluster.held(it)), [149, 149]);
+}

@@ -8,7 +8,7 @@ use super::{Books, LiveNode, Vacancy};
 use crate::cluster::node::without_devices;
 use crate::cluster::{ClaimRequest, Node};
 use crate::device::{DeviceClaim, Share};
-use crate::model::{DeviceAddresses, Error, Resources};
+use crate::model::{DeviceAddresses, Error, Resources, grown};
 use crate::support::Slab;
 
 /// Names one claim of one [`Inventory`](crate::cluster::Inventory), which never issues it again.
@@ -35,11 +35,15 @@ pub(in crate::cluster) struct Claim {
 /// Boxed, so that the many claims that have no devices stay small.
 type Devices = Option<Box<SmallVec<[DeviceClaim; 1]>>>;
 
-/// A place for a claim. The claims of a node form a list, so that none needs an allocation.
 #[derive(Debug)]
 struct Cell {
     claim: Claim,
     serial: u64,
+}
+
+/// The claims of a node form a list, so that none needs an allocation.
+#[derive(Clone, Copy, Debug, Default)]
+struct Links {
     earlier: Option<u32>,
     later: Option<u32>,
 }
@@ -47,6 +51,8 @@ struct Cell {
 #[derive(Debug, Default)]
 pub(super) struct Claims {
     cells: Slab<u32, Cell>,
+    /// By index. Apart from the cells, a neighbour's link can be written without reading anything.
+    links: Vec<Links>,
     issued: u64,
 }
 
@@ -123,7 +129,9 @@ impl Books {
         slot: u32,
     ) -> impl Iterator<Item = (ClaimId, &Claim)> {
         let cell = |index: u32| &self.claims.cells[index];
-        let list = std::iter::successors(self.live(slot).last_claim, move |&at| cell(at).earlier);
+        let list = std::iter::successors(self.live(slot).last_claim, |&at| {
+            self.claims.links[at as usize].earlier
+        });
         list.map(move |index| (ClaimId { index, serial: cell(index).serial }, &cell(index).claim))
     }
 
@@ -186,12 +194,13 @@ impl Books {
 
     #[inline(always)]
     fn enter(&mut self, claim: Claim) -> ClaimId {
-        let Claims { cells, issued } = &mut self.claims;
+        let Claims { cells, links, issued } = &mut self.claims;
         *issued += 1;
         let last = &mut self.nodes[claim.slot].last_claim;
-        let index = cells.insert(Cell { claim, serial: *issued, earlier: *last, later: None });
+        let index = cells.insert(Cell { claim, serial: *issued });
+        *grown(links, index as usize) = Links { earlier: *last, later: None };
         if let Some(earlier) = last.replace(index) {
-            cells[earlier].later = Some(index);
+            links[earlier as usize].later = Some(index);
         }
         ClaimId { index, serial: *issued }
     }
@@ -201,13 +210,14 @@ impl Books {
         if self.claim(id).is_none() {
             return false;
         }
-        let cells = &mut self.claims.cells;
-        let Cell { claim, earlier, later, .. } = cells.remove(id.index);
+        let Claims { cells, links, .. } = &mut self.claims;
+        let (claim, Links { earlier, later }) =
+            (cells.remove(id.index).claim, links[id.index as usize]);
         if let Some(earlier) = earlier {
-            cells[earlier].later = later;
+            links[earlier as usize].later = later;
         }
         if let Some(later) = later {
-            cells[later].earlier = earlier;
+            links[later as usize].earlier = earlier;
         }
         let live = self.change(claim.slot);
         if later.is_none() {
@@ -258,7 +268,7 @@ impl Books {
         let mut listed = 0;
         for slot in self.slots() {
             let live = self.live(slot);
-            let mut again = LiveNode::new(live.node.clone())?;
+            let mut again = LiveNode::new(Node::clone(&live.node))?;
             for (_, claim) in self.claims_on(slot) {
                 again.take_exact(slot, &claim.resources, &claim.holdings(live))?;
                 listed += usize::from(claim.slot == slot);

@@ -3,14 +3,17 @@
 use super::room::{Room, tags_of};
 use crate::cluster::{ClaimRequest, Node, Obstacle};
 use crate::device::{DevicePool, DeviceRequest, Share};
-use crate::model::{Error, Resources};
+use crate::model::{Error, NodeId, Resources};
 
 #[derive(Debug)]
 pub(in crate::cluster) struct LiveNode {
-    pub(in crate::cluster) node: Node,
+    /// This and the pool are boxed, so that what a search reads of all nodes stays in the cache.
+    pub(in crate::cluster) node: Box<Node>,
+    /// The node's, which each message about a claim needs.
+    pub(in crate::cluster) id: NodeId,
     /// Devices are not counted here.
     pub(in crate::cluster) free: Resources,
-    pub(in crate::cluster) pool: DevicePool,
+    pub(in crate::cluster) pool: Box<DevicePool>,
     pub(in crate::cluster) draining: bool,
     /// Counts up as nodes are added.
     pub(in crate::cluster) added: u64,
@@ -39,12 +42,13 @@ impl LiveNode {
     pub(super) fn new(node: Node) -> Result<Self, Error> {
         node.check()?;
         Ok(Self {
-            pool: DevicePool::new(node.devices().iter().cloned())?,
+            pool: DevicePool::new(node.devices().iter().cloned())?.into(),
             free: node.resources().clone(),
             tags: tags_of(&node),
             is_plain: node.devices().is_empty() && node.resources().all_named().next().is_none(),
             names_host: node.host().as_str() != node.id().as_str(),
-            node,
+            id: node.id().clone(),
+            node: node.into(),
             draining: false,
             added: 0,
             rank: 0,

@@ -142,9 +142,9 @@ impl Books {
         let Self { nodes, sorted, found, .. } = self;
         found.clear();
         let fitting = |slot: u32| nodes.get(slot).filter(|node| fits(slot, node));
-        let mut gather = |tree: &mut Tree| {
+        let mut gather = |tree: &mut Tree, spots: &mut [Spot]| {
             let enough = found.len().saturating_add(limit);
-            tree.search(&Need::of(request), &mut |entry| {
+            tree.search(&Need::of(request), spots, &mut |entry| {
                 if fitting(entry.target).is_some() {
                     found.push((entry.key, entry.target));
                 }
@@ -155,13 +155,18 @@ impl Books {
                 }
             });
         };
-        match (scope, index.map(|at| &mut sorted[at].trees)) {
-            (_, Some(Trees::One(tree, _))) => {
-                gather(tree);
+        match (scope, index.map(|at| &mut sorted[at])) {
+            (_, Some(SortedNodes { trees: Trees::One(tree, _), spots, .. })) => {
+                gather(tree, spots);
                 return found;
             }
-            (Scope::Racks(racks), Some(Trees::ByRack(trees, _))) => {
-                racks.iter().for_each(|rack| trees.get_mut(rack).into_iter().for_each(&mut gather));
+            (
+                Scope::Racks(racks),
+                Some(SortedNodes { trees: Trees::ByRack(trees, _), spots, .. }),
+            ) => {
+                for rack in racks {
+                    trees.get_mut(rack).into_iter().for_each(|tree| gather(tree, spots));
+                }
             }
             (Scope::Nodes(slots), _) => {
                 found.extend(slots.iter().filter_map(|&at| Some((key(order, fitting(at)?), at))));

@@ -1,5 +1,6 @@
 //! A sorted tree of nodes that skips whole ranges in which nothing has room.
 
+use std::cmp::Reverse;
 use std::ops::ControlFlow;
 
 use super::room::{Need, Room};
@@ -8,6 +9,7 @@ use crate::support::Slab;
 /// A leaf's candidates must fit in the bits of a `u32`.
 const LEAF_SIZE: usize = 32;
 const BRANCH_SIZE: usize = 64;
+const SORT_AFTER: u32 = 4;
 
 /// In a leaf, one node. In a branch, a lower bound on a page's keys and an upper bound on its room.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +31,7 @@ pub(super) struct Spot {
 ///
 /// - Branches are sorted and leaves are not, so a node leaves with no search and no shifting.
 /// - That leaves the bounds above it loose. A search that is misled by one tightens it.
+/// - A leaf at which searches keep ending is sorted, since its nodes are being taken one by one.
 /// - Pages are not merged, and go when they are empty.
 #[derive(Debug)]
 pub(super) struct Tree {
@@ -36,12 +39,15 @@ pub(super) struct Tree {
     root: u32,
     /// The levels of branches.
     height: u32,
+    /// The leaf at which the latest searches ended, and how many did with nothing added to it. From
+    /// [`SORT_AFTER`] on it is sorted, the least key last.
+    busy_leaf: (u32, u32),
 }
 
 impl Default for Tree {
     fn default() -> Self {
         let mut pages = Slab::default();
-        Self { root: pages.insert(Vec::new()), pages, height: 0 }
+        Self { root: pages.insert(Vec::new()), pages, height: 0, busy_leaf: (0, 0) }
     }
 }
 
@@ -61,6 +67,9 @@ impl Tree {
             bounds.key = bounds.key.min(entry.key);
             bounds.room.cover(&entry.room);
             page = bounds.target;
+        }
+        if self.busy_leaf.0 == page {
+            self.busy_leaf.1 = 0;
         }
         let leaf = &mut self.pages[page];
         spots[entry.target as usize] = Spot { page, position: leaf.len() as u32 };
@@ -117,8 +126,14 @@ impl Tree {
         let removed = leaf.swap_remove(spot.position as usize);
         if let Some(moved) = leaf.get(spot.position as usize) {
             spots[moved.target as usize] = spot;
-        } else if leaf.is_empty() && self.prune(self.root, self.height, removed.key) {
-            self.height = 0;
+            if self.busy_leaf.0 == spot.page && self.busy_leaf.1 >= SORT_AFTER {
+                self.busy_leaf.1 = 0;
+            }
+        } else if leaf.is_empty() {
+            self.busy_leaf.1 = 0;
+            if self.prune(self.root, self.height, removed.key) {
+                self.height = 0;
+            }
         }
     }
 
@@ -141,20 +156,43 @@ impl Tree {
     pub(super) fn search(
         &mut self,
         need: &Need,
+        spots: &mut [Spot],
         visit: &mut impl FnMut(&Entry) -> ControlFlow<()>,
     ) {
-        let _ = self.search_below(self.root, self.height, need, visit);
+        let ControlFlow::Break(page) = self.search_below(self.root, self.height, need, visit)
+        else {
+            return;
+        };
+        let searches =
+            if self.busy_leaf.0 == page { self.busy_leaf.1.saturating_add(1) } else { 1 };
+        self.busy_leaf = (page, searches);
+        if searches == SORT_AFTER {
+            self.sort_leaf(page, spots);
+        }
     }
 
+    fn sort_leaf(&mut self, page: u32, spots: &mut [Spot]) {
+        self.pages[page].sort_unstable_by_key(|entry| Reverse(entry.key));
+        for (position, entry) in (0..).zip(&self.pages[page]) {
+            spots[entry.target as usize] = Spot { page, position };
+        }
+    }
+
+    /// Breaks with the leaf at which `visit` did.
     fn search_below(
         &mut self,
         page: u32,
         height: u32,
         need: &Need,
         visit: &mut impl FnMut(&Entry) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
+    ) -> ControlFlow<u32> {
         if height == 0 {
-            return search_leaf(&self.pages[page], need, visit);
+            let leaf = &self.pages[page];
+            let flow = match self.busy_leaf.0 == page && self.busy_leaf.1 >= SORT_AFTER {
+                true => leaf.iter().rev().filter(|it| it.room.may_meet(need)).try_for_each(visit),
+                false => search_leaf(leaf, need, visit),
+            };
+            return flow.map_break(|()| page);
         }
         let mut at = 0;
         while let Some(skipped) =

@@ -22,7 +22,10 @@ pub(in crate::cluster) struct Vacancy {
 impl Vacancy {
     #[inline]
     pub(in crate::cluster) fn of(live: &LiveNode) -> Self {
-        Self { free: live.free.clone(), devices: live.pool.free_parts().collect() }
+        Self {
+            free: live.free.clone(),
+            devices: if live.is_plain { Vec::new() } else { live.pool.free_parts().collect() },
+        }
     }
 
     /// What the node would have free if nothing were claimed.

@@ -116,7 +116,11 @@ impl Cluster {
 
     #[inline]
     pub(super) fn millicores(&self, record: &Record) -> u64 {
-        self.claim(record.claim).resources().millicores()
+        self.books()
+            .claim(record.claim)
+            .expect("an executor holds its claim")
+            .resources
+            .millicores()
     }
 
     pub(super) fn tell(&mut self, job: &Job, update: JobUpdate) {
@@ -168,17 +172,17 @@ impl Cluster {
     }
 
     /// Makes an executor of each claim that the ask in `lane` got. It `wants_more` if some of it is left.
-    pub(super) fn launch(&mut self, job: &mut Job, lane: Lane, claims: Claims, wants_more: bool) {
-        let kinds: smallvec::SmallVec<[_; 2]> = match job.gathering {
-            true => job.demands().map(|demand| demand.kind as u8).collect(),
-            false => smallvec::smallvec![if job.spec.is_driven { 0 } else { lane as u8 }],
-        };
+    pub(super) fn launch(&mut self, job: &mut Job, lane: Lane, claims: &Claims, wants_more: bool) {
+        let kinds_of_gang =
+            job.gathering.then(|| Vec::from_iter(job.demands().map(|it| it.kind as u8)));
+        let kind_of_lane = [if job.spec.is_driven { 0 } else { lane as u8 }];
         let now = self.now();
         let deadline = now + self.config.launch_timeout;
         let only_grows = matches!(&job.kinds[..], [only] if only.held > 0);
-        for (kind, claims) in kinds.into_iter().zip(claims) {
+        for (&kind, claims) in kinds_of_gang.as_deref().unwrap_or(&kind_of_lane).iter().zip(claims)
+        {
             job.executors.reserve(claims.len());
-            for claim in claims {
+            for &claim in claims {
                 job.issued = job.issued.saturating_add(1);
                 let serial = Serial { incarnation: self.incarnation, number: job.issued };
                 let rank = if job.spec.has_ranks() { job.ranks.take(kind) } else { 0 };
@@ -264,7 +268,7 @@ impl Cluster {
         self.change(job, serial, Record { phase: Phase::Running, start, deadline, ..record });
         // The news may be late, from before a reboot of which that report was the result.
         if record.was_missed {
-            let node = self.claim(record.claim).node().id().clone();
+            let node = self.claim(record.claim).node_id().clone();
             self.actions.push_back(JobAction::Query(node));
         }
         true
@@ -285,7 +289,7 @@ impl Cluster {
     }
 
     pub(super) fn send_kill(&mut self, executor: ExecutorId, claim: ClaimId) {
-        let node = self.claim(claim).node().id().clone();
+        let node = self.claim(claim).node_id().clone();
         self.actions.push_back(JobAction::Kill { node, executor });
     }
 

@@ -23,7 +23,7 @@ pub(super) fn register(cluster: &mut Cluster, jobs: &mut Jobs, node: Node) -> Re
     if known.host() != node.host() {
         return Err(Error::conflict("node id", id, "is that of a different node"));
     }
-    if *known != node {
+    if **known != node {
         for claim in cluster.books().displaced_by(slot, node.clone())? {
             // Ending one gang member can end the others, so this claim may be gone already.
             let Some(executor) = cluster.books().claim(claim).map(|_| cluster.owner(claim)) else {

@@ -142,7 +142,7 @@ impl Executor {
         claim: ClaimView<'_>,
         details: Option<Box<Details>>,
     ) -> Self {
-        let (node, resources) = (claim.node().id().clone(), claim.resources().clone());
+        let (node, resources) = (claim.node_id().clone(), claim.resources().clone());
 
         Self { id, profile, node, resources, devices: claim.devices().into(), details }
     }

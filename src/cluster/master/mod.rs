@@ -630,7 +630,7 @@ impl JobMaster {
             let id = cluster.job_of(decision.tenant());
             match decision {
                 Decision::Placed { lane, claims, wants_more, .. } => jobs.advance(id, |job| {
-                    cluster.launch(job, lane, claims, wants_more);
+                    cluster.launch(job, lane, &claims, wants_more);
                     true
                 }),
                 Decision::Warned { claims, until, .. } => {

@@ -53,7 +53,7 @@ pub(super) fn save(cluster: &Cluster, jobs: &Jobs, now: Time) -> JobMasterSnapsh
         cluster.books().slots().map(|slot| cluster.books().live(slot)).collect();
     nodes.sort_unstable_by_key(|live| live.added);
     let workers = nodes.into_iter().map(|live| StoredNode {
-        node: live.node.clone(),
+        node: (*live.node).clone(),
         grace_left: cluster.nodes.drain(live.node.id()).and_then(|drain| drain.node).map(until),
     });
     let drains = cluster.nodes.drains().map(|(node, drain)| StoredDrain {
