@@ -4,6 +4,7 @@
 //! again sends the same batch under the same id.
 
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -100,7 +101,7 @@ impl Batches {
     #[inline]
     pub(super) fn send(
         &mut self,
-        body: Option<BatchBody>,
+        body: Option<Arc<BatchBody>>,
         incarnation: u32,
         resend_at: Time,
     ) -> Option<Batch> {
@@ -109,17 +110,17 @@ impl Batches {
             return Some(batch.clone());
         }
         let wanted = mem::take(&mut self.heartbeat_wanted) || body.is_some();
-        wanted.then(|| self.freeze(body, incarnation, resend_at).clone())
+        wanted.then(|| self.freeze(body, incarnation, resend_at))
     }
 
     #[inline(always)]
-    fn freeze(&mut self, body: Option<BatchBody>, incarnation: u32, send_at: Time) -> &Batch {
+    fn freeze(&mut self, body: Option<Arc<BatchBody>>, incarnation: u32, send_at: Time) -> Batch {
         // Ids start above those of any earlier incarnation.
         self.last_id =
             self.last_id.max(u64::from(incarnation.saturating_sub(1)) << 32).saturating_add(1);
-        let batch = Batch::new(BatchId(self.last_id)).with_progress(self.progress);
-        let batch = if let Some(body) = body { batch.with_body(body) } else { batch };
-        &self.frozen.insert((batch, send_at)).0
+        let batch = Batch::new(BatchId(self.last_id)).with_progress(self.progress).with_body(body);
+        self.frozen = Some((batch.clone(), send_at));
+        batch
     }
 
     #[inline]
@@ -178,7 +179,7 @@ impl Batches {
         if body == before {
             self.retry(now, why);
         } else {
-            self.freeze(Some(body), incarnation, now);
+            self.freeze(Some(body.into()), incarnation, now);
         }
         refused
     }
@@ -226,7 +227,7 @@ mod tests {
         let body = batches
             .may_have_changes()
             .then(|| batches.take_changes(&OrderedSet::default(), &Topology::new()));
-        batches.send(body, 1, Time::MAX)
+        batches.send(body.map(Arc::new), 1, Time::MAX)
     }
 
     #[test]

@@ -240,24 +240,28 @@ impl Books {
     /// The order to launch a starting worker, which from now on counts as sent.
     #[inline]
     pub(super) fn launch(&mut self, key: ContainerKey) -> Option<Launch> {
-        let entry = &self.ledger[key];
-        let launch = Launch {
-            worker: entry.worker()?,
-            container: entry.container().clone(),
-            profile: self.profiles.demand(entry.profile()?).shared_profile().clone(),
-            host: self.host_name(entry.host()?).clone(),
-            locality: entry.history.locality,
-            resources: self.size_of(key).clone(),
-            details: entry.details().cloned(),
-        };
         let entry = &mut self.ledger[key];
+        let (worker, profile, host) = (entry.worker()?, entry.profile()?, entry.host()?);
+        let (details, has_command) = (entry.details().cloned(), entry.history.has_command);
         entry.history.launched = true;
-        if let Some(details) = launch.details.as_ref().filter(|details| details.secret.is_some()) {
+        if let Some(details) = details.as_ref().filter(|details| details.secret.is_some()) {
             let without_secret = Arc::new(Details { secret: None, ..(**details).clone() });
             entry.describe(entry.resources().cloned(), Some(without_secret));
         }
-        let spec = entry.history.has_command.then(|| self.commands.take_spec(key)).flatten();
-        Some(spec.into_iter().fold(launch, Launch::with_spec))
+        let spec = has_command.then(|| self.commands.take_spec(key)).flatten();
+        let launch = || Launch {
+            worker,
+            container: self.ledger[key].container().clone(),
+            profile: self.profiles.demand(profile).shared_profile().clone(),
+            host: self.host_name(host).clone(),
+            locality: self.ledger[key].history.locality,
+            resources: self.size_of(key).clone(),
+            details,
+        };
+        match spec {
+            None => Some(launch()),
+            Some(spec) => Some(launch().with_spec(spec)),
+        }
     }
 
     /// Makes a starting worker a running one, which began `nanos_run` ago.

@@ -112,7 +112,8 @@ impl Health {
         if self.watched.is_empty() {
             return;
         }
-        for key in std::mem::take(&mut self.watched) {
+        for at in (0..self.watched.len()).rev() {
+            let key = self.watched[at];
             let proving = &mut self.starts_mut(key).proving;
             while proving.front().is_some_and(|&(_, worker)| !is_running(worker)) {
                 proving.pop_front();
@@ -123,8 +124,8 @@ impl Health {
             if profiles[key].held_back_until.is_some_and(|until| until <= now) {
                 self.follow_backoff(now, key, profiles);
             }
-            if self.next_review(key, profiles).is_some() {
-                self.watched.insert(key);
+            if self.next_review(key, profiles).is_none() {
+                self.watched.swap_remove_index(at);
             }
         }
     }

@@ -24,6 +24,7 @@ mod snapshot;
 mod views;
 mod worker_ids;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use batches::Batches;
@@ -517,7 +518,7 @@ impl DefaultAllocator {
     }
 
     #[inline(never)]
-    fn collect_changes(&mut self) -> Option<BatchBody> {
+    fn collect_changes(&mut self) -> Option<Arc<BatchBody>> {
         let mut body =
             self.batches.take_changes(self.books.hosts.avoided(), self.books.profiles.topology());
         self.views.get_mut().fill_batch(&mut self.books, &mut body);
@@ -525,7 +526,7 @@ impl DefaultAllocator {
         body.releases.retain(|id| {
             ledger.find(id).is_some_and(|key| ledger[key].state() == State::Releasing)
         });
-        (body != BatchBody::default()).then_some(body)
+        (body != BatchBody::default()).then(|| Arc::new(body))
     }
 
     /// Why the manager cannot be reached, if it cannot. The reason may be empty.

@@ -99,8 +99,8 @@ impl Batch {
         Self { id, progress: 0.0, body: None }
     }
 
-    pub(crate) fn with_body(self, body: BatchBody) -> Self {
-        Self { body: Some(Arc::new(body)), ..self }
+    pub(crate) fn with_body(self, body: Option<Arc<BatchBody>>) -> Self {
+        Self { body, ..self }
     }
 
     /// Sets the progress, which is held within 0 to 1.
