@@ -8,7 +8,7 @@ use criterion::Criterion;
 use wharfinger::allocator::{Allocator, AllocatorConfig, DefaultAllocator};
 use wharfinger::app::{Application, ApplicationConfig};
 use wharfinger::cluster::{ClaimRequest, ExecutorSpec, Inventory, JobMaster, JobSpec, Node};
-use wharfinger::device::Device;
+use wharfinger::device::{Device, DeviceRequest};
 use wharfinger::message::{Action, Create, Event, Grant, Request, View};
 use wharfinger::task::{
     AttemptId, Failure, Group, ScalingConfig, Task, TaskAction, TaskConfig, TaskScheduler,
@@ -41,7 +41,29 @@ pub(crate) fn register(criterion: &mut Criterion) {
         run_tasks(count, 1, |task, draw| task.with_priority(draw as i32))
     });
     cliff("explained_nodes", 1000, explain);
-    cliff("waiting_groups", 100, task_ends_among_groups);
+    cliff("waiting_groups", 100, |groups| {
+        task_ends(&mut among_groups(groups, |it| it, |it| it), VecDeque::new())
+    });
+    cliff("large_groups", 100, |groups| {
+        task_ends(&mut among_groups(groups, |it| it, |task| task.with_slots(2)), VecDeque::new())
+    });
+    cliff("gpu_groups", 100, |groups| {
+        task_ends(
+            &mut among_groups(
+                groups,
+                |it| it,
+                |task| task.with_devices(DeviceRequest::whole("gpu", 1)),
+            ),
+            VecDeque::new(),
+        )
+    });
+    cliff("limited_groups", 100, |groups| {
+        task_ends(
+            &mut among_groups(groups, |group| group.with_max_slots(10), |it| it),
+            VecDeque::new(),
+        )
+    });
+    cliff("worker_among_groups", 100, worker_comes_among_groups);
     cliff("required_workers", 100, |workers| {
         task_ends_among_wishes(workers, Task::with_required_worker)
     });
@@ -146,16 +168,34 @@ fn task_ends_before_retries(retries: usize) -> Duration {
     task_ends(&mut scheduler, running)
 }
 
-fn task_ends_among_groups(groups: usize) -> Duration {
+/// So many fair groups have work for 100 workers, each with three slots and one GPU.
+fn among_groups(groups: usize, group: fn(Group) -> Group, task: fn(Task) -> Task) -> TaskScheduler {
     let mut scheduler = TaskScheduler::new(TaskConfig::new().with_fair_groups(true), 1);
-    add_workers(&mut scheduler, 100);
-    for group in 0..groups as u64 {
-        scheduler.open_group(NOW, Group::new(group)).unwrap();
-        (0..20).for_each(|id| {
-            scheduler.submit(NOW, Task::new(20 * group + id).with_group(group)).unwrap()
-        });
+    scheduler.set_scaling(NOW, &Profile::default().with_slots(3), ScalingConfig::new()).unwrap();
+    (0..100).for_each(|number| scheduler.add_worker(NOW, gpu_worker(number)).unwrap());
+    for id in 0..groups as u64 {
+        scheduler.open_group(NOW, group(Group::new(id))).unwrap();
+        for number in 0..20 {
+            scheduler.submit(NOW, task(Task::new(20 * id + number).with_group(id))).unwrap();
+        }
     }
-    task_ends(&mut scheduler, VecDeque::new())
+    scheduler
+}
+
+fn gpu_worker(number: u64) -> WorkerSpec {
+    WorkerSpec::new(WorkerId::new(1, number)).with_slots(3).with_devices([Device::new("gpu", "0")])
+}
+
+fn worker_comes_among_groups(groups: usize) -> Duration {
+    let (mut scheduler, mut running) = (among_groups(groups, |it| it, |it| it), VecDeque::new());
+    step(&mut scheduler, &mut running);
+    let mut event = |number| {
+        scheduler.add_worker(NOW, gpu_worker(100 + number as u64)).unwrap();
+        step(&mut scheduler, &mut running);
+        assert_eq!(running.len(), 3 * (101 + number));
+    };
+    event(0);
+    each(100, |number| event(number + 1))
 }
 
 /// Tasks wait for each of the workers.

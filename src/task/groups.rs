@@ -40,6 +40,14 @@ pub(super) struct GroupEntry {
 /// Whose slots are meant: a group's, or those of the tasks that have none.
 pub(super) type Sharer = Option<GroupKey>;
 
+/// The maximum of a group or of a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct SlotLimit {
+    queue: QueueKey,
+    /// Whether it is a queue's.
+    pub(super) is_shared: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct Groups {
     entries: Slab<GroupKey, GroupEntry>,
@@ -333,6 +341,17 @@ impl Groups {
     /// How many more slots the limits allow.
     pub(super) fn headroom(&self, sharer: Sharer) -> u64 {
         self.tree.headroom(self.leaf(sharer), &slots(1), Some(Ledger::Both)).times.into()
+    }
+
+    /// The limit that keeps so many more slots from a group now, if any does.
+    pub(super) fn limit_in_the_way(&self, sharer: Sharer, count: u64) -> Option<SlotLimit> {
+        let headroom = self.tree.headroom(self.leaf(sharer), &slots(count), Some(Ledger::Both));
+        let (queue, _) = headroom.bound.filter(|_| headroom.times == 0)?;
+        Some(SlotLimit { queue, is_shared: queue != self.leaf(sharer) })
+    }
+
+    pub(super) fn counts_against(&self, sharer: Sharer, limit: SlotLimit) -> bool {
+        self.tree.is_under(self.leaf(sharer), limit.queue)
     }
 
     /// How many slots the limits would allow if nothing ran.

@@ -111,7 +111,34 @@ impl Needs {
 
     /// The same slots and devices, with no history.
     pub(super) fn size(&self) -> Self {
-        Self::new(self.slots, self.devices().cloned())
+        match self.is_ordinary() {
+            true => Self { group: None, ..self.clone() },
+            false => Self::new(self.slots, self.devices().cloned()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_size_of(&self, other: &Self) -> bool {
+        self.slots == other.slots && self.devices() == other.devices()
+    }
+
+    /// Whether the two differ at most in their groups.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.slots == other.slots && self.special == other.special
+    }
+
+    /// Whether it needs nothing but room of its size, wherever that is.
+    #[inline]
+    pub(super) fn is_ordinary(&self) -> bool {
+        self.special.as_deref().is_none_or(|it| {
+            it.wish.is_none() && it.failed_on.is_none() && it.isolation == Isolation::None
+        })
+    }
+
+    /// Whether its size is one slot and no device.
+    #[inline]
+    pub(super) fn is_small(&self) -> bool {
+        self.slots == 1 && self.devices().is_none()
     }
 
     /// For a plain retry, the needs of the queue in which it can be parked with all others of its size.
@@ -139,17 +166,18 @@ impl Needs {
         self.special.as_ref()?.devices.as_ref()
     }
 
-    /// Whether any one slot will do, on the worker that it wishes for if there is one.
-    pub(super) fn takes_any_slot(&self) -> bool {
-        self.slots == 1
-            && self.special.as_deref().is_none_or(|it| {
-                it.devices.is_none() && it.failed_on.is_none() && it.isolation == Isolation::None
-            })
+    /// Whether it has never failed, and is small if it wishes for a worker.
+    pub(super) fn may_be_calm(&self) -> bool {
+        self.special.as_deref().is_none_or(|it| {
+            it.failed_on.is_none()
+                && it.isolation == Isolation::None
+                && (it.wish.is_none() || self.is_small())
+        })
     }
 
     /// Whether smaller tasks could take its room piece by piece.
     pub(super) fn is_large(&self) -> bool {
-        self.slots > 1 || self.devices().is_some() || self.isolation() == Isolation::Alone
+        !self.is_small() || self.isolation() == Isolation::Alone
     }
 
     /// How many slots it takes of a worker that has `slots`.

@@ -59,6 +59,11 @@ impl Supply<'_> {
         self.may_grow(fleet) && config.no_worker_timeout() == Duration::MAX
     }
 
+    /// Whether nothing is in the way of tasks of this `size` that have never failed.
+    pub(super) fn serves(self, size: &Needs, fleet: &Fleet) -> bool {
+        assess(size, fleet, self).1.is_none()
+    }
+
     /// What keeps commands with `needs` from running.
     pub(super) fn for_commands(self, needs: &Needs, fleet: &Fleet) -> Option<UnplaceableReason> {
         match self.container.is_some_and(|size| needs.fits_container(size)) {

@@ -3,16 +3,17 @@
 //! Invariant: a pool has at most one reservation, and it holds up only work that is behind its
 //! holder. It covers every worker that could serve, since any one of them may be busy for ever.
 
-use super::gangs::Gangs;
+use super::gangs::Part;
+use super::groups::{Groups, Sharer, SlotLimit};
 use super::keys::{GangKey, PoolKey, TaskKey};
 use super::needs::Needs;
-use super::ready::{Position, Queue, Ready, Waiting, WaitingGang};
+use super::ready::{Position, Queue, QueueKey, Ready, Waiting, WaitingGang};
 use super::workers::Worker;
 use crate::model::{Locality, Time};
 
 #[derive(Clone, Debug)]
 pub(super) struct Reservation {
-    /// With no gang, the holder is the queue of the only size.
+    /// With no gang, the holders are the tasks with the only needs here, of whatever group.
     gang: Option<GangKey>,
     sizes: Vec<Needs>,
     slots: u64,
@@ -20,47 +21,36 @@ pub(super) struct Reservation {
     ahead: Vec<Needs>,
     /// Off from the holder's start until the next review.
     in_force: bool,
+    /// The group of the work that made it.
+    group: Sharer,
+    /// The limit that the work waits for. Then it keeps the slots under that limit, and none on any worker.
+    limit: Option<SlotLimit>,
 }
+
+/// The first task of a queue.
+pub(super) type Head = (Position<TaskKey>, Needs);
 
 impl Reservation {
     /// Whether a gang or a large task waits beside other work.
     #[inline]
     pub(super) fn is_possible(waiting: &Waiting) -> bool {
         let (queues, gangs) = (waiting.queues(), waiting.gangs().len());
-        queues.keys().len() + gangs >= 2
-            && (gangs > 0 || queues.watched().any(|(needs, _)| needs.is_large()))
-    }
-
-    /// What a pool's first gang or first task would reserve, and since when it has waited.
-    /// `collects` is as for [`leading_gang`].
-    pub(super) fn claim(
-        ready: &mut Ready,
-        gangs: &Gangs,
-        pool: PoolKey,
-        collects: bool,
-    ) -> Option<(Time, Self)> {
-        let heads = Vec::from_iter(ready[pool].queues().keys().filter_map(|key| {
-            let mut lines = ready.lines(pool, key);
-            lines
-                .queue
-                .outlook
-                .obstacle()
-                .is_none()
-                .then(|| Some((lines.first(Queue::ALL)?, lines.needs.clone())))?
-        }));
-        let by_gang = leading_gang(ready, pool, collects)
-            .and_then(|gang| Self::for_gang(gang, gangs, pool, &heads));
-        by_gang.or_else(|| Self::for_task(ready, &heads))
+        if queues.keys().len() + gangs < 2 {
+            return false;
+        }
+        gangs > 0
+            || queues.large().len() + usize::from(queues.has_small()) >= 2
+            || queues.watched().any(|(needs, _)| needs.is_large() || !queues.large().is_empty())
     }
 
     /// The reservation that a gang may make, and since when it has waited. It may reserve if it is
     /// first in line, or if later tasks have overtaken it while those ahead of it wait for
     /// something else.
-    fn for_gang(
+    pub(super) fn for_gang(
         gang: &WaitingGang,
-        gangs: &Gangs,
-        pool: PoolKey,
-        heads: &[(Position<TaskKey>, Needs)],
+        part: &Part,
+        group: Sharer,
+        heads: &[Head],
     ) -> Option<(Time, Self)> {
         let ahead = || heads.iter().filter(|(head, _)| head.is_ahead_of(gang.position));
         if !ahead().all(|(head, needs)| {
@@ -68,19 +58,21 @@ impl Reservation {
         }) {
             return None;
         }
-        let part = gangs[gang.position.who()].parts.get(&pool)?;
+
         let reservation = Self {
             gang: Some(gang.position.who()),
             sizes: part.sizes.keys().cloned().collect(),
             slots: part.slots,
             ahead: ahead().map(|(_, needs)| needs).filter(|it| it.is_large()).cloned().collect(),
             in_force: true,
+            group,
+            limit: None,
         };
         Some((gang.since, reservation))
     }
 
-    fn for_task(ready: &Ready, heads: &[(Position<TaskKey>, Needs)]) -> Option<(Time, Self)> {
-        let (head, needs) = heads.iter().min_by_key(|(head, _)| head)?;
+    /// The same for a task that is first in line.
+    pub(super) fn for_task(ready: &Ready, (head, needs): &Head) -> Option<(Time, Self)> {
         let ((since, reach), slots) = (ready.wait_of(head.who()), needs.slots_of(u32::MAX).into());
         (needs.is_large() && reach.level == Locality::Anywhere).then(|| {
             (
@@ -91,15 +83,39 @@ impl Reservation {
                     slots,
                     ahead: Vec::new(),
                     in_force: true,
+                    group: needs.group(),
+                    limit: None,
                 },
             )
         })
     }
 
+    pub(super) fn under(self, limit: Option<SlotLimit>) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Whether the work waits for its own group's maximum.
+    pub(super) fn waits_for_own_group(&self) -> bool {
+        self.limit.is_some_and(|limit| !limit.is_shared)
+    }
+
+    /// Whether it keeps the slots under a limit from a task with `needs`.
+    pub(super) fn keeps_limit_from(&self, needs: &Needs, groups: &Groups) -> bool {
+        self.limit.is_some_and(|limit| groups.counts_against(needs.group(), limit))
+            && self.binds(needs, None)
+    }
+
+    /// The group of the task that made it, until a holder starts.
+    pub(super) fn waiting_group(&self) -> Option<Sharer> {
+        (self.in_force && self.gang.is_none()).then_some(self.group)
+    }
+
     /// Whether the two keep the same room from the same tasks.
     pub(super) fn keeps_the_same(&self, other: &Self) -> bool {
-        (self.gang.is_some(), self.slots) == (other.gang.is_some(), other.slots)
-            && (&self.sizes, &self.ahead) == (&other.sizes, &other.ahead)
+        let terms = |it: &Self| (it.gang.is_some(), it.slots, it.sizes.len(), it.limit);
+        terms(self) == terms(other)
+            && self.ahead == other.ahead
+            && self.sizes.iter().zip(&other.sizes).all(|(own, other)| own.is_like(other))
     }
 
     /// Ends the reservation if the task that just started was its holder.
@@ -116,8 +132,7 @@ impl Reservation {
         gang: Option<GangKey>,
         exclusive: bool,
     ) -> u32 {
-        let is_ahead = gang.is_none() && self.ahead.contains(needs);
-        if !self.in_force || is_ahead || self.is_for(needs, gang) {
+        if self.limit.is_some() || !self.binds(needs, gang) {
             return 0;
         }
         let kept = |size: &Needs| {
@@ -133,9 +148,32 @@ impl Reservation {
         self.sizes.iter().filter(|size| worker.could_run(size)).map(kept).max().unwrap_or(0)
     }
 
-    fn is_for(&self, needs: &Needs, gang: Option<GangKey>) -> bool {
-        self.gang == gang && (gang.is_some() || self.sizes.first() == Some(needs))
+    fn binds(&self, needs: &Needs, gang: Option<GangKey>) -> bool {
+        let is_ahead = gang.is_none() && self.ahead.contains(needs);
+        self.in_force && !is_ahead && !self.is_for(needs, gang)
     }
+
+    fn is_for(&self, needs: &Needs, gang: Option<GangKey>) -> bool {
+        self.gang == gang && (gang.is_some() || self.sizes[0].is_like(needs))
+    }
+}
+
+/// The first task of each of a pool's `queues` that has nothing in its way.
+pub(super) fn heads(
+    ready: &mut Ready,
+    pool: PoolKey,
+    queues: impl IntoIterator<Item = QueueKey>,
+) -> Vec<Head> {
+    let head = |key| {
+        let mut lines = ready.lines(pool, key);
+        lines
+            .queue
+            .outlook
+            .obstacle()
+            .is_none()
+            .then(|| Some((lines.first(Queue::ALL)?, lines.needs.clone())))?
+    };
+    queues.into_iter().filter_map(head).collect()
 }
 
 /// The gang for which a pool's room may be kept: the first that its workers could hold. Where each
@@ -158,8 +196,10 @@ mod tests {
     #[test]
     fn a_large_task_keeps_slots_only_on_workers_that_could_run_it() {
         let (mut ready, _) = lined_up([(Task::new(1).with_slots(3), &[][..]), (Task::new(2), &[])]);
-        let (_, mut reservation) =
-            Reservation::claim(&mut ready, &Gangs::default(), Key::new(0), false).unwrap();
+        let (_, mut reservation) = {
+            let heads = heads(&mut ready, Key::new(0), [0, 1].map(Key::new));
+            Reservation::for_task(&ready, &heads[0]).unwrap()
+        };
         let (fleet, small) = (fleet_of(&[2, 8]), Needs::new(1, None));
         let kept = |held: &Reservation| {
             Vec::from_iter(fleet.iter().map(|(_, it)| held.slots_kept(it, &small, None, false)))

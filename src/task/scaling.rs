@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::gangs::Part;
 use super::groups::Groups;
 use super::keys::{PoolKey, WorkerKey};
@@ -220,14 +222,26 @@ impl Scaling {
         if self.resting_until.is_some() {
             return Backlog::new(0, occupied.into()).with_workers(fleet.len());
         }
-        // The tasks of calm queues are all alike, so without limits only their number matters.
-        let (queues, mut plain) = (waiting.queues(), waiting.queues().tasks());
+        // The calm tasks of one size are all alike, so without limits only their number matters.
+        let (queues, mut small) = (waiting.queues(), waiting.queues().tasks());
+        let mut large = SmallVec::<[u64; 4]>::new();
+        for &count in queues.large().values() {
+            small -= count;
+            large.push(count);
+        }
         if groups.is_none() {
-            plain -= queues.calm_bound_tasks();
+            small -= queues.calm_bound_tasks();
         }
         let limited = groups.into_iter().flat_map(|_| queues.calm());
         for (needs, queue) in queues.watched().chain(limited) {
-            plain -= queue.len();
+            match needs.is_small() {
+                true => small -= queue.len(),
+                false => queues
+                    .large()
+                    .get_index_of(&needs.size())
+                    .into_iter()
+                    .for_each(|at| large[at] -= queue.len()),
+            }
             match queue.outlook.reason() {
                 _ if needs.required_worker().is_some() => continue,
                 Some(UnplaceableReason::TooLarge) if self.tasks_per_worker(needs) == 0 => continue,
@@ -239,7 +253,9 @@ impl Scaling {
                 groups.map_or(u64::MAX, |it| it.headroom(needs.group()) / u64::from(needs.slots()));
             queued += load(needs, queue.len().min(allowed));
         }
-        queued += u128::from(plain) * ONE / u128::from(if self.exclusive { 1 } else { self.slots });
+        queued += u128::from(small) * ONE / u128::from(if self.exclusive { 1 } else { self.slots });
+        queued +=
+            queues.large().keys().zip(large).map(|(size, count)| load(size, count)).sum::<u128>();
         queued += copies.sizes.iter().map(|size| load(size, 1)).sum::<u128>();
         occupied = occupied.max(copies.beyond_workers.min(fleet.len()));
         let sizes = first_gang.into_iter().flat_map(|part| &part.sizes);

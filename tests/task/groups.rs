@@ -1,8 +1,10 @@
 //! Groups: how they share slots, and how each ends alone.
 
+use wharfinger::device::{Device, DeviceRequest};
 use wharfinger::share::{Limit, QueueSpec};
 use wharfinger::task::{
     AttemptId, Failure, Group, Outcome, Task, TaskAction, TaskConfig, TaskNotice, TaskScheduler,
+    WorkerSpec,
 };
 use wharfinger::{ErrorKind, Resources, Time};
 
@@ -180,4 +182,107 @@ fn each_slot_that_comes_free_goes_to_a_waiting_group_that_runs_the_least() {
     }
     assert!(contested > 2000, "{contested}");
     tasks.audit().unwrap();
+}
+
+fn gpu_tasks(group: u64, ids: impl IntoIterator<Item = u64>) -> impl Iterator<Item = Task> {
+    tasks(ids).map(move |task| task.with_group(group).with_devices(DeviceRequest::whole("gpu", 1)))
+}
+
+fn wide_tasks(
+    group: u64,
+    slots: u32,
+    ids: impl IntoIterator<Item = u64>,
+) -> impl Iterator<Item = Task> {
+    tasks(ids).map(move |task| task.with_group(group).with_slots(slots))
+}
+
+fn gpu_worker(number: u64) -> WorkerSpec {
+    worker(number).with_slots(8).with_devices([Device::new("gpu", "0")])
+}
+
+#[test]
+fn fair_groups_share_the_gpus_although_slots_are_spare() {
+    let mut app = fair();
+    app.open(Group::new(1))
+        .open(Group::new(2))
+        .submit(gpu_tasks(1, 0..50).chain(gpu_tasks(2, 100..150)));
+    app.add((0..8).map(gpu_worker));
+    assert_eq!([1, 2].map(|group| running(&app, group)), [4, 4]);
+}
+
+#[test]
+fn a_late_group_gets_the_next_gpu_however_long_the_tasks_of_another_have_waited() {
+    let mut app = fair();
+    app.add((0..4).map(gpu_worker)).open(Group::new(1)).submit(gpu_tasks(1, 0..50)).wait(60);
+    app.open(Group::new(2)).submit(gpu_tasks(2, 100..150)).succeeds(0).succeeds(1).succeeds(2);
+    assert_eq!([1, 2].map(|group| running(&app, group)), [2, 2]);
+}
+
+#[test]
+fn the_old_large_tasks_of_a_group_reserve_no_more_than_its_share() {
+    let mut app = fair();
+    app.add([worker(1).with_slots(8)]).open(Group::new(1)).submit(wide_tasks(1, 2, 0..50)).wait(60);
+    app.open(Group::new(2)).submit_to(2, 100..150).succeeds(0).succeeds(1).succeeds(2);
+    assert_eq!([1, 2].map(|group| running(&app, group)), [2, 4]);
+}
+
+#[test]
+fn a_large_task_keeps_its_reservation_when_the_group_that_it_holds_up_has_no_slot_left() {
+    let mut app = fair();
+    app.add([worker(1).with_slots(4)]).open(Group::new(1)).submit_to(1, 0..50);
+    app.open(Group::new(2)).submit(wide_tasks(2, 4, [100])).wait(60);
+    (0..4).for_each(|task| _ = app.succeeds(task));
+    assert_eq!(app.started(), [100]);
+}
+
+#[test]
+fn work_that_waits_for_its_groups_limit_holds_up_only_that_group() {
+    for (is_fair, is_gang) in [(true, false), (false, false), (true, true), (false, true)] {
+        let mut app = Scenario::with(TaskConfig::new().with_fair_groups(is_fair));
+        app.add([worker(1).with_slots(6)]).open(Group::new(1).with_max_slots(3)).submit_to(1, 0..3);
+        match is_gang {
+            true => app.gang(wide_tasks(1, 1, 10..13)),
+            false => app.submit(wide_tasks(1, 3, [10])),
+        };
+        app.submit_to(1, 20..30).wait(60).succeeds(0);
+        app.open(Group::new(2)).submit_to(2, 100..103);
+        assert_eq!(app.started(), [1, 2, 100, 101, 102], "fair: {is_fair}, gang: {is_gang}");
+        assert_eq!(app.why(20), "waiting: its group or queue is at its limit of slots");
+        app.succeeds(1).succeeds(2);
+        assert_eq!(app.started()[0], 10);
+    }
+}
+
+#[test]
+fn a_group_at_its_limit_leaves_the_reservation_to_the_next() {
+    let mut app = Scenario::new();
+    app.add([worker(1).with_slots(6)]).open(Group::new(1).with_max_slots(3)).submit(wide_tasks(
+        1,
+        2,
+        0..9,
+    ));
+    app.open(Group::new(2))
+        .open(Group::new(3))
+        .submit_to(3, 200..250)
+        .submit(wide_tasks(2, 4, [100]))
+        .wait(60);
+    (200..204).for_each(|task| _ = app.succeeds(task));
+    assert_eq!(app.started(), [0, 100]);
+}
+
+#[test]
+fn a_large_task_gets_its_slots_under_a_limit_that_it_shares_with_a_busy_group() {
+    let mut app = fair();
+    app.act(|it, now| {
+        it.set_queues(now, [QueueSpec::new("team").with_limit(Limit::new().with_cores(4))]).unwrap()
+    });
+    app.add([worker(1).with_slots(10)]).open(Group::new(1).with_queue("team")).submit_to(1, 0..50);
+    app.open(Group::new(2).with_queue("team")).submit(wide_tasks(2, 4, [100])).wait(60).succeeds(0);
+    app.open(Group::new(3)).submit_to(3, 200..206);
+    assert_eq!(
+        ([1, 2, 3].map(|group| running(&app, group)), app.why(4)),
+        ([3, 0, 6], "waiting: its group or queue is at its limit of slots".into())
+    );
+    (1..4).for_each(|task| _ = app.succeeds(task));
+    assert_eq!([1, 2, 3].map(|group| running(&app, group)), [0, 1, 6]);
 }

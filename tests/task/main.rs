@@ -12,6 +12,7 @@ mod retries;
 mod scaling;
 mod scenario;
 #[cfg(feature = "serde")]
+mod sizes;
 mod snapshot;
 mod speculation;
 mod stages;

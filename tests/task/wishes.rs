@@ -6,6 +6,8 @@ use std::time::Duration;
 use wharfinger::task::{AttemptId, Group, Task, TaskAction, TaskConfig, TaskScheduler, WorkerSpec};
 use wharfinger::{Time, WorkerId};
 
+use crate::scenario::{Scenario, id, tasks, worker};
+
 const WORKERS: u64 = 6;
 const SLOTS: usize = 2;
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -145,4 +147,12 @@ fn tasks_that_have_lost_patience_take_other_workers_in_the_order_of_their_arriva
         assert_eq!(start.task().get(), id);
         scheduler.succeeded(now + PATIENCE, start.attempt());
     }
+}
+
+#[test]
+fn a_large_task_reserves_nothing_from_an_earlier_one_that_requires_its_worker() {
+    let mut app = Scenario::new();
+    app.add([worker(1).with_slots(2)]).submit(tasks(0..2));
+    app.submit([Task::new(2).with_required_worker(id(1)), Task::new(3).with_slots(2)]);
+    assert_eq!(app.wait(60).succeeds(0).started(), [1, 2]);
 }

@@ -1,11 +1,12 @@
 //! One pool's queues, indexed so that a step need not look at them all.
 //!
-//! Invariant: a queue that is not watched is calm. Any one slot would do for its tasks, and nothing is
-//! in their way, so its outlook changes only with the workers. A calm queue whose tasks wish for a
-//! worker is [resting](super::resting), and is left out of a binding until it is woken.
+//! Invariant: a queue that is not watched is calm. Its tasks have never failed and nothing is in their
+//! way, so its outlook changes only with the workers. A calm queue whose tasks wish for a worker is
+//! [resting](super::resting), and is left out of a binding until it is woken.
 
 use std::collections::BTreeSet;
 
+use indexmap::map::Entry;
 use smallvec::SmallVec;
 
 use super::position::{Position, Tickets};
@@ -35,6 +36,8 @@ pub(in crate::task) struct Queues {
     /// The epoch of the workers at the last review.
     reviewed_at: Option<u64>,
     tasks: u64,
+    /// How many of the tasks there are of each size that is not [small](Needs::is_small).
+    large: OrderedMap<Needs, u64>,
 }
 
 impl Queues {
@@ -53,6 +56,9 @@ impl Queues {
         });
         self.wake(QueueKey::new(index));
         self.tasks += 1;
+        if !needs.is_small() {
+            *self.large.entry(needs.size()).or_default() += 1;
+        }
         self.all[index].join(position, tickets);
         &mut self.all[index]
     }
@@ -64,12 +70,25 @@ impl Queues {
         self.tasks -= 1;
         self.watched.extend((queue.len() == 0).then(|| QueueKey::new(index)));
         self.wake(QueueKey::new(index));
+        if !needs.is_small()
+            && let Entry::Occupied(mut count) = self.large.entry(needs.size())
+        {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.swap_remove();
+            }
+        }
     }
 
     /// Drops the empty queues, and returns those whose outlook may be out of date. Each must be
-    /// [reviewed](Self::note_reviewed).
+    /// [reviewed](Self::note_reviewed). `is_served` says whether nothing is in the way of a size.
     #[inline]
-    pub(in crate::task) fn begin_review(&mut self, epoch: u64, now: Time) -> QueueKeys {
+    pub(in crate::task) fn begin_review(
+        &mut self,
+        epoch: u64,
+        now: Time,
+        is_served: impl Fn(&Needs) -> bool,
+    ) -> QueueKeys {
         while let Some((_, key)) =
             self.next_deadline_of_resting().filter(|&(until, _)| until <= now)
         {
@@ -83,7 +102,16 @@ impl Queues {
         for key in QueueKeys::from_iter(self.watched.iter().copied().rev().filter(is_empty)) {
             self.remove(key);
         }
-        match self.reviewed_at.replace(epoch) == Some(epoch) {
+        if self.reviewed_at.replace(epoch) == Some(epoch) {
+            return self.watched_keys();
+        }
+        // One look at each size spares a look at the calm queue of each group.
+        let has_many = self.all.len() > self.watched.len() + self.large.len() + 1;
+        let small = self.has_small().then(|| Needs::new(1, None));
+        match has_many
+            && self.resting.is_empty()
+            && small.iter().chain(self.large.keys()).all(is_served)
+        {
             true => self.watched_keys(),
             false => self.keys().collect(),
         }
@@ -94,8 +122,7 @@ impl Queues {
         self.wake(key);
         let (needs, queue) = self.get_mut(key);
         let (group, wish) = (needs.group(), needs.wish());
-        let is_free =
-            needs.takes_any_slot() && queue.outlook.obstacle().is_none() && queue.len() > 0;
+        let is_free = needs.may_be_calm() && queue.outlook.obstacle().is_none() && queue.len() > 0;
         let rest = wish
             .filter(|_| is_free)
             .and_then(|wish| rest_of(queue, (group, wish), has_room, tickets));
@@ -226,6 +253,14 @@ impl Queues {
         later.take_while(|(own, _)| *own == group).map(|&(_, key)| key).collect()
     }
 
+    /// The same with those that are.
+    pub(in crate::task) fn all_keys_of(&self, group: Option<GroupKey>) -> QueueKeys {
+        match self.resting.is_empty() {
+            true => self.keys_of(group),
+            false => self.keys().filter(|&key| self.get(key).0.group() == group).collect(),
+        }
+    }
+
     /// All queues that are not resting.
     #[inline]
     pub(in crate::task) fn awake_keys(&self) -> QueueKeys {
@@ -265,6 +300,17 @@ impl Queues {
         self.tasks
     }
 
+    /// Whether one of them is [small](Needs::is_small).
+    #[inline]
+    pub(in crate::task) fn has_small(&self) -> bool {
+        self.tasks > self.large.values().sum()
+    }
+
+    /// How many of the others there are of each size.
+    pub(in crate::task) fn large(&self) -> &OrderedMap<Needs, u64> {
+        &self.large
+    }
+
     /// How many tasks of calm queues require a worker.
     pub(in crate::task) fn calm_bound_tasks(&self) -> u64 {
         self.resting.bound_tasks()
@@ -293,21 +339,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_review_passes_calm_queues_by_until_the_workers_change() {
+    fn a_review_passes_calm_queues_by_until_the_workers_no_longer_serve_a_size() {
         let (mut queues, mut tickets) = (Queues::default(), Tickets::default());
         let of = |group, slots| Needs::new(slots, None).with_ties(Some(Key::new(group)), None);
-        for (task, needs) in [of(0, 1), of(1, 1), of(2, 2)].iter().enumerate() {
+        for (task, needs) in [of(0, 1), of(1, 1), of(2, 2), of(3, 2)].iter().enumerate() {
             queues.join(needs, tickets.give(Key::new(task), 0, false), &tickets);
         }
-        let review = |queues: &mut Queues, epoch| {
-            let keys = queues.begin_review(epoch, Time::ZERO);
+        let review = |queues: &mut Queues, epoch, is_served| {
+            let keys = queues.begin_review(epoch, Time::ZERO, |_| is_served);
             keys.iter().for_each(|&key| queues.note_reviewed(key, false, &tickets));
             Vec::from_iter(keys.iter().map(|&key| queues.get(key).0.clone()))
         };
-        assert_eq!(review(&mut queues, 1).len(), 3);
+        assert_eq!(review(&mut queues, 1, true).len(), 4);
         queues.leave(&of(0, 1));
-        assert_eq!(review(&mut queues, 1), [of(2, 2)]);
-        assert_eq!(review(&mut queues, 2), [of(2, 2), of(1, 1)]);
-        assert_eq!(queues.keys_of(Some(Key::new(2)))[..], [QueueKey::new(0)]);
+        assert_eq!((review(&mut queues, 1, false), review(&mut queues, 2, true)), (vec![], vec![]));
+        assert_eq!(review(&mut queues, 3, false), [of(3, 2), of(1, 1), of(2, 2)]);
+        assert_eq!(queues.keys_of(Some(Key::new(3)))[..], [QueueKey::new(0)]);
     }
 }

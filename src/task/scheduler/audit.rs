@@ -2,7 +2,7 @@
 
 use super::TaskScheduler;
 use crate::device::Share;
-use crate::model::{Error, agree};
+use crate::model::{Error, OrderedMap, agree};
 use crate::task::attempts::Phase;
 use crate::task::keys::{PoolKey, TaskKey, WorkerRef};
 use crate::task::needs::Needs;
@@ -98,8 +98,16 @@ fn audit_pool(
         agree("a queue's length", queue.len(), lined.count() as u64)?;
     }
     for (needs, queue) in ready[pool].queues().calm() {
-        agree("a calm queue", true, needs.takes_any_slot() && queue.outlook.obstacle().is_none())?;
+        agree("a calm queue", true, needs.may_be_calm() && queue.outlook.obstacle().is_none())?;
     }
+
+    let mut large = OrderedMap::<Needs, u64>::default();
+    for (needs, queue) in
+        ready[pool].queues().iter().filter(|(it, queue)| !it.is_small() && queue.len() > 0)
+    {
+        *large.entry(needs.size()).or_default() += queue.len();
+    }
+    agree("the large tasks", ready[pool].queues().large(), &large)?;
 
     let fleet = &workers[pool];
     let is_open = |at: WorkerRef| at.pool == pool && fleet.open(Scope::Everywhere).contains(at.key);
@@ -107,6 +115,13 @@ fn audit_pool(
     agree("the resting queues", true, ready.are_rests_current(pool, has_room))?;
     let usable = || fleet.iter().map(|(_, worker)| worker).filter(|it| it.duty == Duty::Usable);
     agree("usable workers", fleet.usable(Scope::Everywhere).len(), usable().count())?;
+    for (size, room) in fleet.counted_room() {
+        agree(
+            "the room for a size",
+            room,
+            usable().map(|it| u64::from(it.room.times(size, 0))).sum(),
+        )?;
+    }
     agree(
         "busy workers",
         fleet.busy() as usize,

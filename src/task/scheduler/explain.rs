@@ -1,6 +1,6 @@
 //! Works out what a task waits for.
 
-use super::TaskScheduler;
+use super::{TaskScheduler, reserving};
 use crate::model::Time;
 use crate::task::TaskStatus;
 use crate::task::attempts::{Attempt, Phase};
@@ -43,7 +43,7 @@ pub(super) fn status(scheduler: &TaskScheduler, key: TaskKey) -> Option<TaskStat
             return Some(TaskStatus::Unplaceable { reason, until });
         }
         _ if !pools[task.pool].has_commands()
-            && scheduler.groups.headroom(task.needs.group()) < task.needs.slots().into() =>
+            && reserving::allowance(scheduler, task.pool, &task.needs) == 0 =>
         {
             return Some(TaskStatus::AtLimit);
         }
@@ -52,6 +52,10 @@ pub(super) fn status(scheduler: &TaskScheduler, key: TaskKey) -> Option<TaskStat
         _ => return Some(TaskStatus::WaitingForWorker),
     }
     let (_, reach) = ready.wait_of(key);
+    // A larger task of its group may be first for the slots that the limit allows.
+    let queues = ready[task.pool].queues();
+    let fellows = queues.keys_of(task.needs.group());
+    let is_at_limit = |&queue| reserving::allowance(scheduler, task.pool, queues.get(queue).0) == 0;
     Some(match (reach.until, outlook.avoid_until().filter(|until| until > now)) {
         _ if workers[task.pool].free_slots() == 0 => TaskStatus::Busy,
         (Some(until), _) => TaskStatus::WaitingForLocality { level: reach.level, until },
@@ -59,6 +63,7 @@ pub(super) fn status(scheduler: &TaskScheduler, key: TaskKey) -> Option<TaskStat
             TaskStatus::WaitingForPreferredWorker { until }
         }
         (_, Some(until)) => TaskStatus::AvoidingFailures { until },
+        _ if fellows.iter().any(is_at_limit) => TaskStatus::AtLimit,
         _ => TaskStatus::Busy,
     })
 }

@@ -7,6 +7,7 @@ mod explain;
 mod past_hosts;
 mod prefetch;
 mod queries;
+mod reserving;
 mod review;
 mod sharing;
 mod snapshot;
@@ -33,7 +34,7 @@ use super::outlook::Outlook;
 use super::placement::{HostMatcher, Search, Seating, Space};
 use super::pools::{PoolKind, Pools};
 use super::ready::{Claimant, Lines, Position, QueueKey, Ready, ShortGangs, Turn, Turns, Widening};
-use super::reservation::{Reservation, leading_gang};
+use super::reservation::leading_gang;
 use super::rows;
 use super::scaling::{CopyDemand, Findings, Scaling};
 use super::stragglers::{Peers, Stragglers};
@@ -1723,8 +1724,9 @@ impl TaskScheduler {
     /// Before each binding: what can run nowhere, whose locality clock starts, and who reserves.
     fn review(&mut self, pool: PoolKey) {
         self.ready.unpark(pool, self.workers[pool].free_slots(), &self.tasks);
-        for queue in
-            self.ready[pool].queues_mut().begin_review(self.workers[pool].epoch(), self.now)
+        let (fleet, supplier) = (&self.workers[pool], &self.pools[pool]);
+        let is_served = |size: &Needs| supplier.supply().serves(size, fleet);
+        for queue in self.ready[pool].queues_mut().begin_review(fleet.epoch(), self.now, is_served)
         {
             self.review_queue(pool, queue);
             let wished = wished_worker(&self.workers, pool, self.ready[pool].queues().get(queue).0);
@@ -1738,7 +1740,8 @@ impl TaskScheduler {
             self.widen(widening);
         }
         self.next_gang(pool);
-        let new = self.claim(pool).filter(|&(from, _)| from <= self.now).map(|(_, new)| new);
+        let new =
+            reserving::claim(self, pool).filter(|&(from, _)| from <= self.now).map(|(_, new)| new);
         let old = std::mem::replace(&mut self.pools[pool].reservation, new);
         if old.is_some_and(|old| {
             self.pools[pool].reservation.as_ref().is_none_or(|new| !new.keeps_the_same(&old))
@@ -1857,17 +1860,6 @@ impl TaskScheduler {
             }
         }
         Some(&self.ready.gang(key)?.outlook)
-    }
-
-    /// The reservation that a pool's first gang or first task would make, and from when.
-    #[inline(always)]
-    fn claim(&mut self, pool: PoolKey) -> Option<(Time, Reservation)> {
-        let may_reserve =
-            Reservation::is_possible(&self.ready[pool]) && !self.pools[pool].has_commands();
-        let collects = may_reserve.then(|| self.collects(pool))?;
-        let (since, reservation) =
-            Reservation::claim(&mut self.ready, &self.gangs, pool, collects)?;
-        Some((since + self.config.reserve_after(), reservation))
     }
 
     fn collects(&self, pool: PoolKey) -> bool {
@@ -2135,7 +2127,7 @@ impl TaskScheduler {
 
     /// Finds a settled pool's next deadline.
     fn set_wake(&mut self, pool: PoolKey) {
-        let (now, reserves_at) = (self.now, self.claim(pool).map(|(from, _)| from));
+        let (now, reserves_at) = (self.now, reserving::claim(self, pool).map(|(from, _)| from));
         if self.ready[pool].queues().has_untimed_wishes()
             && self.has_room_for(pool, &Needs::new(1, None))
         {

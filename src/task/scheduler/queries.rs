@@ -203,7 +203,7 @@ pub(super) fn give_way(scheduler: &mut TaskScheduler, pool: PoolKey) {
         else {
             continue;
         };
-        let is_at_limit = scheduler.groups.headroom(needs.group()) < needs.slots().into();
+        let is_at_limit = super::reserving::allowance(scheduler, pool, needs) == 0;
         if is_at_limit || !scheduler.has_room_for(pool, needs) {
             stalled.retain(|&key| is_at_limit || scheduler.attempts[key].worker.pool == pool);
             stalled.sort_unstable_by_key(|&key| scheduler.attempts[key].id.stamp());

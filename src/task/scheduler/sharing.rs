@@ -1,6 +1,6 @@
 //! One binding when there are groups: the free slots are shared out, and each group fills its share.
 
-use super::TaskScheduler;
+use super::{TaskScheduler, reserving};
 use crate::model::OrderedMap;
 use crate::task::groups::Sharer;
 use crate::task::keys::PoolKey;
@@ -27,9 +27,10 @@ pub(super) fn bind(
     if let Some(turn) = gang {
         claims.entry(claim(scheduler, turn).0).or_default().turns.add([turn]);
     }
+    scheduler.workers[pool].count_room(scheduler.ready[pool].queues().large().keys());
     // A group that cannot use its share leaves it to the others, in the next round.
-    while scheduler.workers[pool].free_slots() > 0 {
-        let shares = share_out(scheduler, pool, freed, &mut claims);
+    while let slots @ 1.. = usable_slots(scheduler, pool, gang.is_some()) {
+        let shares = share_out(scheduler, (pool, slots), freed, &mut claims);
         if shares.is_empty() {
             let held_back = claims.iter().filter(|(_, it)| !it.turns.is_empty());
             held_back.for_each(|(&sharer, _)| hold_back(scheduler, pool, sharer));
@@ -44,16 +45,28 @@ pub(super) fn bind(
     scheduler.groups.ask_all_again();
 }
 
-/// Shares the pool's free slots out among the groups that have a turn.
+/// How many of a pool's free slots the waiting work could take at most. If all were shared out where
+/// devices are scarcer than slots, the first group's share would cover every device.
+fn usable_slots(scheduler: &TaskScheduler, pool: PoolKey, has_gang: bool) -> u64 {
+    let (fleet, queues) = (&scheduler.workers[pool], scheduler.ready[pool].queues());
+    if has_gang || queues.has_small() {
+        return fleet.free_slots();
+    }
+    let by_size =
+        queues.large().keys().map(|size| Some(fleet.room_for(size)? * u64::from(size.slots())));
+    by_size.sum::<Option<u64>>().unwrap_or(u64::MAX).min(fleet.free_slots())
+}
+
+/// Shares `free` slots of a pool out among the groups that have a turn.
 fn share_out(
     scheduler: &mut TaskScheduler,
-    pool: PoolKey,
+    (pool, free): (PoolKey, u64),
     freed: &WorkerSet,
     claims: &mut OrderedMap<Sharer, Claims>,
 ) -> Vec<(Sharer, u64)> {
     let TaskScheduler { groups, ready, workers, tasks, .. } = scheduler;
     groups.count_loose();
-    groups.share_out(workers[pool].free_slots(), |sharer| {
+    groups.share_out(free, |sharer| {
         let (own, mut slots) = (claims.entry(sharer).or_default(), 0);
         let is_new = !std::mem::replace(&mut own.has_queues, true);
         if is_new {
@@ -61,8 +74,9 @@ fn share_out(
         }
         for key in ready[pool].queues().keys_of(sharer) {
             let mut lines = ready.lines(pool, key);
-            slots += lines.queue.len() * u64::from(lines.needs.slots());
-            if is_new {
+            let room = workers[pool].room_for(lines.needs).unwrap_or(u64::MAX);
+            slots += lines.queue.len().min(room) * u64::from(lines.needs.slots());
+            if is_new && room > 0 {
                 lines.add_turns((&workers[pool], freed), tasks, &mut own.turns);
             }
         }
@@ -83,9 +97,9 @@ fn fill(
     loop {
         let left = share.saturating_sub(free - scheduler.workers[pool].free_slots());
         let Some(turn) = (left > 0).then(|| turns.pop()).flatten() else { return };
-        let (claimant, slots) = claim(scheduler, turn);
         scheduler.groups.count_loose();
-        match (scheduler.groups.headroom(sharer) / slots).min(left.div_ceil(slots)) {
+        let (claimant, slots, allowed) = claim(scheduler, turn);
+        match allowed.min(left.div_ceil(slots)) {
             // The next gang is another group's.
             _ if claimant != sharer => {
                 others.entry(claimant).or_default().turns.add([turn]);
@@ -97,16 +111,21 @@ fn fill(
     }
 }
 
-/// Whose turn it is, and how many slots one start would take.
-fn claim(scheduler: &mut TaskScheduler, turn: Turn) -> (Sharer, u64) {
+/// Whose turn it is, how many slots one start would take, and how many starts the limits allow.
+fn claim(scheduler: &mut TaskScheduler, turn: Turn) -> (Sharer, u64, u64) {
     match turn.claimant {
         Claimant::Tasks(queue, _) | Claimant::Newcomers(queue) | Claimant::Wider(queue) => {
-            let needs = scheduler.ready.lines(turn.pool, queue).needs;
-            (needs.group(), needs.slots().into())
+            let must_yield = reserving::must_yield(scheduler, turn.pool, queue);
+            let (needs, _) = scheduler.ready[turn.pool].queues().get(queue);
+            let allowed =
+                if must_yield { 0 } else { reserving::allowance(scheduler, turn.pool, needs) };
+            (needs.group(), needs.slots().into(), allowed)
         }
-        Claimant::Gangs => scheduler.next_gang(turn.pool).map_or((None, 1), |gang| {
-            let parts = scheduler.gangs[gang.who()].parts.values();
-            (scheduler.group_of(gang.who()), parts.map(|part| part.slots).sum())
+        Claimant::Gangs => scheduler.next_gang(turn.pool).map_or((None, 1, 1), |gang| {
+            let (parts, group) =
+                (scheduler.gangs[gang.who()].parts.values(), scheduler.group_of(gang.who()));
+            let slots = parts.map(|part| part.slots).sum();
+            (group, slots, scheduler.groups.headroom(group) / slots)
         }),
     }
 }

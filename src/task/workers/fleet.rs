@@ -11,6 +11,7 @@ use std::ops::Index;
 use smallvec::SmallVec;
 
 use super::WorkerSet;
+use super::room_by_size::RoomBySize;
 use crate::device::{DeviceClaim, DevicePool};
 use crate::model::{HostId, Locality, Map, RackId, WorkerId};
 use crate::support::Slab;
@@ -241,6 +242,7 @@ pub(in crate::task) struct Fleet {
     draining: WorkerSet,
     /// If tasks are spread: the usable workers, the one with the most free slots first.
     by_room: Option<ByRoom>,
+    room_by_size: RoomBySize,
     /// Usable workers that gained room since the last binding.
     freed: WorkerSet,
     /// Workers that may have become idle since the last scaling.
@@ -350,6 +352,7 @@ impl Fleet {
                     area.usable.insert(key);
                     area.open.extend((worker.room.slots > 0).then_some(key));
                 }
+                self.room_by_size.recount(key, Some(&worker.room));
                 self.freed.insert(key);
                 self.busy += u32::from(!worker.attempts.is_empty());
                 self.free_slots += u64::from(worker.room.slots);
@@ -377,6 +380,7 @@ impl Fleet {
             }
             self.busy -= u32::from(!worker.attempts.is_empty());
             self.free_slots -= u64::from(worker.room.slots);
+            self.room_by_size.recount(key, None);
         }
         if worker.duty != Duty::Releasing {
             self.slots -= u64::from(worker.slots);
@@ -414,6 +418,7 @@ impl Fleet {
             self.areas.set_open(key, worker, false);
         }
         let position = worker.attempts.len() as u32 - 1;
+        self.room_by_size.recount(key, (worker.duty == Duty::Usable).then_some(&worker.room));
         self.rank_by_room(key, true);
         Seat { position, slots, devices: devices.map(Box::new), suspect }
     }
@@ -437,6 +442,7 @@ impl Fleet {
             self.free_slots += u64::from(gained);
         }
         worker.room.slots += gained;
+        self.room_by_size.recount(key, (worker.duty == Duty::Usable).then_some(&worker.room));
         worker.suspects -= u32::from(seat.suspect);
         self.keepers += u32::from(worker.is_keeper());
         self.emptied.extend(worker.attempts.is_empty().then_some(key));
@@ -538,6 +544,26 @@ impl Fleet {
 
     pub(in crate::task) fn free_slots(&self) -> u64 {
         self.free_slots
+    }
+
+    /// Has the room for `sizes` counted, unless they are too many.
+    pub(in crate::task) fn count_room<'a>(
+        &'a mut self,
+        sizes: impl ExactSizeIterator<Item = &'a Needs> + Clone,
+    ) {
+        let open = self.areas.everywhere.open.iter().map(|key| (key, &self.workers[key].room));
+        self.room_by_size.count(sizes, open);
+    }
+
+    /// How many tasks with the size of `needs` fit, if that is [counted](Self::count_room). A reservation may leave less.
+    #[inline]
+    pub(in crate::task) fn room_for(&self, needs: &Needs) -> Option<u64> {
+        self.room_by_size.get(needs)
+    }
+
+    /// The same for each size that is counted.
+    pub(in crate::task) fn counted_room(&self) -> impl Iterator<Item = (&Needs, u64)> {
+        self.room_by_size.iter()
     }
 
     /// An answer to "could any worker run this?" holds for as long as this stays the same.

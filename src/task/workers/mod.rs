@@ -5,6 +5,7 @@
 
 mod fleet;
 mod holds;
+mod room_by_size;
 mod set;
 
 use std::ops::{Index, IndexMut};
