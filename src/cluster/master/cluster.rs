@@ -234,24 +234,19 @@ impl Cluster {
         job.executors.push(serial, record);
     }
 
-    /// Counts a job's next new executor as announced, and returns it.
+    /// Tells a job of its next new executor, and lines up the launch.
     #[inline]
-    pub(super) fn next_unannounced(&self, job: &mut Job) -> Option<(Serial, Record)> {
+    pub(super) fn announce(&mut self, job: &mut Job) -> Option<JobAction> {
         while job.announced < job.issued {
             job.announced += 1;
             let serial = Serial { incarnation: self.incarnation, number: job.announced };
             if let Some(record) = job.executors.get(serial) {
-                return Some((serial, record));
+                let executor = self.executor(job, serial, &record);
+                self.next_launch = Some(executor.clone());
+                return Some(JobAction::Tell(job.id, JobUpdate::Added(executor)));
             }
         }
         None
-    }
-
-    /// Tells a job of a new executor, and lines up the launch.
-    #[inline]
-    pub(super) fn announce(&mut self, job: &Job, (serial, record): (Serial, Record)) -> JobAction {
-        self.next_launch = Some(self.executor(job, serial, &record));
-        JobAction::Tell(job.id, JobUpdate::Added(self.executor(job, serial, &record)))
     }
 
     pub(super) fn is_announced(&self, job: &Job, serial: Serial) -> bool {

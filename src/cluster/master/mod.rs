@@ -475,24 +475,10 @@ impl JobMaster {
         if let Some(executor) = self.cluster.next_launch.take() {
             return Some(JobAction::Launch(executor));
         }
-        let mut has_stepped = false;
-        loop {
-            if !self.cluster.actions.is_empty() {
-                return self.cluster.actions.pop_front();
-            }
-            match self.cluster.announcing.front() {
-                Some(&job) => match self
-                    .jobs
-                    .get_mut(job)
-                    .and_then(|job| Some((self.cluster.next_unannounced(job)?, job)))
-                {
-                    Some((new, job)) => return Some(self.cluster.announce(job, new)),
-                    None => _ = self.cluster.announcing.pop_front(),
-                },
-                None if std::mem::replace(&mut has_stepped, true) => return None,
-                None => self.step(),
-            }
-        }
+        self.next_message().or_else(|| {
+            self.step();
+            self.next_message()
+        })
     }
 
     /// The next thing that the caller may want to know. Notices are not saved.
@@ -663,6 +649,20 @@ impl JobMaster {
         jobs.catch_up(cluster);
         while let Some(job) = cluster.to_explain.pop_first() {
             jobs.change(cluster, job, demand::explain_orders);
+        }
+    }
+
+    #[inline]
+    fn next_message(&mut self) -> Option<JobAction> {
+        if !self.cluster.actions.is_empty() {
+            return self.cluster.actions.pop_front();
+        }
+        loop {
+            let job = self.jobs.get_mut(*self.cluster.announcing.front()?);
+            match job.and_then(|job| self.cluster.announce(job)) {
+                None => self.cluster.announcing.pop_front(),
+                added => return added,
+            };
         }
     }
 }
