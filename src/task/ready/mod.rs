@@ -54,13 +54,12 @@ pub(super) struct Waiting {
 }
 
 /// The first gangs of a pool, all of which need more than its workers have and can wait for ever. A
-/// new worker changes nothing for them until the least is met, so the steps pass them by.
+/// new worker changes nothing for them until the least is met, so the steps pass them by. The reasons
+/// in their outlooks may go stale, but a reason is given only with a deadline.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ShortGangs {
     pub(super) last: Position<GangKey>,
     pub(super) least_need: u64,
-    /// It decides the reason that they give for their wait.
-    pub(super) has_workers: bool,
 }
 
 #[derive(Debug)]

@@ -1821,10 +1821,10 @@ impl TaskScheduler {
     /// The last of a pool's first gangs that are known to be short, if that still holds.
     fn check_short_gangs(&mut self, pool: PoolKey) -> Option<Position<GangKey>> {
         let space = space(&self.workers, &self.pools, &self.config, pool);
-        let (have, has_workers) = (space.supply(), space.fleet.len() > 0);
+        let have = space.supply();
         let is_patient = self.pools[pool].supply().is_patient(space.fleet, &self.config);
         let short = self.ready[pool].short_gangs_mut();
-        short.take_if(|it| !is_patient || have >= it.least_need || has_workers != it.has_workers);
+        short.take_if(|it| !is_patient || have >= it.least_need);
         short.map(|it| it.last)
     }
 
@@ -1832,7 +1832,7 @@ impl TaskScheduler {
     fn note_short_gang(&mut self, pool: PoolKey, last: Position<GangKey>) -> bool {
         let (space, parts) =
             (space(&self.workers, &self.pools, &self.config, pool), &self.gangs[last.who()].parts);
-        let (need, has_workers) = (space.need(&parts[&pool]), space.fleet.len() > 0);
+        let need = space.need(&parts[&pool]);
         // A gang of several pools must be looked at when any of them changes.
         let is_short =
             parts.len() == 1 && space.supply() < need && !self.pools[pool].has_commands();
@@ -1841,7 +1841,6 @@ impl TaskScheduler {
             *short = Some(ShortGangs {
                 last,
                 least_need: short.map_or(need, |it| it.least_need.min(need)),
-                has_workers,
             });
         }
         is_short
