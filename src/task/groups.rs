@@ -44,7 +44,7 @@ pub(super) type Sharer = Option<GroupKey>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct SlotLimit {
     queue: QueueKey,
-    /// Whether it is a queue's.
+    /// Whether it is a queue's, so that other groups count against it too.
     pub(super) is_shared: bool,
 }
 

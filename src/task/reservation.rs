@@ -1,7 +1,7 @@
 //! Keeps smaller tasks off the room that the gang or large task at the head of the line needs.
 //!
-//! Invariant: a pool has at most one reservation, and it holds up only work that is behind its
-//! holder. It covers every worker that could serve, since any one of them may be busy for ever.
+//! Invariant: a pool has at most one reservation, and it holds up only work that was behind its holder
+//! when it was made. It covers every worker that could serve, since any one of them may be busy for ever.
 
 use super::gangs::Part;
 use super::groups::{Groups, Sharer, SlotLimit};
@@ -13,7 +13,7 @@ use crate::model::{Locality, Time};
 
 #[derive(Clone, Debug)]
 pub(super) struct Reservation {
-    /// With no gang, the holders are the tasks with the only needs here, of whatever group.
+    /// With no gang there is one size, and any group's task with those needs may take the room.
     gang: Option<GangKey>,
     sizes: Vec<Needs>,
     slots: u64,
@@ -31,16 +31,18 @@ pub(super) struct Reservation {
 pub(super) type Head = (Position<TaskKey>, Needs);
 
 impl Reservation {
-    /// Whether a gang or a large task waits beside other work.
+    /// Whether a gang or a large task waits beside work that has other needs.
     #[inline]
     pub(super) fn is_possible(waiting: &Waiting) -> bool {
         let (queues, gangs) = (waiting.queues(), waiting.gangs().len());
-        if queues.keys().len() + gangs < 2 {
-            return false;
-        }
-        gangs > 0
-            || queues.large().len() + usize::from(queues.has_small()) >= 2
-            || queues.watched().any(|(needs, _)| needs.is_large() || !queues.large().is_empty())
+        let has_large =
+            || !queues.large().is_empty() || queues.watched().any(|(it, _)| it.is_large());
+        // Calm queues of one size differ only in their groups.
+        let are_alike = || {
+            queues.large().len() + usize::from(queues.has_small()) < 2
+                && queues.watched().next().is_none()
+        };
+        queues.keys().len() + gangs >= 2 && (gangs > 0 || (has_large() && !are_alike()))
     }
 
     /// The reservation that a gang may make, and since when it has waited. It may reserve if it is
@@ -58,7 +60,6 @@ impl Reservation {
         }) {
             return None;
         }
-
         let reservation = Self {
             gang: Some(gang.position.who()),
             sizes: part.sizes.keys().cloned().collect(),
@@ -90,6 +91,7 @@ impl Reservation {
         })
     }
 
+    /// The same for work that waits for `limit`.
     pub(super) fn under(self, limit: Option<SlotLimit>) -> Self {
         Self { limit, ..self }
     }
@@ -196,10 +198,8 @@ mod tests {
     #[test]
     fn a_large_task_keeps_slots_only_on_workers_that_could_run_it() {
         let (mut ready, _) = lined_up([(Task::new(1).with_slots(3), &[][..]), (Task::new(2), &[])]);
-        let (_, mut reservation) = {
-            let heads = heads(&mut ready, Key::new(0), [0, 1].map(Key::new));
-            Reservation::for_task(&ready, &heads[0]).unwrap()
-        };
+        let heads = heads(&mut ready, Key::new(0), [Key::new(0)]);
+        let (_, mut reservation) = Reservation::for_task(&ready, &heads[0]).unwrap();
         let (fleet, small) = (fleet_of(&[2, 8]), Needs::new(1, None));
         let kept = |held: &Reservation| {
             Vec::from_iter(fleet.iter().map(|(_, it)| held.slots_kept(it, &small, None, false)))

@@ -53,8 +53,7 @@ use crate::model::{
 };
 use crate::request::Preferences;
 use crate::share::QueueSpec;
-use crate::support::Key;
-use crate::support::Notices;
+use crate::support::{Key, Notices};
 
 /// How long a task pauses when the same worker declines it again.
 const DECLINE_PAUSE: Duration = Duration::from_secs(1);
