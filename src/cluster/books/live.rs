@@ -21,7 +21,7 @@ pub(in crate::cluster) struct LiveNode {
     pub(super) rank: u64,
     pub(super) tags: u64,
     /// Whether it has only cores and memory.
-    pub(super) is_plain: bool,
+    pub(in crate::cluster) is_plain: bool,
     /// Whether its host's name is not its id.
     pub(in crate::cluster) names_host: bool,
     /// The head of the list of its claims.

@@ -724,6 +724,7 @@ impl Scheduler {
         }) {
             agree("what a queue holds", self.tree.held(queue, ledger), tree.held(queue, ledger))?;
         }
+        self.takeovers.audit(books, &self.tenants)?;
         agree("the claims", books.slots().map(|slot| books.claims_on(slot).count()).sum(), claims)
     }
 
@@ -968,9 +969,26 @@ impl Scheduler {
         self.serve(key, units, claims.iter().map(|claims| claims.len() as u32).sum());
     }
 
-    /// Enters new claims under their tenant and its queue.
+    /// Enters new claims, and works out what they leave to the takers on their nodes.
     #[inline]
     fn hold(
+        &mut self,
+        tenant: TenantKey,
+        parts: &[Vec<ClaimId>],
+        started: Moment,
+        anchor: Option<QueueKey>,
+    ) {
+        self.enter(tenant, parts, started, anchor);
+        if !self.takeovers.is_empty() {
+            let slots =
+                parts.iter().flatten().filter_map(|&it| Some(self.inventory.books.claim(it)?.slot));
+            Vec::from_iter(slots).into_iter().for_each(|slot| self.refresh(slot));
+        }
+    }
+
+    /// Enters new claims under their tenant and its queue.
+    #[inline]
+    fn enter(
         &mut self,
         tenant: TenantKey,
         parts: &[Vec<ClaimId>],
@@ -992,10 +1010,6 @@ impl Scheduler {
         self.agenda.changes += 1;
         // Its queue may now borrow, which gives a queue that was passed earlier a claim on it.
         self.agenda.needs_sweep |= self.rules.preemption.is_on();
-        if !self.takeovers.is_empty() {
-            let slots = parts.iter().flatten().filter_map(|&it| Some(books.claim(it)?.slot));
-            Vec::from_iter(slots).into_iter().for_each(|slot| self.refresh(slot));
-        }
     }
 
     /// Lowers an ask by what it got.
@@ -1343,6 +1357,9 @@ impl Scheduler {
         if !fit::are_free(books, &takeover.parts, &seats) {
             return;
         }
+        // Such claims take exactly what their seats kept, whereas shares may move the other takers'.
+        let keeps_spare =
+            !entry.ask.is_gang() && books.live(slot).is_plain && takeover.parts[0].merge.is_none();
         let claims =
             fit::claim_seats(&mut self.inventory.books, &takeover.parts, &seats, |_, live| {
                 Vacancy::of(live)
@@ -1350,7 +1367,12 @@ impl Scheduler {
         self.change_takeover(key, |takeovers| {
             seats.iter().for_each(|it| takeovers.withdraw(key, it.slot, it.units))
         });
-        self.hold(tenant, &claims, self.now.into(), anchor);
+        if keeps_spare {
+            self.enter(tenant, &claims, self.now.into(), anchor);
+            self.takeovers.keep_spare(&self.inventory.books, slot);
+        } else {
+            self.hold(tenant, &claims, self.now.into(), anchor);
+        }
         self.reservations.outdate();
         self.serve(key, seat.units, seat.units);
         let wants_more = self.lines.contains(key);

@@ -3,7 +3,7 @@
 //! On each node, the seats of all takers fit in what is free and what is leaving. What they do not
 //! need is the node's spare, and nobody else may take more than that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
@@ -13,7 +13,7 @@ use super::seating::Seat;
 use super::tenants::{TenantKey, Tenants, Tenure};
 use crate::cluster::ClaimId;
 use crate::cluster::books::{Books, Claim, Vacancy};
-use crate::model::{Map, OrderedSet, Time};
+use crate::model::{Error, Map, OrderedSet, Time, agree};
 use crate::share::{Amounts, QueueKey, QueueTree};
 
 /// A seat that is kept for a taker.
@@ -48,6 +48,28 @@ struct Fenced {
     spare: Option<Vacancy>,
 }
 
+/// A set of takers with nodes. Each taker has its own short list, which is quicker than one large tree.
+#[derive(Debug, Default)]
+struct DueSeats(BTreeMap<AskKey, Vec<u32>>);
+
+impl DueSeats {
+    fn insert(&mut self, ask: AskKey, slot: u32) {
+        let slots = self.0.entry(ask).or_default();
+        if let Err(at) = slots.binary_search_by(|other| slot.cmp(other)) {
+            slots.insert(at, slot);
+        }
+    }
+
+    fn pop_first(&mut self) -> Option<(AskKey, u32)> {
+        let mut first = self.0.first_entry()?;
+        let seat = (*first.key(), first.get_mut().pop()?);
+        if first.get().is_empty() {
+            first.remove();
+        }
+        Some(seat)
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Takeovers {
     by_ask: Map<AskKey, Takeover>,
@@ -55,7 +77,7 @@ pub(super) struct Takeovers {
     /// At least the nodes that will have more room than now, once all has left and come.
     clearing: OrderedSet<u32>,
     /// The seats that may have come free.
-    due: BTreeSet<(AskKey, u32)>,
+    due: DueSeats,
     /// The seats that wait for a queue to fall below its limit.
     over_limit: Vec<(AskKey, u32)>,
     /// By the time of the kill, and then in the order in which they were chosen.
@@ -197,12 +219,20 @@ impl Takeovers {
         Ok(())
     }
 
+    /// Does for [`refresh`](Self::refresh) when the node's spare is known to be as it was.
+    pub(super) fn keep_spare(&mut self, books: &Books, slot: u32) {
+        match self.takers_on(slot) {
+            [] => _ = self.by_slot.remove(&slot),
+            _ => self.wake(books, slot),
+        }
+    }
+
     /// Has those takers on a node look at their seats that it has any room for now.
     pub(super) fn wake(&mut self, books: &Books, slot: u32) {
         for &ask in self.by_slot.get(&slot).into_iter().flat_map(|fenced| &fenced.takers) {
             let mut parts = self.by_ask[&ask].parts.iter();
             if parts.any(|part| books.live(slot).room(&part.request).is_ok()) {
-                self.due.insert((ask, slot));
+                self.due.insert(ask, slot);
             }
         }
     }
@@ -210,6 +240,10 @@ impl Takeovers {
     /// Whether the takers on a node would still fit if the claims in `staying`, which are due to
     /// leave it, stayed.
     pub(super) fn fit_beside(&self, books: &Books, tenants: &Tenants, staying: &[&Claim]) -> bool {
+        let is_needed = |spare: &Vacancy| !staying[0].resources.fits_within(spare.free());
+        if self.spare(staying[0].slot).is_some_and(is_needed) {
+            return false;
+        }
         let mut vacancy = without_leaving(books, tenants, staying[0].slot);
         staying.iter().for_each(|claim| vacancy.occupy(claim));
         self.seat_takers(books, staying[0].slot, vacancy, None).is_ok()
@@ -267,8 +301,17 @@ impl Takeovers {
         Ok(vacancy)
     }
 
+    /// Works out each node's spare anew, and compares.
+    pub(super) fn audit(&self, books: &Books, tenants: &Tenants) -> Result<(), Error> {
+        self.by_slot.iter().try_for_each(|(&slot, fenced)| {
+            let spare =
+                self.seat_takers(books, slot, without_leaving(books, tenants, slot), None).ok();
+            agree("a node's spare", &fenced.spare, &spare)
+        })
+    }
+
     pub(super) fn has_due(&self) -> bool {
-        !self.due.is_empty()
+        !self.due.0.is_empty()
     }
 
     /// A taker and a node on which its seats may have come free.
@@ -286,7 +329,7 @@ impl Takeovers {
     /// Notes that some queue holds less.
     #[inline]
     pub(super) fn ease_limits(&mut self) {
-        self.due.extend(self.over_limit.drain(..));
+        self.over_limit.drain(..).for_each(|(ask, slot)| self.due.insert(ask, slot));
     }
 
     pub(super) fn warn(&mut self, victim: Victim, kill_at: Time) {
