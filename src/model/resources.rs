@@ -119,20 +119,21 @@ impl Resources {
     /// Takes `other` away, and stops at zero.
     #[inline]
     pub(crate) fn lower(&mut self, other: &Self) {
-        self.millicores = self.millicores.saturating_sub(other.millicores);
-        self.memory = Bytes::new(self.memory.get().saturating_sub(other.memory.get()));
-        if other.named.is_some() {
-            self.change_named(other, u64::saturating_sub);
-        }
+        self.change(other, u64::saturating_sub);
     }
 
     /// Adds `other`, and stops at the largest amount.
     #[inline]
     pub(crate) fn raise(&mut self, other: &Self) {
-        self.millicores = self.millicores.saturating_add(other.millicores);
-        self.memory = Bytes::new(self.memory.get().saturating_add(other.memory.get()));
+        self.change(other, u64::saturating_add);
+    }
+
+    #[inline(always)]
+    fn change(&mut self, other: &Self, op: fn(u64, u64) -> u64) {
+        self.millicores = op(self.millicores, other.millicores);
+        self.memory = Bytes::new(op(self.memory.get(), other.memory.get()));
         if other.named.is_some() {
-            self.change_named(other, u64::saturating_add);
+            self.change_named(other, op);
         }
     }
 

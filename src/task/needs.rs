@@ -129,7 +129,7 @@ impl Needs {
 
     /// Whether it needs nothing but room of its size, wherever that is.
     #[inline]
-    pub(super) fn is_ordinary(&self) -> bool {
+    fn is_ordinary(&self) -> bool {
         self.special.as_deref().is_none_or(|it| {
             it.wish.is_none() && it.failed_on.is_none() && it.isolation == Isolation::None
         })

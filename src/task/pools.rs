@@ -6,13 +6,14 @@ use std::mem;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::keys::PoolKey;
 use super::outlook::Supply;
 use super::reservation::Reservation;
 use super::scaling::Scaling;
 use crate::model::{Map, ProfileId, Time, Timers};
 use crate::support::Key;
-use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum PoolKind {

@@ -253,7 +253,7 @@ impl Scaling {
                 groups.map_or(u64::MAX, |it| it.headroom(needs.group()) / u64::from(needs.slots()));
             queued += load(needs, queue.len().min(allowed));
         }
-        queued += u128::from(small) * ONE / u128::from(if self.exclusive { 1 } else { self.slots });
+        queued += load(&Needs::new(1, None), small);
         queued +=
             queues.large().keys().zip(large).map(|(size, count)| load(size, count)).sum::<u128>();
         queued += copies.sizes.iter().map(|size| load(size, 1)).sum::<u128>();

@@ -111,8 +111,8 @@ impl Tree {
         upper.extend(entries.drain(size / 2..));
         Some([page, self.pages.insert(upper)].map(|page| {
             let entries = &self.pages[page];
-            for (position, entry) in (0..).zip(entries).take_while(|_| height == 0) {
-                spots[entry.target as usize] = Spot { page, position };
+            if height == 0 {
+                note_spots(entries, page, spots);
             }
             Entry { key: entries[0].key, room: most_room(entries), target: page }
         }))
@@ -126,7 +126,7 @@ impl Tree {
         let removed = leaf.swap_remove(spot.position as usize);
         if let Some(moved) = leaf.get(spot.position as usize) {
             spots[moved.target as usize] = spot;
-            if self.busy_leaf.0 == spot.page && self.busy_leaf.1 >= SORT_AFTER {
+            if self.is_sorted(spot.page) {
                 self.busy_leaf.1 = 0;
             }
         } else if leaf.is_empty() {
@@ -173,9 +173,12 @@ impl Tree {
 
     fn sort_leaf(&mut self, page: u32, spots: &mut [Spot]) {
         self.pages[page].sort_unstable_by_key(|entry| Reverse(entry.key));
-        for (position, entry) in (0..).zip(&self.pages[page]) {
-            spots[entry.target as usize] = Spot { page, position };
-        }
+        note_spots(&self.pages[page], page, spots);
+    }
+
+    #[inline]
+    fn is_sorted(&self, leaf: u32) -> bool {
+        self.busy_leaf.0 == leaf && self.busy_leaf.1 >= SORT_AFTER
     }
 
     /// Breaks with the leaf at which `visit` did.
@@ -188,7 +191,7 @@ impl Tree {
     ) -> ControlFlow<u32> {
         if height == 0 {
             let leaf = &self.pages[page];
-            let flow = match self.busy_leaf.0 == page && self.busy_leaf.1 >= SORT_AFTER {
+            let flow = match self.is_sorted(page) {
                 true => leaf.iter().rev().filter(|it| it.room.may_meet(need)).try_for_each(visit),
                 false => search_leaf(leaf, need, visit),
             };
@@ -205,6 +208,12 @@ impl Tree {
             at += 1;
         }
         ControlFlow::Continue(())
+    }
+}
+
+fn note_spots(leaf: &[Entry], page: u32, spots: &mut [Spot]) {
+    for (position, entry) in (0..).zip(leaf) {
+        spots[entry.target as usize] = Spot { page, position };
     }
 }
 

@@ -376,15 +376,19 @@ impl Scheduler {
 
     /// Notes that the work in a claim is being stopped, so that nothing is evicted for its room.
     pub(crate) fn expect_release(&mut self, claim: ClaimId) {
-        let Some(tenure) =
-            self.inventory.books.claim(claim).map(|_| self.tenants.holding(claim).tenure)
-        else {
+        if self.inventory.books.claim(claim).is_none() {
             return;
-        };
-        let slot = (tenure != Tenure::Stopping)
-            .then(|| self.set_tenure(claim, Tenure::Stopping))
-            .flatten();
-        slot.filter(|_| tenure == Tenure::Staying).into_iter().for_each(|slot| self.refresh(slot));
+        }
+        match self.tenants.holding(claim).tenure {
+            Tenure::Staying => {
+                if let Some(slot) = self.set_tenure(claim, Tenure::Stopping) {
+                    self.refresh(slot);
+                }
+            }
+            // The node's spare has counted on this room already.
+            Tenure::Warned => _ = self.set_tenure(claim, Tenure::Stopping),
+            Tenure::Stopping => {}
+        }
     }
 
     #[inline]

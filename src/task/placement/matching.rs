@@ -73,7 +73,6 @@ impl HostMatcher {
         &self,
         mut pairs: Vec<(TaskKey, HostId)>,
         mut fillings: Vec<Filling>,
-
         (space, search): (Space<'_>, Search<'_>),
         tasks: &Tasks,
     ) -> Vec<(TaskKey, WorkerKey)> {
